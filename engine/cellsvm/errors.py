@@ -1,0 +1,21 @@
+"""The errors that the engine raises on purpose. Their messages are written for users."""
+
+
+class CellsvmError(Exception):
+    """The base of them all."""
+
+
+class DataError(CellsvmError, ValueError):
+    """The rows cannot be used as they are, or not with these options."""
+
+
+class LimitError(DataError):
+    """The input is past a stated limit of size, or would not fit in memory."""
+
+
+class ModelFileError(CellsvmError, ValueError):
+    """The bytes are not a model that this release can open."""
+
+
+class Cancelled(CellsvmError):
+    """The caller asked for training to stop."""
