@@ -1,0 +1,1 @@
+"""Runs cellsvm and its peers in turn on a folder of data sets."""

@@ -1,0 +1,1 @@
+"""One module per library. Each is imported only in the process that runs it."""

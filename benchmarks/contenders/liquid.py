@@ -1,0 +1,88 @@
+"""liquidSVM, as a black box: it is AGPL, and only its public calls are used."""
+
+import sys
+import sysconfig
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from benchmarks import scoring
+from benchmarks.data import Array, Split
+from benchmarks.preparation import NORMAL, unit_box
+from benchmarks.records import Trial
+
+# Its last release looks for two things that Python no longer has.
+sysconfig.get_config_vars()["SO"] = ".so"
+sys.modules["pkg_resources"] = ModuleType("pkg_resources")
+liquidSVM = import_module("liquidSVM")
+
+AT_THE_LIMIT = 2  # nplSVM answers for five multiples of the false-alarm limit, and the third is 1
+REAL_VALUED_VOTE = [1, 1]
+
+
+def predictor(split: Split, **options: Any) -> Trial:
+    if split.is_regression:
+        mean, spread = split.y.mean(), split.y.std()
+        return _trial(
+            partial(liquidSVM.lsSVM, **options),
+            split,
+            (split.y - mean) / spread,
+            lambda outputs: scoring.prediction_error(split, outputs[:, 0] * spread + mean),
+        )
+    labels, codes = np.unique(split.y, return_inverse=True)
+    return _trial(
+        partial(liquidSVM.mcSVM, **options),
+        split,
+        codes,
+        lambda outputs: scoring.prediction_error(split, labels[outputs[:, 0].astype(int)]),
+    )
+
+
+def quantiles(split: Split) -> Trial:
+    return _trial(liquidSVM.qtSVM, split, split.y, partial(scoring.pinball_loss, split))
+
+
+def expectiles(split: Split) -> Trial:
+    return _trial(liquidSVM.exSVM, split, split.y, partial(scoring.expectile_loss, split))
+
+
+def neyman_pearson(split: Split) -> Trial:
+    return _trial(
+        partial(liquidSVM.nplSVM, nplClass=NORMAL, constraint=scoring.FALSE_ALARM_RATE),
+        split,
+        split.y,
+        lambda outputs: scoring.neyman_pearson_loss(split, outputs[:, AT_THE_LIMIT]),
+    )
+
+
+def roc(split: Split) -> Trial:
+    """Its nine classifiers' hard votes would trace a coarse curve, so rows are ranked by their mean score."""
+    return _trial(
+        liquidSVM.rocSVM,
+        split,
+        split.y,
+        lambda outputs: scoring.ranking_loss(split, outputs.mean(axis=1)),
+        v=REAL_VALUED_VOTE,
+    )
+
+
+def _trial(
+    learn: Callable[..., Any],
+    split: Split,
+    targets: Array,
+    judge: Callable[[Array], scoring.Score],
+    **test_options: Any,
+) -> Trial:
+    scaled, targets = unit_box(split), targets.astype(float)
+
+    def score(model: Any) -> scoring.Score:
+        # `predict` fails on two classes, and `test` wants labels: it gets stand-ins, not the true ones.
+        stand_ins = np.resize(np.unique(targets), len(split.y_test))
+        outputs, _ = model.test(scaled.X_test, stand_ins, **test_options)
+        return judge(np.asarray(outputs))
+
+    return Trial(lambda: learn(scaled.X, targets, threads=1), score)

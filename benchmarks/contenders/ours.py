@@ -1,0 +1,118 @@
+"""cellsvm's estimators, on one thread, with default options unless a suite names others."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import cellsvm
+from benchmarks import scoring
+from benchmarks.data import Split
+from benchmarks.grids import Grid, one_class_grid
+from benchmarks.preparation import NORMAL, NOVEL
+from benchmarks.records import Trial
+from benchmarks.scoring import Score
+
+COVERAGE = 0.9
+
+
+def predictor(split: Split, grid: Callable[[Split], Grid] | None = None, **options: Any) -> Trial:
+    candidates = grid(split) if grid else {}
+
+    def score(model: Any) -> Score:
+        if candidates and options.get("search") == "grid":
+            _require_whole_grid(model.cv_results_, len(candidates["gamma"]) * len(candidates["C"]))
+        return scoring.prediction_error(split, model.predict(split.X_test))
+
+    estimator = cellsvm.Regressor if split.is_regression else cellsvm.Classifier
+    return Trial(_fit(estimator, split, **candidates, **options), score)
+
+
+def self_assessment(split: Split) -> Trial:
+    """The test error, beside what the model claims about itself."""
+    trial = predictor(split)
+
+    def score(model: Any) -> Score:
+        tested, claimed = trial.score(model), model.report_.validation
+        if claimed.metric != tested.metric:
+            raise AssertionError(f"The report gives {claimed.metric}, but the test measures {tested.metric}.")
+        details = {"estimate": claimed.estimate, "low": claimed.low, "high": claimed.high}
+        return replace(tested, details={**details, "coverage": _coverage(model, split)})
+
+    return Trial(trial.fit, score)
+
+
+def quantiles(split: Split) -> Trial:
+    return _trial(cellsvm.QuantileRegressor, split, "predict", scoring.pinball_loss)
+
+
+def expectiles(split: Split) -> Trial:
+    return _trial(cellsvm.ExpectileRegressor, split, "predict", scoring.expectile_loss)
+
+
+def neyman_pearson(split: Split) -> Trial:
+    return _trial(cellsvm.NeymanPearsonClassifier, split, "predict", scoring.neyman_pearson_loss)
+
+
+def roc(split: Split) -> Trial:
+    return _trial(cellsvm.RocClassifier, split, "decision_function", scoring.ranking_loss)
+
+
+def probabilities(split: Split) -> Trial:
+    return _trial(cellsvm.Classifier, split, "predict_proba", scoring.log_loss)
+
+
+def one_class(split: Split, **options: Any) -> Trial:
+    return Trial(
+        lambda: cellsvm.OneClass(n_jobs=1, **one_class_grid(split), **options).fit(split.X),
+        lambda model: scoring.ranking_loss(split, -model.decision_function(split.X_test)),
+    )
+
+
+def guarantee(split: Split, sample_rows: int, resamples: int) -> Trial:
+    """Samples are drawn with replacement from the training rows, so a rate on those rows is the true rate."""
+    normal_rows = split.training_rows(np.flatnonzero(split.y == NORMAL)).X
+
+    def fit(seed: int = 0) -> Any:
+        sample = split.training_rows(np.random.default_rng(seed).integers(len(split.y), size=sample_rows))
+        return _fit(cellsvm.NeymanPearsonClassifier, sample, random_state=seed)()
+
+    def score(_: Any) -> Score:
+        rates = np.array([np.mean(fit(seed).predict(normal_rows) == NOVEL) for seed in range(resamples)])
+        details = {"resamples": resamples, "sample_rows": sample_rows, "false_alarms": float(rates.mean())}
+        return Score("violations", float(np.mean(rates > scoring.FALSE_ALARM_RATE)), details=details)
+
+    return Trial(fit, score)
+
+
+def feature_lines(split: Split, rule: str) -> Trial:
+    return Trial(
+        lambda: cellsvm.FeatureLineClassifier(rule=rule, n_jobs=1).leave_one_out(split.X, split.y),
+        lambda labels: Score("errors", int(np.sum(labels != split.y))),
+    )
+
+
+def _fit(estimator: type, split: Split, **options: Any) -> Callable[[], Any]:
+    return lambda: estimator(n_jobs=1, **options).fit(split.X, split.y)
+
+
+def _trial(estimator: type, split: Split, output: str, judge: Callable[..., Score]) -> Trial:
+    return Trial(_fit(estimator, split), lambda model: judge(split, getattr(model, output)(split.X_test)))
+
+
+def _coverage(model: Any, split: Split) -> float:
+    if split.is_regression:
+        low, high = model.predict_interval(split.X_test, coverage=COVERAGE).T
+        return float(np.mean((low <= split.y_test) & (split.y_test <= high)))
+    sets = model.predict_set(split.X_test, coverage=COVERAGE)
+    return float((sets & scoring.is_true_class(split)).any(axis=1).mean())
+
+
+def _require_whole_grid(results: dict[str, list[Any]], points: int) -> None:
+    candidates = zip(results["gamma"], results["C"], results["converged"], strict=True)
+    solved = len({(gamma, C) for gamma, C, converged in candidates if converged})
+    if solved != points:
+        raise AssertionError(
+            f"Solved only {solved} of {points} grid points; the largest gap is {max(results['gap']):.3g}."
+        )

@@ -1,0 +1,31 @@
+"""Grids that both sides of a comparison search, as cellsvm's `gamma` and `C`."""
+
+import numpy as np
+
+from benchmarks.data import Split
+
+FOLDS = 5
+POINTS = 10
+Grid = dict[str, list[float]]
+
+
+def liquid_grid(split: Split) -> Grid:
+    """The default grid of liquidSVM, which states it as widths and lambdas."""
+    fold_rows, features = len(split.y) * (FOLDS - 1) / FOLDS, split.X.shape[1]
+    widths = np.geomspace(5 * (1 + 5 / fold_rows) ** features, 0.2 * fold_rows ** (-1 / features), POINTS)
+    lambdas = np.geomspace(0.01, 0.001 / fold_rows, POINTS)
+    return {"gamma": (1 / widths**2).tolist(), "C": (1 / (2 * lambdas * fold_rows)).tolist()}
+
+
+def epsilon_grid(split: Split) -> Grid:
+    return {"gamma": _gammas(split), "C": np.geomspace(0.1, 100, POINTS).tolist()}
+
+
+def one_class_grid(split: Split) -> Grid:
+    nus = np.geomspace(0.5, 0.01, POINTS)
+    return {"gamma": _gammas(split), "C": (1 / (nus * len(split.y))).tolist()}
+
+
+def _gammas(split: Split) -> list[float]:
+    """Around the usual 1 / features, for standardised features."""
+    return (np.geomspace(0.03, 30, POINTS) / split.X.shape[1]).tolist()

@@ -1,0 +1,109 @@
+"""The suites, as tables of cases."""
+
+from benchmarks import preparation as prepare
+from benchmarks.grids import epsilon_grid, liquid_grid
+from benchmarks.records import Case, Contender
+
+RESERVED = frozenset(
+    {"adult", "phoneme", "pendigits", "letter", "shuttle"}
+    | {"cpu-act", "concrete", "airfoil", "bike-hourly", "protein"}
+)
+ARTIFICIAL_PREFIX = "banana-"
+
+OURS = Contender("cellsvm", "ours:predictor")
+LIQUID = Contender("liquidSVM", "liquid:predictor")
+LIQUID_CELLS = Contender("liquidSVM", "liquid:predictor", {"partition_choice": 6})
+XRFM = Contender("xRFM", "rfm:predictor")
+LIGHTGBM = Contender("LightGBM", "boosting:predictor")
+
+BINARY = (prepare.commonest_against_rest,)
+GUARANTEE_WARM_UP_ROWS = 1000  # a guarantee is refused on few rows
+EPSILON = 0.1
+
+# loss, training rows, steps before scaling, sets
+SAME_WORK = [
+    ("hinge", 4000, BINARY, ["covtype-5k", "bank-marketing", "cod-rna", "thyroid-ann", "magic"]),
+]
+# entry of both contenders, steps, sets
+SCENARIOS = [
+    ("quantiles", (prepare.standard_target,), ["california-housing", "abalone", "power-plant"]),
+    ("expectiles", (prepare.standard_target,), ["california-housing", "abalone", "power-plant"]),
+    ("neyman_pearson", BINARY, ["magic", "bank-marketing", "cod-rna"]),
+    ("roc", BINARY, ["magic", "bank-marketing", "cod-rna"]),
+]
+LARGE = ["bank-marketing", "ijcnn1", "cod-rna", "covtype"]
+TINY = ["wdbc", "bank-marketing", "california-housing"]
+CALIBRATION = ["magic", "bank-marketing", "cod-rna", "spambase", "thyroid-ann", "satimage"]
+FEATURE_LINES = ["iris", "wine", "glass", "ionosphere", "bupa", "wdbc", "pima"]
+
+
+def suites(sets: list[str]) -> dict[str, list[Case]]:
+    """Every suite, given the names of the sets at hand."""
+    real = [name for name in sets if not name.startswith(ARTIFICIAL_PREFIX)]
+    honest = Contender("cellsvm", "ours:self_assessment")
+    calibrated = (Contender("cellsvm", "ours:probabilities"), Contender("sklearn", "scikit:probabilities"))
+    rules = tuple(
+        Contender(rule, "ours:feature_lines", {"rule": rule}) for rule in ("nearest", "nfl", "rnfls")
+    )
+    return {
+        "same-work": _same_work(),
+        "defaults": [Case("defaults", name, (OURS, LIQUID, XRFM), rows=4000) for name in real],
+        "full": [Case("full size", name, (OURS, LIGHTGBM)) for name in real],
+        "large": [Case("cells", name, (OURS, LIQUID_CELLS)) for name in LARGE],
+        "growth": [Case("growth", "covtype", (OURS,), rows) for rows in (46_000, 460_000)],
+        "tiny": [Case("tiny", name, (OURS,), rows=150) for name in TINY],
+        "honesty": [Case("fresh split", name, (honest,), split="fresh") for name in real],
+        "scenarios": _scenarios(),
+        "sklearn": _epsilon_regression() + _one_class(),
+        "calibration": [Case("probabilities", name, calibrated, rows=1000) for name in CALIBRATION],
+        "guarantee": _guarantee(),
+        "feature-lines": [Case("leave-one-out", name, rules, split="whole") for name in FEATURE_LINES],
+    }
+
+
+def _same_work() -> list[Case]:
+    cases = []
+    for loss, rows, steps, sets in SAME_WORK:
+        plain = {"loss": loss, "kernel": "gaussian", "scaling": "none", "cells": "none"}
+        contenders = (
+            Contender("cellsvm-grid", OURS.entry, {**plain, "search": "grid", "grid": liquid_grid}),
+            Contender("cellsvm-race", OURS.entry, {**plain, "search": "race", "feature_weights": "none"}),
+            LIQUID,
+        )
+        cases += [
+            Case(f"{loss}, n={rows}", name, contenders, rows, (*steps, prepare.unit_box)) for name in sets
+        ]
+    return cases
+
+
+def _scenarios() -> list[Case]:
+    cases = []
+    for entry, steps, sets in SCENARIOS:
+        ours = Contender("cellsvm", f"ours:{entry}", warm_up_rows=GUARANTEE_WARM_UP_ROWS)
+        contenders = (ours, Contender("liquidSVM", f"liquid:{entry}"))
+        cases += [Case(entry, name, contenders, 2000, steps) for name in sets]
+    return cases
+
+
+def _epsilon_regression() -> list[Case]:
+    # Contiguous blocks are the folds that KFold makes.
+    options = {"loss": "epsilon", "kernel": "gaussian", "scaling": "none", "fold_kind": "blocks"}
+    contenders = (
+        Contender("cellsvm", OURS.entry, {**options, "epsilon": EPSILON, "grid": epsilon_grid}),
+        Contender("sklearn", "scikit:epsilon_regression", {"epsilon": EPSILON}),
+    )
+    steps = (prepare.standard_features, prepare.standard_target)
+    return [Case("epsilon", name, contenders, 1200, steps) for name in ("california-housing", "kin8nm")]
+
+
+def _one_class() -> list[Case]:
+    options = {"kernel": "gaussian", "scaling": "none", "fold_kind": "blocks"}
+    contenders = (Contender("cellsvm", "ours:one_class", options), Contender("sklearn", "scikit:one_class"))
+    steps = (*BINARY, prepare.normal_rows_only, prepare.standard_features)
+    return [Case("one-class", name, contenders, 3000, steps) for name in ("magic", "thyroid-ann")]
+
+
+def _guarantee() -> list[Case]:
+    options = {"sample_rows": 1000, "resamples": 200}
+    ours = Contender("cellsvm", "ours:guarantee", options, GUARANTEE_WARM_UP_ROWS)
+    return [Case("5% false alarms at 95%", name, (ours,), 20_000, BINARY) for name in ("magic", "cod-rna")]
