@@ -1,0 +1,111 @@
+"""Choosing a category column's features, and fitting target means where there are too many categories."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from cellsvm.arrays import Doubles, Floats, Ints
+from cellsvm.features.batches import Piece
+from cellsvm.features.codes import Categories
+from cellsvm.features.encoder import MEAN_FOLDS, Encoder, mean_fold
+from cellsvm.table.spelling import BOOLEANS
+
+MAX_ONE_HOT = 32
+ONE_HOT_BUDGET = 1024  # shared by all columns
+MAX_MEANS = 8
+_COMMONEST = 4
+_LARGEST_FOLDED_SHARE = 0.05
+_SMOOTHING_WEIGHT = 10.0  # as if every category also had this many rows at the overall mean
+
+
+def one_hot_bound(columns: int) -> int:
+    return min(max(ONE_HOT_BUDGET // max(columns, 1), _COMMONEST + 1), MAX_ONE_HOT)
+
+
+def code_categories(source: int, shares: dict[str, float], bound: int, means: int) -> tuple[Categories, str]:
+    """The code and its description. `shares` is largest first; `means` is how many target means there are."""
+    values = [key for key in shares if key]
+    if len(values) <= 2:
+        return _two_valued(source, values, "" in shares)
+    if len(shares) <= bound:
+        table = np.eye(len(shares) + 1, len(shares), dtype=np.float32)
+        return Categories(source, _numbered(sorted(shares)), table, len(shares)), (
+            f"One indicator for each of its {len(values)} categories{', and one for gaps' * ('' in shares)}."
+        )
+    common = list(shares)[: bound - 1]
+    if sum(shares[key] for key in common) >= 1 - _LARGEST_FOLDED_SHARE:
+        return Categories(source, _numbered(sorted(common)), np.eye(bound, dtype=np.float32), bound), (
+            f"One indicator for each of its {len(common)} commonest categories, and one for the other "
+            f"{len(shares) - len(common):,}."
+        )
+    frequency = np.log([*shares.values(), min(shares.values())])
+    table = np.column_stack([np.eye(len(frequency), _COMMONEST), frequency]).astype(np.float32)
+    unfitted = np.zeros((MEAN_FOLDS + 1, len(table), means), np.float32)
+    return Categories(source, _numbered(shares), table, _COMMONEST, unfitted), (
+        f"Its {len(values):,} categories are encoded by their frequency"
+        f"{', their cross-fitted target means' * (means > 0)} and indicators for the {_COMMONEST} commonest."
+    )
+
+
+def _numbered(keys: Iterable[str]) -> dict[str, int]:
+    return {key: row for row, key in enumerate(keys)}
+
+
+def _two_valued(source: int, values: list[str], has_gaps: bool) -> tuple[Categories, str]:
+    if len(values) == 1:
+        table = np.array([[1], [0]], np.float32)
+        return Categories(
+            source, {values[0]: 0}, table, 1
+        ), f"One indicator, for {values[0]!r} against a gap."
+    pair = tuple(sorted(values))
+    # A column of yes and no also understands true and 1.
+    rows = {
+        key: row
+        for spelling in (BOOLEANS if pair in BOOLEANS else [pair])
+        for row, key in enumerate(spelling)
+    }
+    usual = rows[values[0]]
+    table = np.array([[0, 0], [1, 0], [usual, 1], [usual, 0]], np.float32)[:, : 1 + has_gaps]
+    return Categories(source, {**rows, "": 2}, table.copy(), 1 + has_gaps), (
+        f"One indicator, for {pair[1]!r} against {pair[0]!r}{', and one for gaps' * has_gaps}."
+    )
+
+
+def classes_with_means(class_counts: Ints) -> Ints:
+    """The largest classes. Of all the classes one is left out, as the shares add up to 1."""
+    return np.argsort(-class_counts, kind="stable")[: min(np.count_nonzero(class_counts) - 1, MAX_MEANS)]
+
+
+def with_target_means(encoder: Encoder, pieces: Iterable[Piece], classes: Ints | None) -> Encoder:
+    """Fit the means of the target, or of each of `classes`, in the codes that have room for them."""
+    sums = {
+        code.source: (code, np.zeros((MEAN_FOLDS, len(code.table), code.means.shape[2] + 1)))
+        for code in encoder.codes
+        if isinstance(code, Categories) and code.means is not None and code.means.size
+    }
+    if not sums:
+        return encoder
+    for piece in pieces:
+        folds, cells = mean_fold(encoder.rows_of([piece]).group), encoder.input_cells(piece.cells)
+        targets = piece.target if classes is None else piece.target[:, None] == classes
+        amounts = np.column_stack([np.ones(len(folds)), targets]) * piece.weight[:, None]
+        for code, total in sums.values():
+            np.add.at(total, (folds, code.rows_of(cells)), amounts)
+    fitted = {source: replace(code, means=_smoothed_means(total)) for source, (code, total) in sums.items()}
+    return replace(encoder, codes=[fitted.get(code.source, code) for code in encoder.codes])
+
+
+def _smoothed_means(sums: Doubles) -> Floats:
+    """From [folds, categories, weight and weighted targets] to each category's departure from the mean."""
+    means = []
+    for left_out in range(MEAN_FOLDS + 1):
+        total = sums[np.arange(MEAN_FOLDS) != left_out].sum(axis=0)
+        weight, targets = total[:, :1], total[:, 1:]
+        overall = targets.sum(axis=0) / (weight.sum() or 1)
+        means.append((targets - weight * overall) / (weight + _SMOOTHING_WEIGHT))
+    departures = np.array(means)
+    departures[:, -1] = 0  # an unseen category says nothing
+    # A power of two keeps any unit of the target within float32, and is too coarse to carry a row's target.
+    exponent = int(np.frexp(np.abs(departures).max())[1] / 32) * 32
+    return np.ldexp(departures, -exponent).astype(np.float32)

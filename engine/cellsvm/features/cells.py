@@ -1,0 +1,139 @@
+"""One way to ask for a column's numbers or texts, whether the rows came as a table, an array or lists.
+
+A column is asked for by its `source`: its position among the names that the cells were opened with.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, NoReturn
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cellsvm.arrays import Doubles, Ints
+from cellsvm.errors import DataError
+from cellsvm.table.columns import Parsed, Texts, numbers_in, spread, texts_in
+from cellsvm.table.dates import ORDER_OF_TYPE, DateOrder, find_order, seconds_of
+from cellsvm.table.frames import cell_texts
+from cellsvm.table.spelling import number_of, shown
+from cellsvm_schema.reading import Reading
+
+_CELLS_AT_ONCE = 2**19
+_FEWEST_ROWS_AT_ONCE = 2048
+_PLAIN_NUMBERS = {float, int, bool, type(None)}
+_FIRST_ROW = np.zeros(1, np.int64)
+
+
+def slices(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+    """The table in pieces whose numbers stay in the processor's cache, each with its first row."""
+    step = max(_CELLS_AT_ONCE // max(table.num_columns, 1), _FEWEST_ROWS_AT_ONCE)
+    if len(table) <= step:
+        yield 0, table
+    else:
+        yield from ((start, table.slice(start, step)) for start in range(0, len(table), step))
+
+
+class Cells(ABC):
+    names: Sequence[str]
+    row_numbers: Ints | range  # of each row in the user's table, from 0
+    reading = Reading()
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    @abstractmethod
+    def texts(self, source: int) -> Texts: ...
+
+    @abstractmethod
+    def parsed(self, source: int) -> Parsed: ...
+
+    def numbers(self, sources: Sequence[int]) -> NDArray[Any]:
+        """[rows, sources], in any layout, with NaN for gaps. Words are refused."""
+        block = np.empty((len(sources), len(self)))
+        for values, source in zip(block, sources, strict=True):
+            values[:], words = self.parsed(source)
+            if len(words):
+                self.refuse(words[0], source, "is not a number. Correct it, or leave it empty for a gap")
+        return block.T
+
+    def seconds(self, source: int, order: DateOrder | None) -> Doubles:
+        """Dates as seconds since 1970, with NaN for gaps."""
+        name, texts = self.names[source], self.texts(source)
+        order = ORDER_OF_TYPE.get(self.reading.types.get(name)) or order or find_order(texts.distinct, name)
+        values, words = spread([seconds_of(text, order) for text in texts.distinct], texts)
+        if len(words):
+            like = {"dmy": "31/12/2024 or ", "mdy": "12/31/2024 or ", None: ""}[order]
+            self.refuse(words[0], source, f"is not a date. Write it like {like}2024-12-31")
+        return values
+
+    def refuse_infinite(self, values: NDArray[Any], sources: Sequence[int]) -> None:
+        """`values` is [rows, sources]."""
+        if (is_infinite := np.isinf(values)).any():
+            row, column = np.argwhere(is_infinite)[0]
+            self.refuse(row, sources[column], "is infinite. Give a finite number, or leave it empty")
+
+    def text_at(self, row: int, source: int) -> str:
+        texts = self.texts(source)
+        return texts.distinct[int(texts.codes[row])]
+
+    def place(self, row: int, source: int) -> str:
+        number, text = self.row_numbers[row] + 1, self.text_at(row, source)
+        return f"In row {number}, column {shown(self.names[source])}, {shown(text)}"
+
+    def refuse(self, row: int, source: int, reason: str) -> NoReturn:
+        raise DataError(f"{self.place(row, source)} {reason}.")
+
+
+class TableCells(Cells):
+    def __init__(
+        self, columns: Sequence[Any], names: Sequence[str], row_numbers: Ints | range, reading: Reading
+    ) -> None:
+        self.columns, self.names, self.row_numbers, self.reading = columns, names, row_numbers, reading
+
+    def texts(self, source: int) -> Texts:
+        return texts_in(self.columns[source])
+
+    def parsed(self, source: int) -> Parsed:
+        column = self.columns[source]
+        if pa.types.is_boolean(column.type):
+            column = column.cast(pa.float64())
+        return numbers_in(column, self.reading.decimal)
+
+
+class ListCells(Cells):
+    """Rows of Python values, or an array. For a few rows, Arrow would cost more than all the rest."""
+
+    def __init__(self, rows: Any, positions: Sequence[Any], names: Sequence[str]) -> None:
+        self.rows, self.positions, self.names, self.row_numbers = rows, positions, names, range(len(rows))
+
+    def _column(self, source: int) -> list[Any]:
+        position = self.positions[source]
+        return [row[position] for row in self.rows]
+
+    def texts(self, source: int) -> Texts:
+        texts = cell_texts(self._column(source), self.names[source])
+        if len(texts) == 1:
+            return Texts(texts, _FIRST_ROW)
+        codes: dict[str, int] = {}
+        rows = np.array([codes.setdefault(text, len(codes)) for text in texts], np.int64)
+        return Texts(list(codes), rows)
+
+    def parsed(self, source: int) -> Parsed:
+        cells = [int(cell) if isinstance(cell, bool | np.bool_) else cell for cell in self._column(source)]
+        texts = Texts(cell_texts(cells, self.names[source]), np.arange(len(cells)))
+        return spread([number_of(text, ".") for text in texts.distinct], texts)
+
+    def numbers(self, sources: Sequence[int]) -> NDArray[Any]:
+        positions = [self.positions[source] for source in sources]
+        if isinstance(self.rows, np.ndarray):
+            is_all = positions == list(range(self.rows.shape[1]))
+            return self.rows if is_all else self.rows.take(positions, axis=1)
+        picked = [[row[position] for position in positions] for row in self.rows]
+        if set(map(type, chain.from_iterable(picked))) <= _PLAIN_NUMBERS:
+            try:
+                return np.array(picked, np.float64).reshape(len(picked), len(positions))
+            except OverflowError:
+                pass  # an integer past float64, which the slow way finds and names
+        return super().numbers(sources)

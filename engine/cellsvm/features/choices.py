@@ -1,0 +1,119 @@
+"""Deciding what each feature column is, and how it is encoded or why it is left out."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from cellsvm.arrays import Doubles
+from cellsvm.errors import DataError
+from cellsvm.features.batches import Piece
+from cellsvm.features.codes import CYCLES, DAY, Dates
+from cellsvm.features.numbers import quartiles
+from cellsvm.features.tallies import WordTally
+from cellsvm.features.target_tally import MOST_WHOLE_CLASSES
+from cellsvm.table.dates import ORDER_OF_TYPE, DateOrder, find_order
+from cellsvm.table.kinds import FEWEST_IDS, MOSTLY
+from cellsvm.table.spelling import fold, number_of
+from cellsvm_schema.reading import DecimalMark, Reading
+
+_ID_NAME = re.compile(r"(.*[ _.-])?id|id[ _.-].*|idx|index|row[ _.]?(id|no|num|number)?|unnamed: 0|#")
+_CAMEL_ID_NAME = re.compile(r".*[a-z]I[dD]")
+_MEASURE_NAME = re.compile(
+    r"[txn]\d*|.*(time|second|minute|hour|day|week|month|quarter|year|age|step|period)s?"
+)
+_FEWEST_COUNTED_ROWS = 30
+_FEW_WORDS = 3
+_RAREST_CODE = 0.02
+
+
+@dataclass
+class Sample:
+    """The sampled rows, with the numbers that were read from their feature columns."""
+
+    pieces: list[Piece] = field(default_factory=list)
+    blocks: list[Doubles] = field(default_factory=list)  # [columns, rows] each
+
+    @property
+    def weight(self) -> Doubles:
+        return np.concatenate([piece.weight for piece in self.pieces])
+
+    def numbers(self, at: int) -> Doubles:
+        return np.concatenate([block[at] for block in self.blocks])
+
+    def quartiles(self, columns: Sequence[int]) -> Doubles:
+        if len(self.blocks) == 1 and len(columns) == len(self.blocks[0]):
+            return quartiles(self.blocks[0], self.weight)
+        weight = self.weight
+        return np.hstack([quartiles(self.numbers(at)[None], weight) for at in columns] or [np.empty((3, 0))])
+
+    def is_categorical(self, source: int) -> bool:
+        """Whether the data frame said so."""
+        return bool(pa.types.is_dictionary(self.pieces[0].cells.columns[source].type))
+
+    def holds_words(self, source: int, has_words: bool) -> bool:
+        """Whether the column is read as something other than numbers."""
+        cells = self.pieces[0].cells
+        if declared := cells.reading.types.get(cells.names[source]):
+            return declared != "number"
+        return has_words or self.is_categorical(source) or pa.types.is_boolean(cells.columns[source].type)
+
+    def date_order(self, words: WordTally) -> DateOrder | None:
+        cells = self.pieces[0].cells
+        name = cells.names[words.source]
+        sampled = (text for piece in self.pieces for text in piece.cells.texts(words.source).distinct)
+        return ORDER_OF_TYPE.get(cells.reading.types.get(name)) or find_order([*words.slots, *sampled], name)
+
+
+def is_row_id(name: str, position: int, at: int, sample: Sample, reading: Reading) -> bool:
+    """Whether a numeric column only numbers the rows. It takes more than the values: 1, 2, 3 can be a dose."""
+    is_named_id = _ID_NAME.fullmatch(fold(name)) or _CAMEL_ID_NAME.fullmatch(name)
+    leads_a_file = position == 0 and reading.format is not None and not _MEASURE_NAME.fullmatch(fold(name))
+    if name in reading.types or not (is_named_id or leads_a_file):
+        return False
+    values = sample.numbers(at)
+    if len(values) < FEWEST_IDS or (values != np.rint(values)).any():
+        return False
+    if is_named_id or (reading.header and name == "c1"):  # c1: the nameless index that pandas and R write
+        return len(np.unique(values)) > MOSTLY * len(values)
+    start = values - np.concatenate([piece.cells.row_numbers for piece in sample.pieces])
+    return len(values) >= _FEWEST_COUNTED_ROWS and start[0] in (0, 1) and bool((start == start[0]).all())
+
+
+def refuse_stray_words(
+    name: str, place: str, numbers: int, words: int, tally: WordTally, decimal: DecimalMark
+) -> None:
+    """A few words among many numbers are mistakes, unless the column is a short list such as 1, 2, 3+."""
+    counts, filled = tally.counts, numbers + words
+    if words > numbers:
+        return
+    distinct_words = sum(number_of(key, decimal) is None for key in counts)
+    is_short_list = len(counts) <= min(MOST_WHOLE_CLASSES, filled / 2) and words > max(
+        1, _RAREST_CODE * filled
+    )
+    if is_short_list or (distinct_words > _FEW_WORDS and numbers < MOSTLY * filled) or len(counts) <= 2:
+        return
+    raise DataError(
+        f"{place} is not a number, though {numbers:,} of the column's {filled:,} values are. Correct it or leave "
+        f'it empty; or, if the column holds categories, set types to {{"{name}": "category"}}.'
+    )
+
+
+def code_dates(at: int, words: WordTally, sample: Sample) -> tuple[Dates, str]:
+    order = sample.date_order(words)
+    seconds = np.concatenate([piece.cells.seconds(words.source, order) for piece in sample.pieces])
+    origin = float(np.nan_to_num(quartiles(seconds[None], sample.weight)[1, 0]))
+    known = np.append(seconds[~np.isnan(seconds)], [] if np.isfinite(seconds).any() else [origin])
+    months = known.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+    phases = (known % DAY, known // DAY % 7, months % 12)
+    # Within one turn of a cycle, elapsed time already says all that its phase could.
+    cycles = {
+        name: period
+        for (name, period), phase in zip(CYCLES.items(), phases, strict=True)
+        if np.ptp(known) > period and np.ptp(phase) > 0
+    }
+    parts = ["Elapsed time", *cycles] + ["a flag for gaps"] * (words.gaps > 0)
+    read_as = {"dmy": " The day is read first.", "mdy": " The month is read first.", None: ""}[order]
+    return Dates(at, order, origin, list(cycles.values()), words.gaps > 0), f"{', '.join(parts)}.{read_as}"

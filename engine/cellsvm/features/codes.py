@@ -1,0 +1,93 @@
+"""How a column of words becomes features. Each code writes `width` features from one input."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from cellsvm.arrays import Floats, Ints
+from cellsvm.features.cells import Cells
+from cellsvm.table.dates import DateOrder
+from cellsvm.table.spelling import category_of
+
+DAY = 86_400.0
+CYCLES = {"time of day": DAY, "day of the week": 7 * DAY, "time of year": 365.2425 * DAY}
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Each category's features are a row of `table`; its last row serves every other text."""
+
+    source: int
+    rows: dict[str, int]
+    table: Floats
+    indicators: int  # how many of the first features are 0 or 1
+    # Target means follow the table's features. [k] was fitted without fold k's rows, and [-1] on all rows.
+    means: Floats | None = None
+    kind: Literal["categories"] = "categories"
+
+    @cached_property
+    def _features(self) -> Floats:
+        return self.table if self.means is None else np.hstack([self.table, self.means[-1]])
+
+    @property
+    def is_indicator(self) -> list[bool]:
+        return [position < self.indicators for position in range(self._features.shape[1])]
+
+    def rows_of(self, cells: Cells) -> Ints:
+        texts, other = cells.texts(self.source), len(self.table) - 1
+        rows = np.array([self.rows.get(category_of(text), other) for text in texts.distinct], np.int64)
+        return rows if len(texts.codes) == 1 else rows[texts.codes]
+
+    def encode(self, cells: Cells) -> Floats:
+        return self._features.take(self.rows_of(cells), axis=0)
+
+
+@dataclass(frozen=True)
+class Dates:
+    """Days since `origin`, a sine and a cosine for each cycle, and a flag if training had gaps."""
+
+    source: int
+    order: DateOrder | None
+    origin: float  # the median, so it also fills gaps
+    periods: list[float]
+    flags_gaps: bool
+    kind: Literal["dates"] = "dates"
+
+    @property
+    def is_indicator(self) -> list[bool]:
+        return [False] * (1 + 2 * len(self.periods)) + [True] * self.flags_gaps
+
+    def encode(self, cells: Cells) -> Floats:
+        seconds = cells.seconds(self.source, self.order)
+        is_gap = np.isnan(seconds)
+        seconds[is_gap] = self.origin
+        angles = seconds[:, None] * (2 * np.pi / np.array(self.periods))
+        parts = [(seconds - self.origin) / DAY, np.sin(angles), np.cos(angles)] + [is_gap] * self.flags_gaps
+        return np.column_stack(parts).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class TextSize:
+    """The logarithms of a text's counts of characters, words and digits."""
+
+    source: int
+    kind: Literal["text_size"] = "text_size"
+
+    @property
+    def is_indicator(self) -> list[bool]:
+        return [False] * 3
+
+    def encode(self, cells: Cells) -> Floats:
+        texts = cells.texts(self.source)
+        counts = [
+            (len(text), len(text.split()), sum(map(str.isdigit, text)))
+            for text in map(category_of, texts.distinct)
+        ]
+        sizes: Floats = np.log1p(np.array(counts, np.float32).reshape(-1, 3))[texts.codes]
+        return sizes
+
+
+Code = Annotated[Categories | Dates | TextSize, Field(discriminator="kind")]

@@ -1,0 +1,156 @@
+"""From the tallies and the sample to the code of every feature column."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cellsvm.arrays import Flags, Ints
+from cellsvm.errors import DataError
+from cellsvm.features.categories import code_categories, one_hot_bound
+from cellsvm.features.choices import Sample, code_dates, is_row_id, refuse_stray_words
+from cellsvm.features.codes import Code, TextSize
+from cellsvm.features.numbers import Numbers, refuse_unfit, shift_and_factor
+from cellsvm.features.tallies import NumberTally, WordTally
+from cellsvm.table.kinds import KIND_OF_TYPE, kind_of_words
+from cellsvm.table.spelling import shown
+from cellsvm_schema.reading import ColumnKind, InputColumn
+
+_CONSTANT = "Unused: it has the same value in every row."
+_EMPTY = "Unused: it is empty in every row."
+_IDS = "Unused: it names the rows, with a different value in almost every one."
+_FREE_TEXT = "Unused: it is free text."
+_MOST_REASONS = 5
+
+
+class Fitting:
+    """`at` is a column's position among the inputs, and `source` its position in the table."""
+
+    def __init__(self, tally: NumberTally, words: dict[int, WordTally], sample: Sample) -> None:
+        self.tally, self.words, self.sample = tally, words, sample
+        cells = sample.pieces[0].cells
+        self.reading = cells.reading
+        self.names = [cells.names[source] for source in tally.sources]
+        self.described: dict[int, InputColumn] = {}
+        self.codes: list[Code] = []
+        self.numeric: list[int] = []
+
+    @property
+    def inputs(self) -> list[InputColumn]:
+        return [self.described[at] for at in range(len(self.names))]
+
+    def choose(self, means: int) -> None:
+        """Give each column its code, a place in `numeric`, or the reason why it has neither."""
+        for at in range(len(self.names)):
+            if at not in self.words:
+                self._choose_for_numbers(at)
+        kinds = {at: self._kind_of(at) for at in self.words}
+        bound = one_hot_bound(sum(kind == "category" for kind in kinds.values()))
+        for at, kind in kinds.items():
+            self._choose_for_words(at, kind, bound, means)
+        if not self.numeric and not self.codes:
+            self._use_last_resorts()
+
+    def _describe(self, at: int, kind: ColumnKind, treatment: str, *, used: bool = True) -> None:
+        self.described[at] = InputColumn(name=self.names[at], kind=kind, treatment=treatment, used=used)
+
+    def _use(self, kind: ColumnKind, code: Code, treatment: str) -> None:
+        self.codes.append(code)
+        self._describe(code.source, kind, treatment)
+
+    def _choose_for_numbers(self, at: int) -> None:
+        tally = self.tally
+        if at in tally.first_word:  # the column was declared to hold numbers
+            raise DataError(f"{tally.first_word[at]} is not a number. Correct it, or leave it empty.")
+        if at in tally.first_infinity:
+            raise DataError(
+                f"{tally.first_infinity[at]} is infinite. Give a finite number, or leave it empty."
+            )
+        if tally.low[at] > tally.high[at]:
+            self._describe(at, "empty", _EMPTY, used=False)
+        elif tally.low[at] == tally.high[at] and not tally.not_numbers[at]:
+            self._describe(at, "number", _CONSTANT, used=False)
+        elif is_row_id(self.names[at], tally.sources[at], at, self.sample, self.reading):
+            self._describe(at, "id", _IDS, used=False)
+        else:
+            self.numeric.append(at)
+
+    def _kind_of(self, at: int) -> ColumnKind:
+        name, tally = self.names[at], self.tally
+        if name in self.reading.types:
+            return KIND_OF_TYPE[self.reading.types[name]]
+        kind = kind_of_words(self.words[at].counts)
+        if at in tally.first_word and kind != "date" and not self.sample.is_categorical(tally.sources[at]):
+            numbers, words = int(tally.rows - tally.not_numbers[at]), int(tally.words[at])
+            refuse_stray_words(
+                name, tally.first_word[at], numbers, words, self.words[at], self.reading.decimal
+            )
+        return kind
+
+    def _choose_for_words(self, at: int, kind: ColumnKind, bound: int, means: int) -> None:
+        words = self.words[at]
+        shares = words.shares
+        if list(shares) == [""]:
+            self._describe(at, "empty", _EMPTY, used=False)
+        elif len(shares) == 1:
+            self._describe(at, kind, _CONSTANT, used=False)
+        elif kind == "date":
+            self._use(kind, *code_dates(at, words, self.sample))
+        elif kind == "text" and self.names[at] in self.reading.types:
+            self._summarise(at)
+        elif kind in ("id", "text"):
+            self._describe(at, kind, _IDS if kind == "id" else _FREE_TEXT, used=False)
+        else:
+            code, treatment = code_categories(at, shares, bound, means)
+            is_mixed = self.tally.words[at] and self.tally.not_numbers[at] < self.tally.rows
+            self._use(
+                kind, code, "It mixes numbers and words, so all are categories. " * bool(is_mixed) + treatment
+            )
+
+    def _summarise(self, at: int) -> None:
+        self._use(
+            "text", TextSize(at), "Free text, summarised by its counts of characters, words and digits."
+        )
+
+    def _use_last_resorts(self) -> None:
+        """Counters and free text are better than nothing."""
+        for at, column in enumerate(self.inputs):
+            if column.treatment == _IDS and at not in self.words:
+                self.numeric.append(at)
+            elif column.treatment == _FREE_TEXT:
+                self._summarise(at)
+        if not self.numeric and not self.codes:
+            reasons = " ".join(
+                f"{shown(column.name)}: {column.treatment}" for column in self.inputs[:_MOST_REASONS]
+            )
+            few = "There is only 1 sample, so nothing varies. " * (self.tally.rows == 1)
+            raise DataError(
+                f"There is no usable feature. {few}{reasons} Add a column whose values vary and recur."
+            )
+
+    def fit_numbers(self, may_move: bool) -> Numbers:
+        tally, numeric = self.tally, self.numeric
+        low, high = tally.low[numeric], tally.high[numeric]
+        quarts = self.sample.quartiles(numeric)
+        quarts = np.where(np.isnan(quarts), low / 2 + high / 2, quarts)  # the sample met only gaps
+        fill = np.where(tally.is_binary[numeric], np.rint(quarts[1]), quarts[1])
+        if may_move:
+            shift, factor = shift_and_factor(quarts, low, high)
+        else:
+            refuse_unfit([self.names[at] for at in numeric], low, high)
+            shift, factor = np.zeros(len(numeric)), np.ones(len(numeric))
+        gaps = tally.not_numbers[numeric]
+        moved = ((shift != 0) | (factor != 1)).tolist()
+        for at, count, median, is_moved in zip(numeric, gaps.tolist(), fill.tolist(), moved, strict=True):
+            filled = f"; {count:,} gaps are flagged, and filled with the median, {median:g}" if count else ""
+            self._describe(at, "number", f"A number{', moved into the range of float32' * is_moved}{filled}.")
+        return Numbers(numeric, fill, shift, factor, np.flatnonzero(gaps))
+
+    def feature_sources(self, numbers: Numbers) -> tuple[Ints, Flags]:
+        """For each feature: its input, and whether it is an indicator."""
+        flagged: Sequence[int] = [numbers.sources[position] for position in numbers.flagged]
+        sources = [*numbers.sources, *flagged]
+        is_indicator = [*self.tally.is_binary[numbers.sources].tolist(), *[True] * len(flagged)]
+        for code in self.codes:
+            sources += [code.source] * len(code.is_indicator)
+            is_indicator += code.is_indicator
+        return np.array(sources, np.int64), np.array(is_indicator, bool)

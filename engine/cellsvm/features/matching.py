@@ -1,0 +1,90 @@
+"""Finding a model's inputs in the rows that it is asked about: by name, or else by position."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cellsvm.errors import DataError
+from cellsvm.features.cells import Cells, ListCells, TableCells, slices
+from cellsvm.table import as_table, reading_of
+from cellsvm.table.frames import as_matrix, check_rows
+from cellsvm.table.names import Names, listed, positional_names
+from cellsvm_schema.reading import InputColumn
+
+
+class Matcher:
+    def __init__(self, inputs: Sequence[InputColumn], layout: Sequence[str]) -> None:
+        """`layout` is every column of the training table, the target too."""
+        self.names = [column.name for column in inputs]
+        self.used = {column.name for column in inputs if column.used}
+        self.layout = layout
+
+    def open(self, data: Any) -> Iterator[Cells]:
+        if isinstance(data, list | tuple):
+            if data and isinstance(data[0], Mapping):
+                yield ListCells(self._with_exact_keys(data), self.names, self.names)
+            else:
+                check_rows(data, (list, tuple, np.ndarray))
+                yield ListCells(
+                    data, self._by_position(len(data[0]) if data else len(self.names)), self.names
+                )
+        elif isinstance(data, np.ndarray) and (matrix := as_matrix(data)).dtype.kind in "fiub":
+            yield ListCells(matrix, self._by_position(matrix.shape[1]), self.names)
+        else:
+            table = as_table(data)
+            reading = reading_of(table)
+            positions = (
+                self._by_name(table.column_names) if reading.header else self._by_position(table.num_columns)
+            )
+            for start, piece in slices(table):
+                columns = piece.columns
+                found = [None if position is None else columns[position] for position in positions]
+                yield TableCells(found, self.names, range(start, start + len(piece)), reading)
+
+    def _by_position(self, width: int) -> Sequence[int]:
+        if width == len(self.names):
+            return range(width)
+        if width == len(self.layout) and self.layout == positional_names(width):
+            return [int(name[1:]) - 1 for name in self.names]  # a headerless file with its target still in it
+        raise DataError(
+            f"The rows have {width} unnamed columns, but the model takes {len(self.names)}: "
+            f"{listed(self.names)}. Give them in that order, or name them."
+        )
+
+    def _by_name(self, given: Sequence[str], where: str = "The rows have") -> Sequence[int | None]:
+        names, own = Names(given), set(self.layout)
+        positions = [names.find(name) for name in self.names]
+        # Where training had both 'x' and 'X', one must not stand in for the other.
+        positions = [
+            None if at is None or (given[at] != name and given[at] in own) else at
+            for name, at in zip(self.names, positions, strict=True)
+        ]
+        missing = [
+            name for name, at in zip(self.names, positions, strict=True) if at is None and name in self.used
+        ]
+        if not missing:
+            return positions
+        is_all_new = all(at is None for at in positions) and len(given) == len(self.names)
+        if is_all_new and self.layout[: len(given)] == positional_names(len(given)):
+            return range(len(given))  # the model never had names to go by
+        strangers = [name for at, name in enumerate(given) if at not in positions]
+        raise DataError(
+            f"{where} no column {listed(missing)}, which the model needs. Add it, with empty cells or null for "
+            f"gaps.{f' Columns that it does not use: {listed(strangers)}.' if strangers else ''}"
+        )
+
+    def _with_exact_keys(self, records: Sequence[Any]) -> Sequence[Mapping[str, Any]]:
+        check_rows(records, Mapping)
+        keys_for: dict[tuple[Any, ...], dict[str, Any]] = {}
+        exact = []
+        for number, record in enumerate(records, 1):
+            if not self.used <= record.keys():
+                given = tuple(record)
+                if given not in keys_for:
+                    positions = self._by_name(list(map(str, given)), f"Row {number} has")
+                    pairs = zip(self.names, positions, strict=True)
+                    keys_for[given] = {name: given[at] for name, at in pairs if at is not None}
+                record = {name: record[key] for name, key in keys_for[given].items()}
+            exact.append(record)
+        return exact

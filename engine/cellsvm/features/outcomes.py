@@ -1,0 +1,120 @@
+"""The columns with a role, as numbers: target, weight, group and time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cellsvm.arrays import Doubles, Hashes
+from cellsvm.features.cells import Cells
+from cellsvm.features.hashing import hash_texts
+from cellsvm.table.columns import spread
+from cellsvm.table.dates import DateOrder
+from cellsvm.table.names import listed
+from cellsvm.table.spelling import category_of, fold, number_of
+
+GAPS_AMONG_LABELS = ("", "?")  # NA and the like can be labels
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The classes, and how to tell which of them a text names."""
+
+    classes: list[int | str]
+    are_numbers: bool  # then NA is a gap, and 1.0 can name the class 1
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {str(label): position for position, label in enumerate(self.classes)}
+
+    @cached_property
+    def _loose(self) -> dict[str | float | None, int | None]:
+        positions: dict[str | float | None, int | None] = {}
+        for label, position in self._exact.items():
+            key = self._loosely(label)
+            positions[key] = None if key in positions else position
+        return positions
+
+    def _loosely(self, text: str) -> str | float | None:
+        return number_of(text.replace(",", "."), ".") if self.are_numbers else fold(text)
+
+    def position(self, text: str) -> float | None:
+        """NaN for a gap, and None for an unknown label."""
+        if text in self._exact:
+            return self._exact[text]
+        key = self._loosely(text)
+        if text in GAPS_AMONG_LABELS or key != key:
+            return np.nan
+        return None if key is None else self._loose.get(key)
+
+
+def read_target(cells: Cells, source: int, labels: Labels | None) -> Doubles:
+    """A class's position or a number for each row; NaN where the row has no target."""
+    if labels is None:
+        values = cells.numbers([source])
+        cells.refuse_infinite(values, [source])
+        return values[:, 0]
+    texts = cells.texts(source)
+    positions, unknown = spread([labels.position(text) for text in texts.distinct], texts)
+    if len(unknown):
+        cells.refuse(unknown[0], source, f"is not a class of the model, which has {listed(labels.classes)}")
+    return positions
+
+
+def read_weight(cells: Cells, source: int | None) -> Doubles:
+    if source is None:
+        return np.ones(len(cells))
+    weight = cells.numbers([source])[:, 0]
+    if not (is_valid := np.isfinite(weight) & (weight >= 0)).all():
+        reason = "is not a weight. Every row needs a finite weight of 0 or more; 0 leaves the row out"
+        cells.refuse(int(is_valid.argmin()), source, reason)
+    return weight
+
+
+def read_group(cells: Cells, source: int | None, identity: Hashes) -> Hashes:
+    """A row with no group is grouped with its own copies."""
+    if source is None:
+        return identity
+    texts = cells.texts(source)
+    keys = [category_of(text) for text in texts.distinct]
+    is_gap = np.array([not key for key in keys], bool)
+    return np.where(is_gap[texts.codes], identity, hash_texts(keys)[texts.codes])
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How the time column is written."""
+
+    source: int
+    has_dates: bool
+    order: DateOrder | None
+
+    def read(self, cells: Cells) -> Doubles:
+        time = (
+            cells.seconds(self.source, self.order) if self.has_dates else cells.numbers([self.source])[:, 0]
+        )
+        if not (is_valid := np.isfinite(time)).all():
+            cells.refuse(int(is_valid.argmin()), self.source, "is no time. Give every row a date or a number")
+        return time
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Where the target and the weight are in the training table, and what they mean."""
+
+    target: int | None
+    weight: int | None
+    labels: Labels | None
+    class_weight: Doubles | None
+
+    def read(self, cells: Cells) -> tuple[Doubles, Doubles]:
+        """Each row's target, and its weight: 0 for a row that training leaves out."""
+        weight = read_weight(cells, self.weight)
+        if self.target is None:
+            return np.zeros(len(cells)), weight
+        target = read_target(cells, self.target, self.labels)
+        is_gap = np.isnan(target)
+        weight[is_gap] = 0
+        if self.class_weight is not None:
+            weight *= self.class_weight[np.where(is_gap, 0, target).astype(np.int64)]
+        return target, weight

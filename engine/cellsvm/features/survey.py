@@ -1,0 +1,162 @@
+"""Everything that must be known about a table before training starts, in bounded memory.
+
+The table is walked once for the target, once for the numbers and the sample, and once more each for
+words, dates and target means, if it has any.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from cellsvm.arrays import Ints
+from cellsvm.errors import DataError
+from cellsvm.features.batches import Batches, Piece, all_cells
+from cellsvm.features.categories import classes_with_means, with_target_means
+from cellsvm.features.choices import Sample
+from cellsvm.features.codes import Dates
+from cellsvm.features.columns import Columns, assign_roles
+from cellsvm.features.encoder import Encoder
+from cellsvm.features.fitting import Fitting
+from cellsvm.features.outcomes import Clock, Outcomes, read_weight
+from cellsvm.features.sampling import Sampler
+from cellsvm.features.tallies import NumberTally, WordTally
+from cellsvm.features.target_tally import TargetTally, class_position
+from cellsvm.rows import Rows
+from cellsvm_schema.config import WITH_CLASSES, Config
+from cellsvm_schema.roles import Roles
+
+
+@dataclass(frozen=True)
+class Survey:
+    config: Config  # with its scenario settled, and normal_class spelt as in the encoder's classes
+    rows: int  # usable ones
+    rows_without_target: int
+    rows_without_weight: int
+    encoder: Encoder
+    sample: Rows
+    class_counts: Ints | None
+
+
+@dataclass(frozen=True)
+class _Census:
+    """What the columns with a role tell."""
+
+    batches: Batches
+    config: Config
+    columns: Columns
+    outcomes: Outcomes
+    all_rows: int
+    rows_without_target: int
+    counts: Ints  # usable rows of each class, or one count where there are no classes
+
+    def pieces(self) -> Iterator[Piece]:
+        pieces = (Piece.usable_in(cells, self.outcomes) for cells in all_cells(self.batches))
+        return (piece for piece in pieces if len(piece.cells))
+
+
+def take_survey(batches: Batches, roles: Roles, config: Config, sample_size: Callable[[int], int]) -> Survey:
+    census = _take_census(batches, roles, config)
+    rows = int(census.counts.sum())
+    tally, sample = _tally_numbers(census, sample_size(rows))
+    encoder = _fit_encoder(census, tally, sample)
+    sample.blocks.clear()
+    return Survey(
+        config=census.config,
+        rows=rows,
+        rows_without_target=census.rows_without_target,
+        rows_without_weight=census.all_rows - census.rows_without_target - rows,
+        encoder=encoder,
+        sample=encoder.rows_of(sample.pieces),
+        class_counts=None if encoder.classes is None else census.counts,
+    )
+
+
+def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
+    walk = all_cells(batches)
+    first = next(walk, None)
+    if first is None:
+        raise DataError("The table has no rows. Send a table with data in it.")
+    columns = assign_roles(first.names, roles, config)
+    tally = (
+        None if columns.target is None else TargetTally(columns.target, first.names[columns.target], config)
+    )
+    rows = weighted = 0
+    for cells in chain([first], walk):
+        weight = read_weight(cells, columns.weight)
+        rows += len(cells)
+        weighted += int(np.count_nonzero(weight))
+        if tally:
+            tally.add(cells, weight)
+    if not weighted:
+        raise DataError("Every row's weight is zero, so there are no rows to learn from. Give some a weight.")
+    outcomes, without_target, counts = (
+        Outcomes(columns.target, columns.weight, None, None),
+        0,
+        np.array([weighted]),
+    )
+    if tally:
+        config = tally.settle()
+        without_target, counts = rows - tally.numbers, np.array([tally.weighted_numbers])
+    if tally and config.scenario in WITH_CLASSES:
+        classes = tally.classes(config)
+        outcomes = Outcomes(columns.target, columns.weight, classes.labels, classes.weight)
+        without_target, counts = classes.rows_without_label, classes.counts
+        if config.normal_class is not None:
+            position = class_position(classes.labels, config.normal_class, "normal_class")
+            config = config.model_copy(update={"normal_class": classes.labels.classes[position]})
+    if not counts.sum():
+        raise DataError("There are no rows with both a target and a weight above zero. Give some rows both.")
+    return _Census(batches, config, columns, outcomes, rows, without_target, counts)
+
+
+def _tally_numbers(census: _Census, sample_size: int) -> tuple[NumberTally, Sample]:
+    tally, sample = NumberTally(census.columns.features), Sample()
+    sampler = Sampler(census.counts, sample_size, census.config.random_state)
+    for piece in census.pieces():
+        block = tally.add(piece.cells)
+        strata = piece.target if census.outcomes.labels else np.zeros(len(piece.target))
+        is_picked = sampler.pick(strata.astype(np.int64))
+        if is_picked.any():
+            sample.pieces.append(piece.where(is_picked))
+            sample.blocks.append(block if is_picked.all() else block[:, is_picked])
+    return tally, sample
+
+
+def _tally_words(census: _Census, sources: list[int]) -> list[WordTally]:
+    tallies = [WordTally(source) for source in sources]
+    for piece in census.pieces() if tallies else ():
+        for tally in tallies:
+            tally.add(piece.cells, piece.weight)
+    return tallies
+
+
+def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> Encoder:
+    columns, outcomes = census.columns, census.outcomes
+    wordy = [
+        at for at, source in enumerate(tally.sources) if sample.holds_words(source, at in tally.first_word)
+    ]
+    words = dict(zip(wordy, _tally_words(census, [tally.sources[at] for at in wordy]), strict=True))
+    classes = classes_with_means(census.counts) if outcomes.labels else None
+    fitting = Fitting(tally, words, sample)
+    fitting.choose(means=int(columns.target is not None) if classes is None else len(classes))
+    numbers = fitting.fit_numbers(may_move=census.config.scaling != "none")
+    sources, is_indicator = fitting.feature_sources(numbers)
+    layout = list(sample.pieces[0].cells.names)
+    clock = None if columns.time is None else _fit_clock(census, columns.time, sample)
+    encoder = Encoder(
+        fitting.inputs, sources, is_indicator, numbers, fitting.codes, layout, outcomes, columns.group, clock
+    )
+    has_dates = clock or any(isinstance(code, Dates) for code in encoder.codes)
+    if has_dates and len(sample.weight) < tally.rows:
+        for piece in census.pieces():  # a bad date outside the sample must be refused now, too
+            encoder.rows_of([piece])
+    return with_target_means(encoder, census.pieces(), classes)
+
+
+def _fit_clock(census: _Census, source: int, sample: Sample) -> Clock:
+    words = sum(len(piece.cells.parsed(source).words) for piece in sample.pieces)
+    if not sample.holds_words(source, 2 * words > len(sample.weight)):
+        return Clock(source, has_dates=False, order=None)
+    return Clock(source, has_dates=True, order=sample.date_order(*_tally_words(census, [source])))

@@ -1,0 +1,8 @@
+"""Files and in-memory data to an Arrow table. Text stays as written until the columns have roles."""
+
+from cellsvm.table.describe import describe_columns
+from cellsvm.table.files import read_table
+from cellsvm.table.frames import as_table
+from cellsvm.table.metadata import reading_of
+
+__all__ = ["as_table", "describe_columns", "read_table", "reading_of"]

@@ -1,0 +1,118 @@
+"""Dates and times in their usual spellings, as seconds since 1970 in UTC."""
+
+import math
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Literal
+
+from cellsvm.errors import DataError
+from cellsvm.table.spelling import GAPS_AMONG_NUMBERS, fold, shown
+
+DateOrder = Literal["dmy", "mdy"]
+ORDER_OF_TYPE: dict[str | None, DateOrder] = {"date_dmy": "dmy", "date_mdy": "mdy"}
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelling in (name, name[:3], name[:4])
+}
+_LONGEST_DATE = 64
+_FIRST_SHORT_YEAR = 1969  # POSIX: 69 is 1969, and 68 is 2068
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_CLOCK = re.compile(
+    r"(?:^|,? (?:at )?|t)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?$"
+)
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+_MONTH = r"(?P<month>[a-z]{3,9})\.?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_EITHER_ORDER = re.compile(rf"(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<second>\d\d?)(?P=mark) ?{_YEAR}")
+_ONE_ORDER = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?|[a-z]{3})\2(?P<day>\d\d?)",
+        rf"{_WEEKDAY}{_DAY}[-/ ]?{_MONTH},?[-/ ]?{_YEAR}",
+        rf"{_WEEKDAY}{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR}",
+        r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
+        r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
+        rf"{_MONTH}[- ](?P<year>\d{{4}})",
+    )
+]
+
+
+def seconds_of(text: str, order: DateOrder | None) -> float | None:
+    """The moment that the text spells, NaN for a gap, or None. A time alone is on the first day of 1970."""
+    if len(text) > _LONGEST_DATE:
+        return None
+    if _ISO.match(text):
+        try:
+            moment = datetime.fromisoformat(text.upper())
+            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        except ValueError:
+            pass  # an ISO date can be followed by a time in another spelling
+    key = fold(text)
+    if key in GAPS_AMONG_NUMBERS:
+        return math.nan
+    clock = _CLOCK.search(key)
+    if clock is None:
+        return _midnight(key, order)
+    midnight = _midnight(key[: clock.start()], order) if clock.start() else 0.0
+    return None if midnight is None else midnight + _since_midnight(clock)
+
+
+def is_date(text: str) -> bool:
+    return seconds_of(text, "dmy") is not None or seconds_of(text, "mdy") is not None
+
+
+def find_order(texts: Iterable[str], column: str) -> DateOrder | None:
+    """Whether days or months come first; None if no date depends on it."""
+    undecided = None
+    for text in texts:
+        match = _EITHER_ORDER.match(text)
+        if match is None:
+            continue
+        first, second = int(match["first"]), int(match["second"])
+        if max(first, second) > 12:
+            return "dmy" if first > second else "mdy"
+        if undecided is None or first != second:
+            undecided = match
+    if undecided is None:
+        return None
+    if undecided["mark"] == "." or int(undecided["first"]) == int(undecided["second"]):
+        return "dmy" if undecided["mark"] == "." else None  # nobody writes month.day.year
+    raise DataError(
+        f"Column {shown(column)} has dates such as {shown(undecided.string)}, and none shows whether the day "
+        f'or the month is first. Set types to {{"{column}": "date_dmy"}} or "date_mdy", or write year-month-day.'
+    )
+
+
+def _midnight(key: str, order: DateOrder | None) -> float | None:
+    if match := _EITHER_ORDER.fullmatch(key):
+        day, month = match["first"], match["second"]
+        if order == "mdy":
+            day, month = month, day
+        elif order is None and int(day) != int(month):
+            return None
+    elif match := next(filter(None, (pattern.fullmatch(key) for pattern in _ONE_ORDER)), None):
+        day, month = match.groupdict().get("day", "1"), match["month"]
+    else:
+        return None
+    year = int(match["year"])
+    if len(match["year"]) == 2:
+        year = _FIRST_SHORT_YEAR + (year - _FIRST_SHORT_YEAR) % 100
+    try:
+        return datetime(year, _MONTHS.get(month) or int(month), int(day), tzinfo=UTC).timestamp()
+    except ValueError:
+        return None
+
+
+def _since_midnight(clock: re.Match[str]) -> float:
+    hour = int(clock["hour"])
+    if clock["half"]:
+        hour = hour % 12 + (12 if clock["half"] == "pm" else 0)
+    ahead = int(clock["hours"] or 0) * 60 + int(clock["minutes"] or 0)
+    minutes = hour * 60 + int(clock["minute"]) - (-ahead if clock["sign"] == "-" else ahead)
+    return minutes * 60 + float((clock["second"] or "0").replace(",", "."))

@@ -1,0 +1,162 @@
+"""Data frames, arrays and lists of rows as an Arrow table."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cellsvm.errors import DataError, LimitError
+from cellsvm.table.metadata import reading_of, with_reading
+from cellsvm.table.names import check_width, positional_names, tidy_names
+from cellsvm.table.spelling import shown, text_of
+from cellsvm_schema.reading import Reading
+
+NESTED = (list, tuple, dict, set, np.ndarray)
+CELLS_IN_CACHE = 2**16
+# Records that share few keys would make a table far larger than they are.
+MAX_CELLS_PER_VALUE = 100
+_ALWAYS_ALLOWED_CELLS = 10**6
+_UNNAMED = Reading(header=False)
+
+
+def as_table(data: Any) -> pa.Table:
+    """A table whose columns are numbers, booleans, strings (dates too), or dictionaries of strings."""
+    if isinstance(data, pa.Table):
+        return _from_arrow(data)
+    if isinstance(data, list | tuple):
+        return _from_records(data) if data and isinstance(data[0], Mapping) else _from_lists(data)
+    if isinstance(data, Mapping):
+        return _from_columns(list(data), list(data.values()))
+    if hasattr(data, "iloc") and hasattr(data, "columns"):  # pandas' own export refuses mixed columns
+        is_named = list(data.columns) != list(range(data.shape[1]))
+        columns = [column for _, column in data.items()]
+        return _from_columns(list(data.columns), columns) if is_named else _unnamed(columns)
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):
+        return _from_arrow(pa.table(data))
+    return _from_array(as_matrix(data))
+
+
+def as_matrix(data: Any) -> NDArray[Any]:
+    matrix = np.asarray(data)
+    if matrix.ndim != 2:
+        raise DataError(
+            f"Expected a table of rows and columns, but got a {type(data).__name__} of shape {matrix.shape}. "
+            "Reshape your data to 2 dimensions: reshape(-1, 1) for one column, reshape(1, -1) for one row."
+        )
+    if matrix.dtype.kind == "c":
+        raise DataError("Complex data not supported. Give the real and imaginary parts a column each.")
+    if np.ma.is_masked(data):
+        return np.where(data.mask, None, matrix)
+    return matrix
+
+
+def check_rows(rows: Sequence[Any], kind: type | tuple[type, ...]) -> None:
+    """Refuse rows that are not all of one kind, and unnamed rows of different lengths."""
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, kind):
+            raise DataError(
+                f"Row {number} is {shown(row)}. The rows must be all objects with named cells, or all lists "
+                "of cells. Reshape your data: one row alone is [[1, 2, 3]]."
+            )
+        if not isinstance(row, Mapping) and len(row) != len(rows[0]):  # type: ignore[arg-type]
+            raise DataError(
+                f"Row {number} has {len(row)} cells, but row 1 has {len(rows[0])}. "  # type: ignore[arg-type]
+                "Give every row the same cells, with null for a gap."
+            )
+
+
+def cell_texts(cells: Sequence[Any], name: str) -> list[str]:
+    for number, cell in enumerate(cells, 1):
+        if isinstance(cell, NESTED):
+            raise DataError(
+                f"Row {number}, column {shown(name)} holds {shown(cell)}, but a cell must be one value. "
+                "Give each nested value a column of its own."
+            )
+    return [text_of(cell) for cell in cells]
+
+
+def _from_array(matrix: NDArray[Any]) -> pa.Table:
+    if matrix.dtype.kind not in "fiu":
+        return _unnamed(list(matrix.T))
+    dtype = np.float32 if matrix.dtype == np.float32 else np.float64
+    columns = matrix.T
+    if not columns.flags.c_contiguous or columns.dtype != dtype:
+        columns = np.empty(columns.shape, dtype)
+        step = max(CELLS_IN_CACHE // max(len(columns), 1), 1)
+        for start in range(0, len(matrix), step):  # in blocks, a transposition is several times faster
+            columns[:, start : start + step] = matrix[start : start + step].T
+    table = pa.Table.from_arrays([pa.array(column) for column in columns], positional_names(len(columns)))
+    return with_reading(table, _UNNAMED)
+
+
+def _from_lists(rows: Sequence[Any]) -> pa.Table:
+    check_rows(rows, (list, tuple, np.ndarray))
+    return _unnamed(list(zip(*rows, strict=True)))
+
+
+def _from_records(rows: Sequence[Any]) -> pa.Table:
+    check_rows(rows, Mapping)
+    keys = list(dict.fromkeys(chain.from_iterable(rows)))
+    check_width(len(keys))
+    if len(keys) * len(rows) > max(MAX_CELLS_PER_VALUE * sum(map(len, rows)), _ALWAYS_ALLOWED_CELLS):
+        raise LimitError(
+            f"The {len(rows):,} rows use {len(keys):,} different keys, and fill under 1 in "
+            f"{MAX_CELLS_PER_VALUE} of the table's cells. Use the same keys in every row."
+        )
+    return _from_columns(keys, [[row.get(key) for row in rows] for key in keys])
+
+
+def _unnamed(columns: Sequence[Any]) -> pa.Table:
+    return with_reading(_from_columns(positional_names(len(columns)), columns), _UNNAMED)
+
+
+def _from_columns(written: Sequence[object], columns: Sequence[Any]) -> pa.Table:
+    names = tidy_names(written)
+    for name, column in zip(names, columns, strict=True):
+        if isinstance(column, str | Mapping) or not hasattr(column, "__len__"):
+            raise DataError(f"Column {shown(name)} is {shown(column)}, not a list. Give a list of rows.")
+        if len(column) != len(columns[0]):
+            raise DataError(
+                f"Column {shown(name)} has {len(column)} cells, but {shown(names[0])} has {len(columns[0])}. "
+                "Give every column the same length."
+            )
+    return pa.Table.from_arrays(list(map(_column, columns, names)), names)
+
+
+def _column(cells: Any, name: str) -> pa.Array:
+    try:
+        column = pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):  # mixed types, which text can hold
+        column = pa.array([text.encode(errors="replace") for text in cell_texts(cells, name)], pa.string())
+    return _plain(column, name)
+
+
+def _from_arrow(table: pa.Table) -> pa.Table:
+    names, columns = tidy_names(table.column_names), table.columns
+    plain = list(map(_plain, columns, names))
+    if names == table.column_names and all(new is old for new, old in zip(plain, columns, strict=True)):
+        return table
+    return with_reading(pa.Table.from_arrays(plain, names), reading_of(table))
+
+
+def _plain(column: Any, name: str) -> Any:
+    """The column in one of the few types that later stages know."""
+    kind, types = column.type, pa.types
+    if types.is_float64(kind) or types.is_string(kind) or types.is_integer(kind) or types.is_float32(kind):
+        return column
+    if types.is_boolean(kind):
+        return column
+    if types.is_floating(kind) or types.is_decimal(kind) or types.is_null(kind):
+        return column.cast(pa.float64())
+    if types.is_duration(kind):
+        return pc.divide(column.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
+    if types.is_dictionary(kind) and types.is_string(kind.value_type):
+        return column
+    if types.is_temporal(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return column.cast(pa.string())
+    texts = pa.array(cell_texts(column.to_pylist(), name), pa.string())
+    return texts.dictionary_encode() if types.is_dictionary(kind) else texts

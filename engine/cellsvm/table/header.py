@@ -1,0 +1,86 @@
+"""Where a table starts among a file's first rows, and whether it starts with names."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+from cellsvm.errors import DataError
+from cellsvm.table.dates import is_date
+from cellsvm.table.kinds import MOSTLY
+from cellsvm.table.names import listed
+from cellsvm.table.spelling import GAPS_AMONG_NUMBERS, fold, number_of
+
+HEAD_ROWS = 60
+_COLUMNS_JUDGED = 50  # from each end of a wide table
+_SHORTEST_RUN = 3
+
+Row = Sequence[str]
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    counts = Counter(len(row) for row in rows if any(row))
+    return max(counts, key=lambda width: (counts[width] * (width > 1), width), default=0)
+
+
+def count_titles(rows: Sequence[Row], header: bool | None, expected: Sequence[str] | None) -> int:
+    """How many of these rows, none of them empty, stand above the table."""
+    width = usual_width(rows)
+    titles = 0
+    while titles < len(rows) - 1 and _may_be_title(rows[titles], width):
+        titles += 1
+    # A title that is padded to the table's width could be a row of data with gaps, unless names follow it.
+    padded = next((at for at in range(titles) if len(rows[at]) == width), None)
+    if padded is not None and (header is False or not has_header(rows[titles:], expected)):
+        return padded
+    return titles
+
+
+def has_header(rows: Sequence[Row], expected: Sequence[str] | None) -> bool:
+    first = [fold(cell) for cell in rows[0]]
+    known = {fold(name) for name in expected or ()}
+    names_found = [cell for cell in first if cell in known]
+    if names_found and (len(names_found) == len(known) or not all(map(_is_value, names_found))):
+        return True
+    judged = [at for at in range(len(first)) if min(at, len(first) - at) <= _COLUMNS_JUDGED]
+    columns = [(first[at], [fold(row[at]) for row in rows[1:] if at < len(row)]) for at in judged]
+    above_values = [top for top, below in columns if _holds_values(below) and top not in GAPS_AMONG_NUMBERS]
+    if not all(map(_is_value, above_values)):
+        return True
+    if known:
+        return False
+    if _counts_up(first) and len(rows) > 1 and not _counts_up(rows[1]):
+        raise DataError(
+            f"The first row, {listed(rows[0])}, could be numbered columns or data. "
+            "Set header=true if it names the columns, or header=false."
+        )
+    if above_values or (len(rows) == 1 and any(map(_is_value, filter(None, first)))):
+        return False
+    return not any(top in below for top, below in columns if top)
+
+
+def _may_be_title(row: Row, width: int) -> bool:
+    filled = [cell for cell in row if cell]
+    if width == 1 or _is_value(filled[0]):
+        return False
+    if len(filled) == 1:
+        return len(row) != width or bool(row[0])
+    return 2 * len(filled) <= width and bool(row[0]) and (len(row) != width or not any(row[len(filled) :]))
+
+
+def _is_value(cell: str) -> bool:
+    return number_of(cell, ".") is not None or number_of(cell, ",") is not None or is_date(cell)
+
+
+def _holds_values(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if cell not in GAPS_AMONG_NUMBERS]
+    return bool(filled) and sum(map(_is_value, filled)) >= MOSTLY * len(filled)
+
+
+def _counts_up(row: Row) -> bool:
+    """Whether the row's numbers are like 0, 1, 2 or 2019, 2020, 2021."""
+    values = [cell for cell in row if cell and _is_value(cell)]
+    return (
+        len(values) >= _SHORTEST_RUN
+        and all(cell.isdecimal() for cell in values)
+        and all(int(right) == int(left) + 1 for left, right in pairwise(values))
+    )

@@ -1,0 +1,37 @@
+"""What a column that is not all numbers holds, judged from its distinct texts and their counts."""
+
+from collections.abc import Mapping
+
+from cellsvm.table.dates import is_date
+from cellsvm.table.spelling import BOOLEANS
+from cellsvm_schema.reading import ColumnKind, ColumnType
+
+KIND_OF_TYPE: dict[ColumnType | None, ColumnKind] = {
+    "number": "number",
+    "category": "category",
+    "text": "text",
+    "date": "date",
+    "date_dmy": "date",
+    "date_mdy": "date",
+}
+MOSTLY = 0.8
+FEWEST_IDS = 8  # in fewer rows, real categories may well all differ
+_WORDS_IN_A_SENTENCE = 4
+_TEXTS_JUDGED = 200
+
+
+def kind_of_words(counts: Mapping[str, int]) -> ColumnKind:
+    """`counts` has the rows of each folded text, gaps apart."""
+    if not counts:
+        return "empty"
+    if any(counts.keys() == set(pair) for pair in BOOLEANS):
+        return "boolean"
+    judged = list(counts)[:_TEXTS_JUDGED]
+    if sum(counts[text] for text in judged if is_date(text)) >= MOSTLY * sum(map(counts.__getitem__, judged)):
+        return "date"
+    rows = sum(counts.values())
+    if len(counts) < FEWEST_IDS or 2 * len(counts) <= rows:
+        return "category"
+    if sum(len(text.split()) for text in judged) >= _WORDS_IN_A_SENTENCE * len(judged):
+        return "text"
+    return "id" if len(counts) > MOSTLY * rows else "category"

@@ -1,0 +1,17 @@
+"""The record of how a table was read, which travels in its schema."""
+
+import pyarrow as pa
+
+from cellsvm_schema.reading import Reading
+
+_KEY = b"cellsvm.reading"
+_NOT_FROM_A_FILE = Reading()
+
+
+def with_reading(table: pa.Table, reading: Reading) -> pa.Table:
+    return table.replace_schema_metadata({_KEY: reading.model_dump_json()})
+
+
+def reading_of(table: pa.Table) -> Reading:
+    stored = (table.schema.metadata or {}).get(_KEY)
+    return _NOT_FROM_A_FILE if stored is None else Reading.model_validate_json(stored)

@@ -1,0 +1,84 @@
+"""How a file is to be read, how it was read, and what its columns hold."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+Format = Literal["csv", "tsv", "json", "jsonl"]
+DecimalMark = Literal[".", ","]
+ColumnType = Literal["number", "category", "text", "date", "date_dmy", "date_mdy"]
+ColumnKind = Literal["number", "boolean", "category", "date", "text", "id", "empty"]
+
+
+class ReadOptions(BaseModel):
+    """How to read a file. Whatever is left unset is found from the file itself."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    format: Format | None = None
+    """The file's format. Any of them may be gzipped."""
+    header: bool | None = None
+    """Whether the first row holds the columns' names. Without one they are c1, c2 and so on."""
+    delimiter: Annotated[str, Field(pattern=r"^[\t !#-/:-@\[-`{-~]$")] | None = None
+    """The character between cells: a tab, a punctuation mark, or a space for any run of blanks."""
+    decimal: DecimalMark | None = None
+    """The decimal mark. The other mark then separates thousands."""
+    encoding: str | None = None
+    """The text encoding, such as utf-8 or cp1250."""
+    types: dict[str, ColumnType] | None = None
+    """What the named columns hold. date_dmy and date_mdy say whether the day or the month is first."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _refuse_unknown_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not a text encoding. Use a name such as cp1252.") from None
+        return encoding
+
+
+class Reading(BaseModel):
+    """How a file was read."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    format: Format | None = None
+    """Unset for a table that did not come from a file."""
+    compression: Literal["gzip"] | None = None
+    encoding: str | None = None
+    header: bool = True
+    """Whether the columns' names came with the data."""
+    delimiter: str | None = None
+    decimal: DecimalMark = "."
+    title_rows: tuple[str, ...] = ()
+    """The lines above the table, which were skipped."""
+    empty_rows: int = 0
+    """How many rows with nothing in any cell were skipped."""
+    types: dict[str, ColumnType] = {}
+    """The column types that were asked for."""
+
+
+class ColumnInfo(BaseModel):
+    """A column of a data set."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    name: str
+    kind: ColumnKind
+    """What most of its cells hold."""
+    missing: int
+    """How many cells are empty, or hold a mark such as ? or NA."""
+
+
+class InputColumn(BaseModel):
+    """A feature column of a model."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    name: str
+    kind: ColumnKind
+    treatment: str
+    """How it is encoded, or why it is unused."""
+    used: bool = True
+    """Whether prediction reads it. Named rows may leave out a column that is unused."""
