@@ -108,4 +108,4 @@ def _smoothed_means(sums: Doubles) -> Floats:
     departures[:, -1] = 0  # an unseen category says nothing
     # A power of two keeps any unit of the target within float32, and is too coarse to carry a row's target.
     exponent = int(np.frexp(np.abs(departures).max())[1] / 32) * 32
-    return np.ldexp(departures, -exponent).astype(np.float32)
+    return np.asarray(np.ldexp(departures, -exponent), np.float32)

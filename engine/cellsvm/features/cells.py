@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cellsvm.arrays import Doubles, Ints
 from cellsvm.errors import DataError
-from cellsvm.table.columns import Parsed, Texts, numbers_in, spread, texts_in
+from cellsvm.table.columns import Parsed, Texts, numbers_in, pooled_array, spread, texts_in
 from cellsvm.table.dates import ORDER_OF_TYPE, DateOrder, find_order, seconds_of
 from cellsvm.table.frames import cell_texts
 from cellsvm.table.spelling import number_of, shown
@@ -51,7 +51,7 @@ class Cells(ABC):
 
     def numbers(self, sources: Sequence[int]) -> NDArray[Any]:
         """[rows, sources], in any layout, with NaN for gaps. Words are refused."""
-        block = np.empty((len(sources), len(self)))
+        block = pooled_array(len(sources), len(self))
         for values, source in zip(block, sources, strict=True):
             values[:], words = self.parsed(source)
             if len(words):
@@ -65,7 +65,8 @@ class Cells(ABC):
         values, words = spread([seconds_of(text, order) for text in texts.distinct], texts)
         if len(words):
             like = {"dmy": "31/12/2024 or ", "mdy": "12/31/2024 or ", None: ""}[order]
-            self.refuse(words[0], source, f"is not a date. Write it like {like}2024-12-31")
+            way_out = f"Write it like {like}2024-12-31, or train with types giving the column another type"
+            self.refuse(words[0], source, f"is not a date. {way_out}")
         return values
 
     def refuse_infinite(self, values: NDArray[Any], sources: Sequence[int]) -> None:
@@ -96,10 +97,7 @@ class TableCells(Cells):
         return texts_in(self.columns[source])
 
     def parsed(self, source: int) -> Parsed:
-        column = self.columns[source]
-        if pa.types.is_boolean(column.type):
-            column = column.cast(pa.float64())
-        return numbers_in(column, self.reading.decimal)
+        return numbers_in(self.columns[source], self.reading.decimal)
 
 
 class ListCells(Cells):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
 from cellsvm.arrays import Doubles
 from cellsvm.errors import DataError
@@ -14,6 +13,7 @@ from cellsvm.features.codes import CYCLES, DAY, Dates
 from cellsvm.features.numbers import quartiles
 from cellsvm.features.tallies import WordTally
 from cellsvm.features.target_tally import MOST_WHOLE_CLASSES
+from cellsvm.table.columns import is_categorical
 from cellsvm.table.dates import ORDER_OF_TYPE, DateOrder, find_order
 from cellsvm.table.kinds import FEWEST_IDS, MOSTLY
 from cellsvm.table.spelling import fold, number_of
@@ -43,22 +43,23 @@ class Sample:
     def numbers(self, at: int) -> Doubles:
         return np.concatenate([block[at] for block in self.blocks])
 
-    def quartiles(self, columns: Sequence[int]) -> Doubles:
-        if len(self.blocks) == 1 and len(columns) == len(self.blocks[0]):
-            return quartiles(self.blocks[0], self.weight)
-        weight = self.weight
-        return np.hstack([quartiles(self.numbers(at)[None], weight) for at in columns] or [np.empty((3, 0))])
+    def take_quartiles(self, columns: Sequence[int]) -> Doubles:
+        """[3, columns]. This uses up the numbers, so that they can be sorted in place."""
+        blocks, self.blocks, weight = self.blocks, [], self.weight
+        if len(blocks) == 1:
+            return quartiles(blocks[0], weight)[:, columns]
+        each = [quartiles(np.concatenate([block[at] for block in blocks])[None], weight) for at in columns]
+        return np.hstack([np.empty((3, 0)), *each])
 
     def is_categorical(self, source: int) -> bool:
-        """Whether the data frame said so."""
-        return bool(pa.types.is_dictionary(self.pieces[0].cells.columns[source].type))
+        return is_categorical(self.pieces[0].cells.columns[source].type)
 
     def holds_words(self, source: int, has_words: bool) -> bool:
         """Whether the column is read as something other than numbers."""
         cells = self.pieces[0].cells
         if declared := cells.reading.types.get(cells.names[source]):
             return declared != "number"
-        return has_words or self.is_categorical(source) or pa.types.is_boolean(cells.columns[source].type)
+        return has_words or self.is_categorical(source)
 
     def date_order(self, words: WordTally) -> DateOrder | None:
         cells = self.pieces[0].cells
@@ -68,7 +69,7 @@ class Sample:
 
 
 def is_row_id(name: str, position: int, at: int, sample: Sample, reading: Reading) -> bool:
-    """Whether a numeric column only numbers the rows. It takes more than the values: 1, 2, 3 can be a dose."""
+    """Whether a column only numbers the rows. Values alone cannot tell: 1, 2, 3 can be a dose."""
     is_named_id = _ID_NAME.fullmatch(fold(name)) or _CAMEL_ID_NAME.fullmatch(name)
     leads_a_file = position == 0 and reading.format is not None and not _MEASURE_NAME.fullmatch(fold(name))
     if name in reading.types or not (is_named_id or leads_a_file):
@@ -76,7 +77,9 @@ def is_row_id(name: str, position: int, at: int, sample: Sample, reading: Readin
     values = sample.numbers(at)
     if len(values) < FEWEST_IDS or (values != np.rint(values)).any():
         return False
-    if is_named_id or (reading.header and name == "c1"):  # c1: the nameless index that pandas and R write
+    # pandas and R write their index as a first column with no name.
+    is_index = name == "c1" and reading.header and "c2" not in sample.pieces[0].cells.names
+    if is_named_id or is_index:
         return len(np.unique(values)) > MOSTLY * len(values)
     start = values - np.concatenate([piece.cells.row_numbers for piece in sample.pieces])
     return len(values) >= _FEWEST_COUNTED_ROWS and start[0] in (0, 1) and bool((start == start[0]).all())
@@ -89,22 +92,24 @@ def refuse_stray_words(
     counts, filled = tally.counts, numbers + words
     if words > numbers:
         return
-    distinct_words = sum(number_of(key, decimal) is None for key in counts)
+    values = [number_of(key, decimal) for key in counts]
     is_short_list = len(counts) <= min(MOST_WHOLE_CLASSES, filled / 2) and words > max(
         1, _RAREST_CODE * filled
     )
-    if is_short_list or (distinct_words > _FEW_WORDS and numbers < MOSTLY * filled) or len(counts) <= 2:
+    are_codes = values.count(None) > _FEW_WORDS and numbers < MOSTLY * filled
+    is_measured = any(value % 1 > 0 for value in values if value is not None)
+    if is_short_list or len(counts) <= 2 or (are_codes and not is_measured):
         return
     raise DataError(
-        f"{place} is not a number, though {numbers:,} of the column's {filled:,} values are. Correct it or leave "
-        f'it empty; or, if the column holds categories, set types to {{"{name}": "category"}}.'
+        f"{place} is not a number, though {numbers:,} of the column's {filled:,} values are. Correct it or "
+        f'leave it empty; or, if the column holds categories, set types to {{"{name}": "category"}}.'
     )
 
 
 def code_dates(at: int, words: WordTally, sample: Sample) -> tuple[Dates, str]:
     order = sample.date_order(words)
     seconds = np.concatenate([piece.cells.seconds(words.source, order) for piece in sample.pieces])
-    origin = float(np.nan_to_num(quartiles(seconds[None], sample.weight)[1, 0]))
+    origin = float(np.nan_to_num(quartiles(seconds[None].copy(), sample.weight)[1, 0]))
     known = np.append(seconds[~np.isnan(seconds)], [] if np.isfinite(seconds).any() else [origin])
     months = known.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
     phases = (known % DAY, known // DAY % 7, months % 12)

@@ -130,7 +130,7 @@ class Fitting:
     def fit_numbers(self, may_move: bool) -> Numbers:
         tally, numeric = self.tally, self.numeric
         low, high = tally.low[numeric], tally.high[numeric]
-        quarts = self.sample.quartiles(numeric)
+        quarts = self.sample.take_quartiles(numeric)
         quarts = np.where(np.isnan(quarts), low / 2 + high / 2, quarts)  # the sample met only gaps
         fill = np.where(tally.is_binary[numeric], np.rint(quarts[1]), quarts[1])
         if may_move:

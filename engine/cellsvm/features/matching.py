@@ -33,6 +33,8 @@ class Matcher:
             yield ListCells(matrix, self._by_position(matrix.shape[1]), self.names)
         else:
             table = as_table(data)
+            if not table.num_columns:
+                raise DataError(f"There are no rows with columns. The model takes {listed(self.names)}.")
             reading = reading_of(table)
             positions = (
                 self._by_name(table.column_names) if reading.header else self._by_position(table.num_columns)
@@ -69,9 +71,10 @@ class Matcher:
         if is_all_new and self.layout[: len(given)] == positional_names(len(given)):
             return range(len(given))  # the model never had names to go by
         strangers = [name for at, name in enumerate(given) if at not in positions]
+        unused = f" Columns that it does not use: {listed(strangers)}." if strangers else ""
         raise DataError(
-            f"{where} no column {listed(missing)}, which the model needs. Add it, with empty cells or null for "
-            f"gaps.{f' Columns that it does not use: {listed(strangers)}.' if strangers else ''}"
+            f"{where} no column {listed(missing)}, which the model needs. "
+            f"Add it, with empty cells or null for gaps.{unused}"
         )
 
     def _with_exact_keys(self, records: Sequence[Any]) -> Sequence[Mapping[str, Any]]:

@@ -52,15 +52,15 @@ class Numbers:
 
 
 def quartiles(columns: Doubles, weight: Doubles) -> Doubles:
-    """[3, columns] from [columns, rows], gaps apart. A row of weight 2 counts as two rows."""
+    """[3, columns] from [columns, rows], gaps apart. Weight 2 counts as two rows. May reorder `columns`."""
     if (weight != weight[0]).any():
         return np.array([_weighted_quartiles(values, weight) for values in columns]).reshape(-1, 3).T
-    ordered = np.sort(columns, axis=1)
+    columns.sort(axis=1)
     counts = np.full(len(columns), len(weight))
-    has_gaps = np.isnan(ordered[:, -1])
-    counts[has_gaps] -= np.isnan(ordered[has_gaps]).sum(axis=1)
+    has_gaps = np.isnan(columns[:, -1])
+    counts[has_gaps] -= np.isnan(columns[has_gaps]).sum(axis=1)
     ranks, which = np.outer(_QUARTILES, counts), np.arange(len(columns))
-    below, above = ordered[which, np.ceil(ranks).astype(int) - 1], ordered[which, ranks.astype(int)]
+    below, above = columns[which, np.ceil(ranks).astype(int) - 1], columns[which, ranks.astype(int)]
     middle: Doubles = below / 2 + above / 2
     return middle
 
@@ -98,6 +98,6 @@ def refuse_unfit(names: Sequence[str], low: Doubles, high: Doubles) -> None:
         is_out_of_range = size > LARGEST_FEATURE or 0 < size < 1 / LARGEST_FEATURE
         if is_out_of_range or (least < most and np.float32(least) == np.float32(most)):
             raise DataError(
-                f"Column {shown(name)} runs from {least:.17g} to {most:.17g}, which 32-bit features cannot hold, "
+                f"Column {shown(name)} runs from {least:.17g} to {most:.17g}, which float32 cannot hold, "
                 "and scaling='none' forbids moving it. Rescale the column, or leave scaling unset."
             )

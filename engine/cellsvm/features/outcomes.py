@@ -16,6 +16,11 @@ from cellsvm.table.spelling import category_of, fold, number_of
 GAPS_AMONG_LABELS = ("", "?")  # NA and the like can be labels
 
 
+def label_key(text: str, are_numbers: bool) -> str | float | None:
+    """What the spellings of one label have in common."""
+    return number_of(text.replace(",", "."), ".") if are_numbers else fold(text).removesuffix(".")
+
+
 @dataclass(frozen=True)
 class Labels:
     """The classes, and how to tell which of them a text names."""
@@ -31,18 +36,15 @@ class Labels:
     def _loose(self) -> dict[str | float | None, int | None]:
         positions: dict[str | float | None, int | None] = {}
         for label, position in self._exact.items():
-            key = self._loosely(label)
+            key = label_key(label, self.are_numbers)
             positions[key] = None if key in positions else position
         return positions
-
-    def _loosely(self, text: str) -> str | float | None:
-        return number_of(text.replace(",", "."), ".") if self.are_numbers else fold(text)
 
     def position(self, text: str) -> float | None:
         """NaN for a gap, and None for an unknown label."""
         if text in self._exact:
             return self._exact[text]
-        key = self._loosely(text)
+        key = label_key(text, self.are_numbers)
         if text in GAPS_AMONG_LABELS or key != key:
             return np.nan
         return None if key is None else self._loose.get(key)

@@ -15,6 +15,7 @@ from cellsvm.errors import DataError
 from cellsvm.features.batches import Batches, Piece, all_cells
 from cellsvm.features.categories import classes_with_means, with_target_means
 from cellsvm.features.choices import Sample
+from cellsvm.features.classes import class_position, find_classes
 from cellsvm.features.codes import Dates
 from cellsvm.features.columns import Columns, assign_roles
 from cellsvm.features.encoder import Encoder
@@ -22,7 +23,7 @@ from cellsvm.features.fitting import Fitting
 from cellsvm.features.outcomes import Clock, Outcomes, read_weight
 from cellsvm.features.sampling import Sampler
 from cellsvm.features.tallies import NumberTally, WordTally
-from cellsvm.features.target_tally import TargetTally, class_position
+from cellsvm.features.target_tally import TargetTally
 from cellsvm.rows import Rows
 from cellsvm_schema.config import WITH_CLASSES, Config
 from cellsvm_schema.roles import Roles
@@ -61,7 +62,6 @@ def take_survey(batches: Batches, roles: Roles, config: Config, sample_size: Cal
     rows = int(census.counts.sum())
     tally, sample = _tally_numbers(census, sample_size(rows))
     encoder = _fit_encoder(census, tally, sample)
-    sample.blocks.clear()
     return Survey(
         config=census.config,
         rows=rows,
@@ -100,7 +100,7 @@ def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
         config = tally.settle()
         without_target, counts = rows - tally.numbers, np.array([tally.weighted_numbers])
     if tally and config.scenario in WITH_CLASSES:
-        classes = tally.classes(config)
+        classes = find_classes(tally, config)
         outcomes = Outcomes(columns.target, columns.weight, classes.labels, classes.weight)
         without_target, counts = classes.rows_without_label, classes.counts
         if config.normal_class is not None:

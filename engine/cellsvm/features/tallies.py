@@ -6,6 +6,7 @@ import numpy as np
 
 from cellsvm.arrays import Doubles
 from cellsvm.features.cells import Cells
+from cellsvm.table.columns import pooled_array
 from cellsvm.table.spelling import category_of
 
 MAX_CATEGORIES = 20_000
@@ -25,7 +26,7 @@ class NumberTally:
 
     def add(self, cells: Cells) -> Doubles:
         """Returns the numbers, [columns, rows], with NaN for gaps and words."""
-        block = np.empty((len(self.sources), len(cells)))
+        block = pooled_array(len(self.sources), len(cells))
         for at, source in enumerate(self.sources):
             block[at], words = cells.parsed(source)
             if len(words):

@@ -1,33 +1,19 @@
-"""The first walk over the table: what the target holds, and so the scenario and the classes."""
-
-import re
-from dataclasses import dataclass
+"""The first walk over the table: what the target holds, and so the scenario."""
 
 import numpy as np
-import pyarrow as pa
+from pydantic import ValidationError
 
-from cellsvm.arrays import Doubles, Ints
+from cellsvm.arrays import Doubles
 from cellsvm.errors import DataError
 from cellsvm.features.cells import TableCells
-from cellsvm.features.outcomes import GAPS_AMONG_LABELS, Labels
-from cellsvm.table.columns import is_numeric
-from cellsvm.table.names import listed
-from cellsvm.table.spelling import GAPS_AMONG_NUMBERS, fold, shown
-from cellsvm_schema.config import REGRESSORS, TWO_CLASS, Config
+from cellsvm.table.columns import is_categorical, is_numeric
+from cellsvm.table.spelling import shown
+from cellsvm_schema.config import REGRESSORS, Config
 
 MAX_CLASSES = 1000
 MOST_WHOLE_CLASSES = 12
 MOST_WHOLE_IN_DOUBT = 100
-_MOST_SPELLINGS = MAX_CLASSES + 50  # room for the spellings of a gap
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-
-
-@dataclass(frozen=True)
-class Classes:
-    labels: Labels
-    counts: Ints  # of usable rows
-    weight: Doubles | None
-    rows_without_label: int
+_MOST_SPELLINGS = 4 * MAX_CLASSES
 
 
 class TargetTally:
@@ -35,7 +21,7 @@ class TargetTally:
         self.source, self.name, self.config = source, name, config
         self.numbers = self.weighted_numbers = self.words = self.rows = 0
         self.first_word = self.first_infinity = ""
-        self.is_declared_labels = False
+        self.is_declared_labels = self.is_typed_by_people = False
         self.is_whole = True
         self.distinct = np.empty(0)  # the smallest numbers only
         self.spellings: dict[str, int] = {}
@@ -44,11 +30,9 @@ class TargetTally:
 
     def add(self, cells: TableCells, weight: Doubles) -> None:
         kind = cells.columns[self.source].type
-        self.is_declared_labels = (
-            pa.types.is_boolean(kind)
-            or pa.types.is_dictionary(kind)
-            or cells.reading.types.get(self.name) == "category"
-        )
+        is_declared = cells.reading.types.get(self.name) == "category"
+        self.is_declared_labels = is_declared or is_categorical(kind)
+        self.is_typed_by_people = cells.reading.format is not None and not is_declared
         values, words = cells.parsed(self.source)
         if len(words) and not self.words:
             self.first_word = cells.place(words[0], self.source)
@@ -76,7 +60,9 @@ class TargetTally:
         slots = np.array([self.spellings.setdefault(text, len(self.spellings)) for text in texts.distinct])
         self.has_too_many = len(self.spellings) > _MOST_SPELLINGS
         if not self.has_too_many:
-            for total, amounts in zip(self.totals, (1.0, (weight > 0).astype(float), weight), strict=True):
+            for total, amounts in zip(
+                self.totals, np.array([np.ones(len(weight)), weight > 0, weight]), strict=True
+            ):
                 np.add.at(total, slots[texts.codes], amounts)  # row by row, so that batches do not matter
 
     def settle(self) -> Config:
@@ -95,8 +81,8 @@ class TargetTally:
         is_labels = self._holds_labels()
         try:
             return self.config.for_scenario("classification" if is_labels else "regression")
-        except ValueError as error:
-            reasons = (str(problem["ctx"]["error"]) for problem in error.errors())  # type: ignore[attr-defined]
+        except ValidationError as error:
+            reasons = (str(problem["ctx"]["error"]) for problem in error.errors())
             held = "classes" if is_labels else "numbers"
             raise DataError(f"The target {shown(self.name)} holds {held}, and {' '.join(reasons)}") from None
 
@@ -106,66 +92,13 @@ class TargetTally:
         if self.words:
             if self.words < self.numbers and len(self.distinct) > MOST_WHOLE_CLASSES:
                 raise DataError(
-                    f"{self.first_word} is not a number, though most of the target is. Correct it or leave it "
-                    "empty; or set scenario='classification' if the numbers are labels."
+                    f"{self.first_word} is not a number, though most of the target is. Correct it or leave "
+                    "it empty; or set scenario='classification' if the numbers are labels."
                 )
             return True
         if self.is_whole and MOST_WHOLE_CLASSES < len(self.distinct) <= MOST_WHOLE_IN_DOUBT:
             raise DataError(
-                f"The target {shown(self.name)} has {len(self.distinct)} distinct whole numbers, which could be "
-                "classes or amounts. Set scenario to 'classification' or 'regression'."
+                f"The target {shown(self.name)} has {len(self.distinct)} distinct whole numbers, which "
+                "could be classes or amounts. Set scenario to 'classification' or 'regression'."
             )
         return self._may_be_whole_classes()
-
-    def classes(self, config: Config) -> Classes:
-        are_numbers = not self.words and self.numbers > 0
-        gaps = GAPS_AMONG_NUMBERS if are_numbers else GAPS_AMONG_LABELS
-        written = [text for text in self.spellings if fold(text) not in gaps]
-        if self.has_too_many or len(written) > MAX_CLASSES:
-            raise DataError(
-                f"The target {shown(self.name)} has more than {MAX_CLASSES} distinct values, the limit for "
-                "classes. Check that it is the right column, merge rare classes, or set scenario='regression'."
-            )
-        is_integer = all(map(_PLAIN_INTEGER.fullmatch, written))
-        labels = Labels([*sorted(map(int, written))] if is_integer else [*sorted(written)], are_numbers)
-        rows, counts, mass = self.totals[:, [self.spellings[str(label)] for label in labels.classes]]
-        weight = _class_weight(config, labels, mass)
-        counts = (counts if weight is None else counts * (weight > 0)).astype(np.int64)
-        self._check_classes(config, labels, counts)
-        return Classes(labels, counts, weight, self.rows - int(rows.sum()))
-
-    def _check_classes(self, config: Config, labels: Labels, counts: Ints) -> None:
-        present = [label for label, count in zip(labels.classes, counts, strict=True) if count]
-        if len(present) < 2:
-            held = f"only one class, {shown(present[0])}," if present else "no class"
-            raise DataError(
-                f"The target {shown(self.name)} has {held} in rows of weight above zero, and a classifier needs "
-                "two. Add rows of another class, or set scenario to 'regression' or 'one_class'."
-            )
-        if config.scenario in TWO_CLASS and len(labels.classes) != 2:
-            raise DataError(
-                f"Scenario {config.scenario!r} needs exactly two classes, but the target has "
-                f"{len(labels.classes)}: {listed(labels.classes)}. Merge classes, or use 'classification'."
-            )
-
-
-def class_position(labels: Labels, label: int | str, option: str) -> int:
-    position = labels.position(str(label).strip())
-    if position is None or np.isnan(position):
-        raise DataError(
-            f"{option} names {shown(label)}, which is not a class. Use one of {listed(labels.classes)}."
-        )
-    return int(position)
-
-
-def _class_weight(config: Config, labels: Labels, mass: Doubles) -> Doubles | None:
-    if config.class_weight is None:
-        return None
-    if config.class_weight == "balanced":
-        share = mass.sum() / max(np.count_nonzero(mass), 1)
-        balanced: Doubles = np.divide(share, mass, out=np.zeros(len(mass)), where=mass > 0)
-        return balanced
-    weight = np.ones(len(mass))
-    for label, value in config.class_weight.items():
-        weight[class_position(labels, label, "class_weight")] = value
-    return weight

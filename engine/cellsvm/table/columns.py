@@ -27,8 +27,19 @@ class Parsed(NamedTuple):
     words: Ints  # the rows that hold neither a number nor a gap
 
 
+def pooled_array(rows: int, columns: int, dtype: Any = np.float64) -> NDArray[Any]:
+    """An unfilled array in Arrow's memory. The pool reuses pages; fresh ones cost more than filling them."""
+    memory = pa.allocate_buffer(rows * columns * np.dtype(dtype).itemsize)
+    return np.ndarray((rows, columns), dtype, memory)
+
+
 def is_numeric(kind: pa.DataType) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
+def is_categorical(kind: pa.DataType) -> bool:
+    """Whether the type itself says that the column holds categories, whatever they look like."""
+    return bool(pa.types.is_boolean(kind) or pa.types.is_dictionary(kind))
 
 
 def texts_in(column: pa.ChunkedArray) -> Texts:
@@ -39,9 +50,12 @@ def texts_in(column: pa.ChunkedArray) -> Texts:
 
 
 def numbers_in(column: pa.ChunkedArray, decimal: DecimalMark) -> Parsed:
-    if is_numeric(column.type):
+    kind = column.type
+    if is_numeric(kind):
         return Parsed(column.to_numpy(), NO_ROWS)
-    if pa.types.is_string(column.type) and (values := _plain_numbers(column, decimal)) is not None:
+    if pa.types.is_boolean(kind):
+        return Parsed(column.cast(pa.float64()).to_numpy(), NO_ROWS)
+    if pa.types.is_string(kind) and (values := _plain_numbers(column, decimal)) is not None:
         return Parsed(values, NO_ROWS)
     texts = texts_in(column)
     return spread([number_of(text, decimal) for text in texts.distinct], texts)
@@ -56,12 +70,12 @@ def spread(parsed: list[float | None], texts: Texts) -> Parsed:
 def _plain_numbers(column: pa.ChunkedArray, decimal: DecimalMark) -> Doubles | None:
     if decimal == ",":  # a point separates thousands, so it must not get through the cast
         column = pc.replace_substring(pc.replace_substring(column, ".", "_"), ",", ".")
-    for prepare in (lambda cells: cells, _without_padding_and_gaps):
+    for needs_tidying in (False, True):
         try:
-            # A cast that fails is slow, as it goes on to the last row.
-            prepare(column.slice(0, _PROBE_ROWS)).cast(pa.float64())
-            values: Doubles = prepare(column).cast(pa.float64()).to_numpy()
-            return values
+            # A cast that fails is slow, as it goes on to the last row. So a few rows go first.
+            for cells in (column.slice(0, _PROBE_ROWS), column):
+                numbers = (_without_padding_and_gaps(cells) if needs_tidying else cells).cast(pa.float64())
+            return np.asarray(numbers.to_numpy())
         except pa.ArrowInvalid:
             continue
     return None

@@ -85,7 +85,8 @@ def find_order(texts: Iterable[str], column: str) -> DateOrder | None:
         return "dmy" if undecided["mark"] == "." else None  # nobody writes month.day.year
     raise DataError(
         f"Column {shown(column)} has dates such as {shown(undecided.string)}, and none shows whether the day "
-        f'or the month is first. Set types to {{"{column}": "date_dmy"}} or "date_mdy", or write year-month-day.'
+        f'or the month is first. Set types to {{"{column}": "date_dmy"}} or "date_mdy", '
+        "or write year-month-day."
     )
 
 

@@ -10,21 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
-from clevercsv import Detector
 
 from cellsvm.errors import DataError
 from cellsvm.table.decimals import find_decimal
+from cellsvm.table.dialect import find_delimiter, without_stray_blanks
 from cellsvm.table.header import HEAD_ROWS, count_titles, has_header, usual_width
 from cellsvm.table.metadata import with_reading
 from cellsvm.table.names import positional_names, tidy_names
-from cellsvm.table.spelling import number_of, shown
+from cellsvm.table.spelling import shown
 from cellsvm_schema.reading import Reading, ReadOptions
 
-_DELIMITERS = ",;\t|"
-_DIALECT_BYTES = 2**13
-_BLOCK_BYTES = 2**22  # also the longest row
-_EXCEL_HINT = re.compile(rb'"?sep=([,;\t|])"?\n')
-_BLANKS = re.compile(rb'("[^"]*")|[ \t]+')
+_BLOCK_BYTES = 2**21  # also the longest row
 _EMPTY_LINE = re.compile(rb"\n(?=\n)")
 
 
@@ -35,9 +31,8 @@ class _Line(NamedTuple):
 
 
 def read_delimited(content: bytes, options: ReadOptions, expected: Sequence[str] | None) -> pa.Table:
-    delimiter = options.delimiter or ("\t" if options.format == "tsv" else _find_delimiter(content))
-    if delimiter == " ":
-        content = _with_single_spaces(content)
+    delimiter = options.delimiter or ("\t" if options.format == "tsv" else find_delimiter(content))
+    content = without_stray_blanks(content, delimiter)
     head = _head(content, delimiter)
     titles = count_titles([line.cells for line in head], options.header, expected)
     rows = [line.cells for line in head[titles:]]
@@ -57,24 +52,6 @@ def read_delimited(content: bytes, options: ReadOptions, expected: Sequence[str]
         empty_rows=empty_rows + content.count(b"\n", 0, head[titles].start) - titles,
     )
     return with_reading(table, reading)
-
-
-def _find_delimiter(content: bytes) -> str:
-    if hint := _EXCEL_HINT.match(content):
-        return hint[1].decode()
-    sample = content[: content.find(b"\n", _DIALECT_BYTES) + 1 or None][:_BLOCK_BYTES].decode(errors="ignore")
-    dialect = Detector().detect(sample, delimiters=list(_DELIMITERS))
-    if dialect is not None and dialect.delimiter:
-        return str(dialect.delimiter)
-    last_row = sample.strip().rpartition("\n")[2].split()
-    return " " if len(last_row) > 1 and any(number_of(cell, ".") is not None for cell in last_row) else ","
-
-
-def _with_single_spaces(content: bytes) -> bytes:
-    if b'"' in content:
-        content = _BLANKS.sub(lambda match: match[1] or b" ", content)
-        return b"\n".join(line.strip() for line in content.split(b"\n"))
-    return b"\n".join(b" ".join(line.split()) for line in content.split(b"\n"))
 
 
 def _head(content: bytes, delimiter: str) -> list[_Line]:
@@ -105,39 +82,44 @@ def _body(content: bytes, start: int, width: int, delimiter: str) -> tuple[pa.Ta
     if start == len(content):
         return schema.empty_table(), 0
     misfits: list[arrow_csv.InvalidRow] = []
+    blanks: list[arrow_csv.InvalidRow] = []
 
     def skip_if_empty(row: arrow_csv.InvalidRow) -> str:
-        misfits.append(row)
-        return "error" if row.text.replace(delimiter, "").strip() else "skip"
+        is_filled = row.text.replace(delimiter, "").strip()
+        (misfits if is_filled else blanks).append(row)
+        return "error" if is_filled else "skip"
 
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(pa.py_buffer(content)[start:]),
-            # With threads, the first row that does not fit need not be the one that is reported.
+            # With threads, the row that is reported need not be the first that does not fit.
             arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
             arrow_csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_if_empty
             ),
             arrow_csv.ConvertOptions(column_types=schema, check_utf8=False),
         )
-    except pa.ArrowInvalid as error:
-        if not misfits:
-            raise DataError(
-                f"The file cannot be read ({error}). Look for a quote that is not closed."
-            ) from None
-        row = misfits[-1]
-        line = _line_at(
-            content, (b"\n" + content + b"\n").find(f"\n{row.text.rstrip(chr(10))}\n".encode(), start)
-        )
-        raise DataError(
-            f"Line {line} has {row.actual_columns} cells, but the table has {width} columns: {shown(row.text)}. "
-            f"Correct or remove the line, quote cells that hold {delimiter!r}, or set delimiter."
-        ) from None
+    except pa.ArrowInvalid:
+        raise _misfit_error(content, start, delimiter, misfits) from None
     if len(table) and "\n" in table[-1][-1].as_py() and not content.rstrip().endswith(b'"'):
         raise DataError(f"Row {len(table)} opens a quote that is never closed. Close it, or remove it.")
     filled = _without_empty_rows(table)
     empty_lines = len(_EMPTY_LINE.findall(content, max(start - 1, 0)))
-    return filled, len(misfits) + empty_lines + len(table) - len(filled)
+    return filled, len(blanks) + empty_lines + len(table) - len(filled)
+
+
+def _misfit_error(
+    content: bytes, start: int, delimiter: str, misfits: list[arrow_csv.InvalidRow]
+) -> DataError:
+    if not misfits:
+        return DataError(f"A row is over {_BLOCK_BYTES:,} bytes long. Look for a quote that is not closed.")
+    row = misfits[0]
+    position = (b"\n" + content + b"\n").find(b"\n%s\n" % row.text.rstrip("\n").encode(), start)
+    return DataError(
+        f"Line {_line_at(content, position)} has {row.actual_columns} cells, but the table has "
+        f"{row.expected_columns} columns: {shown(row.text)}. Correct or remove the line, quote cells that "
+        f"hold {delimiter!r}, or set delimiter."
+    )
 
 
 def _line_at(content: bytes, position: int) -> int:
@@ -168,4 +150,6 @@ def _named(table: pa.Table, header: list[str], delimiter: str) -> pa.Table:
             f"The header has {named} names, but the rows have {width} cells. Give every column a name, "
             f"quote cells that hold {delimiter!r}, or set delimiter or header."
         )
-    return table.select(range(width)).rename_columns(tidy_names(header[:width] or [""] * width))
+    names = header[:width] or [""] * width
+    names[0] = names[0].removeprefix("# ")  # NumPy writes its header as a comment
+    return table.select(range(width)).rename_columns(tidy_names(names))

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from cellsvm.table.columns import numbers_in, texts_in
+from cellsvm.table.columns import is_categorical, numbers_in, texts_in
 from cellsvm.table.kinds import KIND_OF_TYPE, MOSTLY, kind_of_words
 from cellsvm.table.metadata import reading_of
 from cellsvm.table.spelling import category_of
@@ -28,7 +28,7 @@ def _kind_and_gaps(column: pa.ChunkedArray, decimal: DecimalMark) -> tuple[Colum
     gaps = int(np.isnan(values).sum()) - len(words)
     if gaps == len(column):
         return "empty", gaps
-    if len(words) <= (1 - MOSTLY) * (len(column) - gaps) and not pa.types.is_dictionary(column.type):
+    if len(words) <= (1 - MOSTLY) * (len(column) - gaps) and not is_categorical(column.type):
         return "number", gaps
     texts = texts_in(column)
     counts: Counter[str] = Counter()

@@ -35,7 +35,8 @@ _UNREAD_FORMATS = {
     "ARFF": re.compile(rb"(?:%[^\n]*+\n|\s)*+@relation\s", re.IGNORECASE),
     "LIBSVM text": re.compile(rb"(?:#[^\n]*+\n)*+[-+.\d]++ ++(?:qid:\d++ ++)?\d++:[-+.\de]++[ \t]++\d++:"),
 }
-_JSON_START = re.compile(rb'\s*+(?:\{\s*+["}]|\[\s*+[\[\]{])')
+# A comment or a code fence above the bracket is taken in, so that the message is about the JSON.
+_JSON_START = re.compile(rb"""(?:(?://|#|```)[^\n]*+\n)*+\s*+(?:\{\s*+["'}]|\[\s*+[-\d"\[\]{])""")
 _CHUNK_BYTES = 2**22
 _NO_OPTIONS = ReadOptions()
 
@@ -86,11 +87,14 @@ def _unpack(source: bytes | Path, max_bytes: int | None) -> tuple[bytes, bool]:
 
 
 def _as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
-    encoding = encoding or chardet.detect(content, max_bytes=len(content) + 1)["encoding"]
+    if encoding is None:
+        era = chardet.EncodingEra.MODERN_WEB  # short Windows files look like DOS or Mac ones otherwise
+        encoding = chardet.detect(content, encoding_era=era, max_bytes=len(content) + 1)["encoding"]
     if encoding is None:
         raise DataError("The file is not text. Send CSV or JSON, or set encoding if it is text after all.")
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding).read()  # makes every line end \n
-        return text.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}").encode(), encoding.lower()
+        text = text.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}").replace("\0", "")  # NULs are padding
+        return text.encode(), encoding.lower()
     except UnicodeError as error:
         raise DataError(f"The file is not {encoding} text ({error}). Set encoding.") from None

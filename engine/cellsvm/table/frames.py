@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cellsvm.errors import DataError, LimitError
+from cellsvm.table.columns import pooled_array
 from cellsvm.table.metadata import reading_of, with_reading
 from cellsvm.table.names import check_width, positional_names, tidy_names
 from cellsvm.table.spelling import shown, text_of
@@ -30,17 +31,19 @@ def as_table(data: Any) -> pa.Table:
     if isinstance(data, list | tuple):
         return _from_records(data) if data and isinstance(data[0], Mapping) else _from_lists(data)
     if isinstance(data, Mapping):
-        return _from_columns(list(data), list(data.values()))
+        return from_columns(list(data), list(data.values()))
     if hasattr(data, "iloc") and hasattr(data, "columns"):  # pandas' own export refuses mixed columns
         is_named = list(data.columns) != list(range(data.shape[1]))
         columns = [column for _, column in data.items()]
-        return _from_columns(list(data.columns), columns) if is_named else _unnamed(columns)
+        return from_columns(list(data.columns), columns) if is_named else _unnamed(columns)
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):
         return _from_arrow(pa.table(data))
     return _from_array(as_matrix(data))
 
 
 def as_matrix(data: Any) -> NDArray[Any]:
+    if hasattr(data, "tocsr"):
+        raise DataError("Sparse input is not supported. Make it dense first, with toarray().")
     matrix = np.asarray(data)
     if matrix.ndim != 2:
         raise DataError(
@@ -50,21 +53,22 @@ def as_matrix(data: Any) -> NDArray[Any]:
     if matrix.dtype.kind == "c":
         raise DataError("Complex data not supported. Give the real and imaginary parts a column each.")
     if np.ma.is_masked(data):
-        return np.where(data.mask, None, matrix)
+        matrix = matrix.astype(object)
+        matrix[data.mask] = None
     return matrix
 
 
-def check_rows(rows: Sequence[Any], kind: type | tuple[type, ...]) -> None:
-    """Refuse rows that are not all of one kind, and unnamed rows of different lengths."""
+def check_rows(rows: Sequence[Any], kind: Any) -> None:
+    """Refuse rows that are not all of this kind, and unnamed rows of different lengths."""
     for number, row in enumerate(rows, 1):
         if not isinstance(row, kind):
             raise DataError(
                 f"Row {number} is {shown(row)}. The rows must be all objects with named cells, or all lists "
                 "of cells. Reshape your data: one row alone is [[1, 2, 3]]."
             )
-        if not isinstance(row, Mapping) and len(row) != len(rows[0]):  # type: ignore[arg-type]
+        if kind is not Mapping and len(row) != len(rows[0]):
             raise DataError(
-                f"Row {number} has {len(row)} cells, but row 1 has {len(rows[0])}. "  # type: ignore[arg-type]
+                f"Row {number} has {len(row)} cells, but row 1 has {len(rows[0])}. "
                 "Give every row the same cells, with null for a gap."
             )
 
@@ -82,10 +86,10 @@ def cell_texts(cells: Sequence[Any], name: str) -> list[str]:
 def _from_array(matrix: NDArray[Any]) -> pa.Table:
     if matrix.dtype.kind not in "fiu":
         return _unnamed(list(matrix.T))
-    dtype = np.float32 if matrix.dtype == np.float32 else np.float64
+    dtype: Any = np.float32 if matrix.dtype == np.float32 else np.float64
     columns = matrix.T
     if not columns.flags.c_contiguous or columns.dtype != dtype:
-        columns = np.empty(columns.shape, dtype)
+        columns = pooled_array(len(columns), len(matrix), dtype)
         step = max(CELLS_IN_CACHE // max(len(columns), 1), 1)
         for start in range(0, len(matrix), step):  # in blocks, a transposition is several times faster
             columns[:, start : start + step] = matrix[start : start + step].T
@@ -107,14 +111,14 @@ def _from_records(rows: Sequence[Any]) -> pa.Table:
             f"The {len(rows):,} rows use {len(keys):,} different keys, and fill under 1 in "
             f"{MAX_CELLS_PER_VALUE} of the table's cells. Use the same keys in every row."
         )
-    return _from_columns(keys, [[row.get(key) for row in rows] for key in keys])
+    return from_columns(keys, [[row.get(key) for row in rows] for key in keys])
 
 
 def _unnamed(columns: Sequence[Any]) -> pa.Table:
-    return with_reading(_from_columns(positional_names(len(columns)), columns), _UNNAMED)
+    return with_reading(from_columns(positional_names(len(columns)), columns), _UNNAMED)
 
 
-def _from_columns(written: Sequence[object], columns: Sequence[Any]) -> pa.Table:
+def from_columns(written: Sequence[object], columns: Sequence[Any]) -> pa.Table:
     names = tidy_names(written)
     for name, column in zip(names, columns, strict=True):
         if isinstance(column, str | Mapping) or not hasattr(column, "__len__"):

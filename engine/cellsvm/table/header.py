@@ -12,6 +12,7 @@ from cellsvm.table.spelling import GAPS_AMONG_NUMBERS, fold, number_of
 
 HEAD_ROWS = 60
 _COLUMNS_JUDGED = 50  # from each end of a wide table
+_CELLS_JUDGED = 10
 _SHORTEST_RUN = 3
 
 Row = Sequence[str]
@@ -25,8 +26,11 @@ def usual_width(rows: Sequence[Row]) -> int:
 def count_titles(rows: Sequence[Row], header: bool | None, expected: Sequence[str] | None) -> int:
     """How many of these rows, none of them empty, stand above the table."""
     width = usual_width(rows)
+    known = {fold(name) for name in expected or ()}
     titles = 0
-    while titles < len(rows) - 1 and _may_be_title(rows[titles], width):
+    while (
+        titles < len(rows) - 1 and _may_be_title(rows[titles], width) and fold(rows[titles][0]) not in known
+    ):
         titles += 1
     # A title that is padded to the table's width could be a row of data with gaps, unless names follow it.
     padded = next((at for at in range(titles) if len(rows[at]) == width), None)
@@ -38,32 +42,35 @@ def count_titles(rows: Sequence[Row], header: bool | None, expected: Sequence[st
 def has_header(rows: Sequence[Row], expected: Sequence[str] | None) -> bool:
     first = [fold(cell) for cell in rows[0]]
     known = {fold(name) for name in expected or ()}
-    names_found = [cell for cell in first if cell in known]
-    if names_found and (len(names_found) == len(known) or not all(map(_is_value, names_found))):
+    names_found = known.intersection(first)
+    words_found = [name for name in names_found if not _is_value(name)]
+    if known and (names_found == known or 2 * len(words_found) >= len(known)):
         return True
     judged = [at for at in range(len(first)) if min(at, len(first) - at) <= _COLUMNS_JUDGED]
     columns = [(first[at], [fold(row[at]) for row in rows[1:] if at < len(row)]) for at in judged]
-    above_values = [top for top, below in columns if _holds_values(below) and top not in GAPS_AMONG_NUMBERS]
-    if not all(map(_is_value, above_values)):
+    above_values = [top for top, below in columns if top not in GAPS_AMONG_NUMBERS and _holds_values(below)]
+    words = sum(not _is_value(top) for top in above_values)
+    is_numbered = not known and len(rows) > 1 and _counts_up(first) and not _counts_up(rows[1])
+    if words and (2 * words >= len(above_values) or is_numbered):
         return True
-    if known:
-        return False
-    if _counts_up(first) and len(rows) > 1 and not _counts_up(rows[1]):
+    if is_numbered or (words and not known):
         raise DataError(
-            f"The first row, {listed(rows[0])}, could be numbered columns or data. "
-            "Set header=true if it names the columns, or header=false."
+            f"The first row, {listed(rows[0])}, could be the columns' names or data. "
+            "Set header=true if it names them, or header=false."
         )
     if above_values or (len(rows) == 1 and any(map(_is_value, filter(None, first)))):
         return False
-    return not any(top in below for top, below in columns if top)
+    return bool(words_found) if known else not any(top in below for top, below in columns if top)
 
 
 def _may_be_title(row: Row, width: int) -> bool:
     filled = [cell for cell in row if cell]
-    if width == 1 or _is_value(filled[0]):
+    if width == 1 or all(map(_is_value, filled[0].split())):
         return False
+    if row[0].startswith("#") and len(row) != width:
+        return True
     if len(filled) == 1:
-        return len(row) != width or bool(row[0])
+        return len(row) != 2 or bool(row[0])  # ",x" heads an index and one column
     return 2 * len(filled) <= width and bool(row[0]) and (len(row) != width or not any(row[len(filled) :]))
 
 
@@ -72,7 +79,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _holds_values(cells: Sequence[str]) -> bool:
-    filled = [cell for cell in cells if cell not in GAPS_AMONG_NUMBERS]
+    filled = [cell for cell in cells if cell not in GAPS_AMONG_NUMBERS][:_CELLS_JUDGED]
     return bool(filled) and sum(map(_is_value, filled)) >= MOSTLY * len(filled)
 
 
@@ -81,6 +88,6 @@ def _counts_up(row: Row) -> bool:
     values = [cell for cell in row if cell and _is_value(cell)]
     return (
         len(values) >= _SHORTEST_RUN
-        and all(cell.isdecimal() for cell in values)
+        and all(cell.isdecimal() and len(cell) <= len("2024") for cell in values)
         and all(int(right) == int(left) + 1 for left, right in pairwise(values))
     )

@@ -23,7 +23,7 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     return re.compile(
         rf"(?P<sign>[-+(]?) ?[$€£¥₹]? ?(?P<late_sign>-?)(?=[{decimal}]?\d)"
         rf"(?P<whole>{grouped}|\d*)(?:[{decimal}](?P<fraction>\d*))?(?P<power>e[-+]?\d+)?"
-        r" ?(?P<unit>[%$€£¥₹]?)(?P<close>\)?)",
+        r" ?(?P<unit>[%$€£¥₹]?)(?P<close>[-)]?)",
         re.ASCII,
     )
 
@@ -49,7 +49,7 @@ def text_of(value: object) -> str:
     if isinstance(value, float | np.floating):
         if math.isnan(value):
             return ""
-        is_whole = value.is_integer() and abs(value) <= _LARGEST_EXACT_WHOLE
+        is_whole = value.is_integer() and abs(float(value)) <= _LARGEST_EXACT_WHOLE
         return str(int(value)) if is_whole else str(value)
     if isinstance(value, bytes):
         return value.decode(errors="replace").strip()
@@ -78,9 +78,10 @@ def number_of(text: str, decimal: DecimalMark) -> float | None:
     if match is None:
         return float(key) if _INFINITY.fullmatch(key) else None
     sign, late_sign, whole, fraction, power, unit, close = match.groups("")
-    if (sign == "(") != bool(close) or (sign and late_sign):
+    signs = sign + late_sign + close
+    if signs not in ("", "+", "-", "()"):  # accountants write -5 as (5) or 5-
         return None
     value = float(f"{''.join(filter(str.isdigit, whole))}.{fraction}{power}")
     if unit == "%":
         value /= 100
-    return -value if sign in ("-", "(") or late_sign else value
+    return -value if signs in ("-", "()") else value

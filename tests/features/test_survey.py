@@ -1,0 +1,166 @@
+from dataclasses import astuple
+
+import numpy as np
+import pytest
+
+from cellsvm.arrays import pack
+from cellsvm.errors import DataError
+from cellsvm.features import tallies
+from cellsvm.rows import Rows
+from cellsvm.table import as_table, read_table
+
+X = [0.5, 1.5, 2.5, 3.5]
+PLAIN = {"x": X, "y": ["a", "b", "a", "b"]}
+
+
+def with_target(y):
+    return {"x": np.arange(len(y)) / 2, "y": y}
+
+
+def take(columns, rows):
+    return {name: [cells[row] for row in rows] for name, cells in columns.items()}
+
+
+@pytest.mark.parametrize("batch_rows", [7, 250])
+@pytest.mark.parametrize("most_categories", [20, 1000])
+def test_batch_boundaries_change_nothing(survey, shop, batch_rows, most_categories, monkeypatch):
+    monkeypatch.setattr(tallies, "MAX_CATEGORIES", most_categories)
+    table = as_table({**shop, "w": np.random.default_rng(1).choice([0, 0.1, 1.7], 600)})
+    options = {"weight": "w", "class_weight": "balanced", "sample_rows": 150}
+    whole, cut = survey(table, **options), survey(table, batch_rows=batch_rows, **options)
+    assert pack(whole.encoder) == pack(cut.encoder)
+    np.testing.assert_equal(astuple(whole.sample), astuple(cut.sample))
+    starts = range(0, 600, batch_rows)
+    rows = Rows.join([cut.encoder.training_rows(table.slice(start, batch_rows), start) for start in starts])
+    assert len(rows) == whole.rows
+    np.testing.assert_equal(astuple(rows[np.isin(rows.number, whole.sample.number)]), astuple(whole.sample))
+
+
+def test_the_sample_is_stratified_and_seeded_and_misses_nothing_rare(survey):
+    y = ["big"] * 20_000 + ["small"] * 300 + ["rare"] * 3
+    data = {**with_target(y), "kind": ["a", "b"] * 10_151 + ["once"]}
+    result = survey(data, sample_rows=1000)
+    assert result.class_counts.tolist() == [20_000, 3, 300]
+    assert np.bincount(result.sample.target.astype(int)).tolist() == [985, 3, 50]
+    assert (np.diff(result.sample.number) > 0).all()
+    assert (result.encoder.sources == 1).sum() == 3
+    assert set(result.sample.number) != set(survey(data, sample_rows=1000, random_state=1).sample.number)
+
+
+@pytest.mark.parametrize(
+    ("y", "classes"),
+    [
+        (["2", "2.10", "007", "NA", "anger"], ["007", "2", "2.10", "NA", "anger"]),
+        (["10", "-1", "2", "NA"], [-1, 2, 10]),
+        (["+1", "-1"], ["+1", "-1"]),
+        ([3.0, 1.0, np.nan], [1, 3]),
+        ([True, False], ["false", "true"]),
+        (["Yes", "yes", "no"], ["Yes", "no", "yes"]),
+        (list(range(12)), list(range(12))),
+        ([0.5, 1.0], None),
+        (list(range(101)), None),
+    ],
+)
+def test_the_target_settles_the_scenario_and_labels_stay_as_written(survey, y, classes):
+    for ordered in (y, y[::-1]):
+        result = survey(with_target(ordered), batch_rows=2)
+        assert result.encoder.classes == classes
+        assert result.config.scenario == ("classification" if classes else "regression")
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "counts"),
+    [
+        (["keep", "KEEP", " keep", "keep.", "No", "no", "no"], ["keep", "no"], [4, 3]),
+        (["1", "1.0", "1", "0"], [0, 1], [1, 3]),
+        (["a", "A", "a"], ["A", "a"], [1, 2]),
+    ],
+)
+def test_a_label_that_a_file_spells_in_several_ways_is_one_class(survey, labels, classes, counts):
+    text = "x,y\n" + "".join(f"{row}.5,{label}\n" for row, label in enumerate(labels))
+    result = survey(read_table(text.encode()))
+    assert (result.encoder.classes, result.class_counts.tolist()) == (classes, counts)
+    assert np.bincount(result.sample.target.astype(int)).tolist() == counts
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ({"x": [], "y": []}, {}, "no rows"),
+        (with_target(["a"] * 4), {}, "only one class, 'a'"),
+        (with_target([None] * 4), {}, "empty in every row"),
+        ({**PLAIN, "x": [1] * 4}, {}, "no usable feature.*same value"),
+        (PLAIN, {"ignore": ("x",)}, "no usable feature"),
+        ({"x": X, "label": X}, {"target": "lable"}, "Did you mean 'label'"),
+        (PLAIN, {"ignore": ("z",)}, "no column 'z'"),
+        (PLAIN, {"target": None}, "No target"),
+        (PLAIN, {"group": "y"}, "no other role"),
+        (PLAIN, {"scenario": "one_class"}, "has no target"),
+        (with_target(list("abc")), {"scenario": "roc"}, "exactly two"),
+        (PLAIN, {"scenario": "roc", "normal_class": "c"}, "normal_class names 'c'"),
+        (PLAIN, {"class_weight": {"c": 2}}, "class_weight names 'c'"),
+        (PLAIN, {"class_weight": {"a": 0}}, "only one class, 'b'"),
+        (with_target(X), {"loss": "hinge"}, "holds numbers, and loss='hinge'"),
+        (with_target(range(13)), {}, "13 distinct whole numbers.*Set scenario"),
+        (with_target(range(1001)), {"scenario": "classification"}, "more than 1000"),
+        (with_target([f"k{row}" for row in range(5000)]), {}, "more than 1000"),
+        (PLAIN, {"scenario": "quantile"}, "row 1, column 'y', 'a' is not a number"),
+        (with_target([*range(200), "oops"]), {}, "row 201, column 'y', 'oops'"),
+        (with_target([0.5, np.inf]), {}, "row 2, column 'y', 'inf' is infinite"),
+        *(
+            ({**PLAIN, "w": [1, 1, w, 1]}, {"weight": "w"}, "row 3, column 'w'")
+            for w in (-1, np.inf, None, "x")
+        ),
+        ({**PLAIN, "w": [0] * 4}, {"weight": "w"}, "weight is zero"),
+        ({**PLAIN, "x": [1, 2, 3, -np.inf]}, {}, "row 4, column 'x', '-inf' is infinite"),
+        (PLAIN, {"fold_kind": "grouped"}, "needs a group"),
+        ({**PLAIN, "t": X}, {"time": "t", "fold_kind": "random"}, "takes no account of time"),
+        ({**PLAIN, "t": [1, None, 2, 3]}, {"time": "t"}, "row 2, column 't'"),
+        ({**PLAIN, "x": [1e60, 2e60, 0, 0]}, {"scaling": "none"}, "cannot hold"),
+    ],
+)
+def test_what_cannot_train_is_refused_with_the_cause(survey, data, options, message):
+    with pytest.raises(DataError, match=message):
+        survey(data, batch_rows=3 if len(data["x"]) < 10 else 700, **options)
+
+
+def test_a_bad_date_outside_the_sample_is_refused_too(survey, shop):
+    shop["seen"][shop["y"].index("keep", 590)] = "soon"
+    with pytest.raises(DataError, match="column 'seen', 'soon' is not a date"):
+        survey(shop, sample_rows=10)
+
+
+def test_weights_act_as_repeated_and_removed_rows(survey, shop):
+    del shop["code"]
+    weight = np.random.default_rng(2).integers(0, 3, 600)
+    weighted = survey({**shop, "w": weight}, weight="w", class_weight="balanced")
+    repeated = survey(take(shop, np.repeat(np.arange(600), weight)), class_weight="balanced")
+    np.testing.assert_allclose(weighted.encoder.features(shop), repeated.encoder.features(shop), atol=1e-5)
+    assert weighted.rows_without_weight == (weight == 0).sum()
+    mass = np.bincount(weighted.sample.target.astype(int), weighted.sample.weight)
+    np.testing.assert_allclose(mass, weight.sum() / 3)
+
+
+def test_rows_without_a_target_or_a_weight_leave_no_trace_but_their_class(survey):
+    data = {"x": [1, 2, 4, "word", np.inf, 9], "y": ["a", "b", "a", "", "c", "?"]}
+    result = survey(data, class_weight={"c": 0, "a": 3})
+    assert (result.rows, result.rows_without_target, result.rows_without_weight) == (3, 2, 1)
+    assert (result.encoder.classes, result.class_counts.tolist()) == (["a", "b", "c"], [2, 1, 0])
+    assert result.sample.weight.tolist() == [3, 1, 3]
+    assert result.sample.features.tolist() == [[1], [2], [4]]
+
+
+def test_copies_share_an_identity_and_roles_give_groups_and_times(survey):
+    data = {
+        "x": [0.0, -0.0, 1.0, 2.0],
+        "g": ["p", "q", " P", None],
+        "t": ["25/01/1970", "02/01/1970", "03/01/1970", "01/01/1970"],
+        "y": X,
+    }
+    rows = survey(data, group="G", time="t").sample
+    assert rows.identity[0] == rows.identity[1] and len(set(rows.identity)) == 3
+    assert rows.group[0] == rows.group[2] != rows.group[1] and rows.group[3] == rows.identity[3]
+    assert (rows.time / 86_400).tolist() == [24, 1, 2, 0]
+    plain = survey(data, target=None, ignore=("g", "t", "y"), scenario="one_class").sample
+    assert plain.time.tolist() == [0, 1, 2, 3]
+    assert plain.group.tolist() == rows.identity.tolist()
