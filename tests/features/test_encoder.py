@@ -52,6 +52,25 @@ def test_every_form_of_the_same_rows_gives_the_same_features(survey, shop):
         assert encoder.features(nothing).shape == (0, expected.shape[1])
 
 
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (pd.period_range("2020-01", periods=40, freq="M"), "date"),
+        (pd.date_range("2020-01-01", periods=40, freq="7h", tz="Europe/Paris"), "date"),
+        (pd.to_timedelta(np.arange(40), "h"), "number"),
+        (pd.cut(np.arange(40), 4), "category"),
+        (pd.Categorical([1, 2, 3, None] * 10), "category"),
+        (pd.array([1, None, 3, 4] * 10, "Int64"), "number"),
+        (pd.array([True, None, False, True] * 10, "boolean"), "boolean"),
+    ],
+)
+def test_pandas_own_types_mean_the_same_in_a_frame_and_in_records(survey, cells, kind):
+    frame = pd.DataFrame({"x": cells, "y": [0, 1] * 20})
+    result = survey(frame)
+    assert result.encoder.inputs[0].kind == kind
+    np.testing.assert_array_equal(result.encoder.features(frame.to_dict("records")), result.sample.features)
+
+
 def test_a_european_spreadsheet_gives_the_clean_file_s_model(survey, shop):
     marks = str.maketrans(".,", ",.")
     saved = {
@@ -87,6 +106,7 @@ def test_a_headerless_file_predicts_with_or_without_its_target(survey):
         ([[1, 2], [3, "many"]], "row 2, column 'b', 'many' is not a number"),
         ({"a": ["1", "x"], "b": [1, 2]}, "row 2, column 'a', 'x' is not a number"),
         (np.array([[1, 2], [np.inf, 3]]), "row 2, column 'a', 'inf' is infinite"),
+        (np.array([[1, np.inf]], np.float16), "row 1, column 'b', 'inf' is infinite"),
         ([[1, 10**350]], "row 1, column 'b'.*is infinite"),
         ([{"a": [1], "b": 2}], "Row 1, column 'a'"),
     ],

@@ -150,6 +150,16 @@ def test_rows_without_a_target_or_a_weight_leave_no_trace_but_their_class(survey
     assert result.sample.features.tolist() == [[1], [2], [4]]
 
 
+def test_a_batch_with_no_usable_row_gives_no_rows(survey, shop):
+    shop["y"][:10] = [None] * 10
+    encoder = survey(shop, batch_rows=10, group="colour", time="seen").encoder
+    for rows in (0, 10):
+        assert encoder.training_rows(as_table(shop).slice(0, rows), 0).features.shape == (
+            0,
+            len(encoder.sources),
+        )
+
+
 def test_copies_share_an_identity_and_roles_give_groups_and_times(survey):
     data = {
         "x": [0.0, -0.0, 1.0, 2.0],

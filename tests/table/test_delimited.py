@@ -45,6 +45,13 @@ def test_a_file_reads_the_same_however_it_was_saved(form):
     assert read_table(SAVED_AS[form]).to_pydict() == COLUMNS
 
 
+@pytest.mark.parametrize("word", ["Århus", "naïve", "£3", "Straße", "“x”"])
+@pytest.mark.parametrize("plain_rows", [0, 50_000])
+def test_one_accent_anywhere_in_a_windows_file_is_read_rightly(word, plain_rows):
+    content = ("city,n\n" + "London,2\n" * plain_rows + f"{word},1\n").encode("cp1252")
+    assert read_table(content)["city"][-1].as_py() == word
+
+
 def test_the_reading_says_what_was_skipped_and_survives_parquet(tmp_path):
     path = tmp_path / "sales.csv.gz"
     path.write_bytes(gzip.compress(b"Sales;;\n\na;b;c\n1,5;x;2\n;;\n\n2,5;y;3\n"))
@@ -119,7 +126,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, option):
         (b"a,b\n1,x\n2,y\n3,z,9", "Line 4 has 3 cells"),
         (b'a,b\n1,"x\n2,y\n3,z\n', "never closed"),
         (b"a,b,c\n1,2,3,4\n5,6,7,9\n", "3 names, but the rows have 4"),
-        (b"1 2.5\n4,5\n6,8\n", "Line 1 has 1 cells"),
+        (b"1 2.5\n4,5\n6,8\n", "the rows have 2 cells"),
         (b"a,a\n1,2\n", "2 columns are named 'a'"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
         (b"PK\x03\x04....", "Excel"),

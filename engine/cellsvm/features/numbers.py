@@ -40,7 +40,8 @@ class Numbers:
         values = cells.numbers(self.sources)
         if not values.size:
             return
-        is_ordinary = values.min() >= -LARGEST_FEATURE and values.max() <= LARGEST_FEATURE  # so no NaN
+        low, high = float(values.min()), float(values.max())
+        is_ordinary = low >= -LARGEST_FEATURE and high <= LARGEST_FEATURE  # so there is no NaN either
         if len(self.flagged):
             out[:, len(self.sources) :] = np.isnan(values[:, self.flagged])
         if self._is_moved or not is_ordinary:

@@ -37,6 +37,8 @@ _UNREAD_FORMATS = {
 }
 # A comment or a code fence above the bracket is taken in, so that the message is about the JSON.
 _JSON_START = re.compile(rb"""(?:(?://|#|```)[^\n]*+\n)*+\s*+(?:\{\s*+["'}]|\[\s*+[-\d"\[\]{])""")
+# A few rows cannot tell these from cp1252, and a category must read the same in every file.
+_LOOK_LIKE_CP1252 = ("cp1250", "cp1254", "cp1257", "cp1258")
 _CHUNK_BYTES = 2**22
 _NO_OPTIONS = ReadOptions()
 
@@ -88,8 +90,12 @@ def _unpack(source: bytes | Path, max_bytes: int | None) -> tuple[bytes, bool]:
 
 def _as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
     if encoding is None:
-        era = chardet.EncodingEra.MODERN_WEB  # short Windows files look like DOS or Mac ones otherwise
-        encoding = chardet.detect(content, encoding_era=era, max_bytes=len(content) + 1)["encoding"]
+        encoding = chardet.detect(
+            content,
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            exclude_encodings=_LOOK_LIKE_CP1252,
+            max_bytes=len(content) + 1,
+        )["encoding"]
     if encoding is None:
         raise DataError("The file is not text. Send CSV or JSON, or set encoding if it is text after all.")
     try:

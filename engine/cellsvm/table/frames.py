@@ -1,6 +1,7 @@
 """Data frames, arrays and lists of rows as an Arrow table."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -132,11 +133,12 @@ def from_columns(written: Sequence[object], columns: Sequence[Any]) -> pa.Table:
 
 
 def _column(cells: Any, name: str) -> pa.Array:
-    try:
+    with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
         column = pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):  # mixed types, which text can hold
-        column = pa.array([text.encode(errors="replace") for text in cell_texts(cells, name)], pa.string())
-    return _plain(column, name)
+        if not isinstance(getattr(column.type, "value_type", column.type), pa.ExtensionType):
+            return _plain(column, name)
+    # Text can hold mixed types, and pandas' periods and intervals.
+    return pa.array([text.encode(errors="replace") for text in cell_texts(cells, name)], pa.string())
 
 
 def _from_arrow(table: pa.Table) -> pa.Table:

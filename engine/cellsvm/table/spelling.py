@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from datetime import timedelta
 
 import numpy as np
 
@@ -51,6 +52,8 @@ def text_of(value: object) -> str:
             return ""
         is_whole = value.is_integer() and abs(float(value)) <= _LARGEST_EXACT_WHOLE
         return str(int(value)) if is_whole else str(value)
+    if isinstance(value, timedelta):
+        return text_of(value.total_seconds())
     if isinstance(value, bytes):
         return value.decode(errors="replace").strip()
     return str(value)
