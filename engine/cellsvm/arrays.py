@@ -14,6 +14,7 @@ from pydantic import GetPydanticSchema, TypeAdapter
 from pydantic_core import core_schema
 
 Record = TypeVar("Record")
+Tensors = dict[str, NDArray[Any]]
 
 
 def _name_tensor(array: NDArray[Any], info: Any) -> str:
@@ -48,14 +49,21 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def pack(record: object, metadata: dict[str, str] | None = None) -> bytes:
-    tensors: dict[str, NDArray[Any]] = {}
+def to_tensors(record: object) -> Tensors:
+    tensors: Tensors = {}
     text = _adapter(type(record)).dump_json(record, context=tensors)
     # The record is a tensor, not a header field: safetensors caps its header at 100 MB.
-    return safetensors.numpy.save({**tensors, "record": np.frombuffer(text, np.uint8)}, metadata)
+    return {**tensors, "record": np.frombuffer(text, np.uint8)}
+
+
+def from_tensors(kind: type[Record], tensors: Tensors) -> Record:
+    record: Record = _adapter(kind).validate_json(tensors["record"].tobytes(), context=tensors)
+    return record
+
+
+def pack(record: object) -> bytes:
+    return safetensors.numpy.save(to_tensors(record))
 
 
 def unpack(kind: type[Record], content: bytes) -> Record:
-    tensors = safetensors.numpy.load(content)
-    record: Record = _adapter(kind).validate_json(tensors["record"].tobytes(), context=tensors)
-    return record
+    return from_tensors(kind, safetensors.numpy.load(content))

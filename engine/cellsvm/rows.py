@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsvm.arrays import Doubles, Floats, Hashes, Ints
+from cellsvm.arrays import Doubles, Flags, Floats, Hashes, Ints
 
 
 @dataclass(frozen=True)
@@ -35,3 +35,34 @@ class Rows:
         return cls(
             *(np.concatenate([getattr(piece, field.name) for piece in pieces]) for field in fields(cls))
         )
+
+
+@dataclass(frozen=True)
+class Distinct(Rows):
+    """Rows with their copies merged, in the order of their hashes, which is as good as shuffled.
+
+    Everything downstream is then blind to row order, and a repeated row is a row of weight 2.
+    """
+
+    copies: Ints
+
+    def point_starts(self) -> Flags:
+        """Marks each row whose features or group differ from those of the row before it."""
+        starts = np.ones(len(self), bool)
+        starts[1:] = (self.identity[1:] != self.identity[:-1]) | (self.group[1:] != self.group[:-1])
+        return starts
+
+
+def merge_copies(rows: Rows) -> Distinct:
+    """Each set of copies takes the number and time of its first."""
+    order = np.argsort(rows.identity)
+    identity = rows.identity[order]
+    if (identity[1:] != identity[:-1]).all():
+        return Distinct(**vars(rows[order]), copies=np.ones(len(rows), np.int64))
+    order = np.lexsort((rows.number, rows.target, rows.group, rows.identity))
+    is_new = np.zeros(len(rows), bool)
+    for key in (rows.identity[order], rows.group[order], np.nan_to_num(rows.target[order])):
+        is_new[1:] |= key[1:] != key[:-1]
+    starts = np.flatnonzero(np.concatenate([[True], is_new[1:]]))
+    merged = {**vars(rows[order[starts]]), "weight": np.add.reduceat(rows.weight[order], starts)}
+    return Distinct(**merged, copies=np.diff(starts, append=len(rows)))

@@ -1,0 +1,25 @@
+"""Fits the router that a configuration names."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from cellsvm.arrays import Floats
+from cellsvm.cells.centres import CentreRouter, place_centres
+from cellsvm.cells.chunks import ChunkRouter, cut_chunks
+from cellsvm.cells.tree import TreeRouter, grow_tree
+
+Router = Annotated[TreeRouter | CentreRouter | ChunkRouter, Field(discriminator="kind")]
+Method = Literal["none", "tree", "voronoi", "overlap", "random", "bootstrap"]
+
+
+def fit_router(method: Method, sample: Floats, cells: int, halo: float, seed: int) -> Router:
+    rng = np.random.default_rng(seed)
+    match method:
+        case "none" | "tree":
+            return grow_tree(sample, cells, halo, rng)
+        case "voronoi" | "overlap":
+            return place_centres(sample, cells, method, rng)
+        case "random" | "bootstrap":
+            return cut_chunks(cells, method, seed)

@@ -1,0 +1,53 @@
+"""The CPU back end: picks the source of kernel values and the method for each request."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cellsvm.arrays import Doubles, Floats
+from cellsvm.backend import Points, Request, Solution
+from cellsvm.cpu import ridge, sources
+from cellsvm.cpu.descent import MAX_WORKING_SET
+from cellsvm.cpu.solver import solve_by_descent
+from cellsvm.cpu.sources import ComputedSource, CpuPoints, DenseSource, Scratch
+from cellsvm.kernel import Kernel
+from cellsvm.pool import Pool
+
+
+@dataclass(frozen=True)
+class CpuBackend:
+    pool: Pool
+    largest_matrix: int = 8192  # points whose kernel matrix may be held in memory
+    scratch: Scratch = field(default_factory=Scratch)
+
+    def load(self, points: Floats) -> Points:
+        return CpuPoints(points)
+
+    def solve(self, batch: Sequence[Request]) -> list[Solution]:
+        return (
+            self.pool.map(self._solve, batch)
+            if len(batch) > 1
+            else [self._solve(request) for request in batch]
+        )
+
+    def evaluate(self, queries: Floats, points: Points, kernel: Kernel, coefficients: Floats) -> Doubles:
+        assert isinstance(points, CpuPoints)
+        return sources.evaluate(queries, points, kernel, coefficients, self.pool)
+
+    def _solve(self, request: Request) -> Solution:
+        self.pool.control.check()
+        points = request.points
+        assert isinstance(points, CpuPoints)
+        if request.folds.leave_one_out:
+            return ridge.solve_once(request, points, self.scratch, self.pool)
+        is_single = bool(request.folds.trained.all())
+        # One fit reads only its support vectors' rows, so a whole matrix would be mostly wasted.
+        is_wasteful = is_single and len(points) > MAX_WORKING_SET and not request.dual.quadratic
+        if len(points) > self.largest_matrix or is_wasteful:
+            computed = ComputedSource(points, request.kernel, self.scratch, self.pool)
+            return solve_by_descent(request, computed, self.pool.control)
+        if request.dual.is_ridge and is_single:
+            return ridge.solve_once(request, points, self.scratch, self.pool)
+        dense = DenseSource(points, request.kernel, self.scratch, self.pool)
+        if request.dual.is_ridge:
+            return ridge.solve_each_fold(request, dense, self.pool.control)
+        return solve_by_descent(request, dense, self.pool.control)

@@ -1,0 +1,205 @@
+"""Distances, kernel values and kernel expansions in float32.
+
+Distances are sums of squared differences, never |x|^2 + |z|^2 - 2xz: a repeated row is at distance
+exactly 0, and a row's result does not depend on the batch it came in.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from cellsvm.arrays import Doubles, Floats
+
+GAUSSIAN, LAPLACE, MATERN = range(3)
+KINDS = {"gaussian": GAUSSIAN, "laplace": LAPLACE, "matern": MATERN}
+
+# A tile is QUERIES rows by PANEL columns: eight vector registers of sums on x86, sixteen on Arm.
+QUERIES = 4
+PANEL = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+STRIP = 256  # columns whose kernel values stay in the first-level cache
+CACHED_FLOATS = 64 * 1024  # of panels, reused by every query before the next ones are read
+FASTMATH = {"nnan", "ninf", "nsz", "contract"}
+
+
+def padded(count: int) -> int:
+    return -(-count // PANEL) * PANEL
+
+
+def aligned(*shape: int) -> Floats:
+    """An uninitialised array that starts on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape))
+    raw = np.empty(size + 16, np.float32)
+    start = -raw.ctypes.data % 64 // 4
+    return raw[start : start + size].reshape(shape)
+
+
+def to_panels(points: Floats) -> Floats:
+    """[points, features] as [panels, features, PANEL], the last point repeated to fill the last panel."""
+    panels = aligned(padded(len(points)) // PANEL, points.shape[1], PANEL)
+    _fill_panels(points, panels)
+    return panels
+
+
+@njit(cache=True, nogil=True)
+def _fill_panels(points: Floats, panels: Floats) -> None:
+    for column in range(len(panels) * PANEL):
+        point = points[min(column, len(points) - 1)]
+        for feature in range(len(point)):
+            panels[column // PANEL, feature, column % PANEL] = point[feature]
+
+
+@intrinsic
+def _distance_tile(_: Any, queries: Any, first: Any, panel: Any, out: Any, row: Any, column: Any) -> Any:
+    """out[row + q, column : column + PANEL] = squared distances from queries[first + q] to a panel.
+
+    Written in LLVM's portable vector types because numba would keep the sums in memory, not in registers.
+    Past the last query, the last one is repeated.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        queries, panel, out = (
+            context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 2, 3)
+        )
+        first, row, column = args[1], args[4], args[5]
+        count, features = cgutils.unpack_tuple(builder, queries.shape)
+        stride = cgutils.unpack_tuple(builder, out.shape)[1]
+        vector = ir.VectorType(ir.FloatType(), PANEL)
+        lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), PANEL), None)
+
+        def vector_at(array: Any, offset: Any) -> Any:
+            return builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
+
+        starts = []
+        for q in range(QUERIES):
+            index, last = builder.add(first, first.type(q)), builder.sub(count, count.type(1))
+            index = builder.select(builder.icmp_signed("<", index, last), index, last)
+            starts.append(builder.gep(queries.data, [builder.mul(index, features)]))
+        sums = [cgutils.alloca_once_value(builder, ir.Constant(vector, None)) for _ in starts]
+        with cgutils.for_range(builder, features) as loop:
+            values = builder.load(vector_at(panel, builder.mul(loop.index, loop.index.type(PANEL))), align=4)
+            for start, total in zip(starts, sums, strict=True):
+                own = builder.load(builder.gep(start, [loop.index]))
+                own = builder.insert_element(ir.Constant(vector, None), own, ir.IntType(32)(0))
+                difference = builder.fsub(values, builder.shuffle_vector(own, own, lane_zero))
+                square = builder.fmul(difference, difference, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), square, flags=["contract"]), total)
+        for q, total in enumerate(sums):
+            offset = builder.add(builder.mul(builder.add(row, row.type(q)), stride), column)
+            builder.store(builder.load(total), vector_at(out, offset), align=4)
+
+    return types.void(queries, types.intp, panel, out, types.intp, types.intp), generate
+
+
+@njit(inline="always", fastmath=FASTMATH)
+def _decay(x: np.float32) -> np.float32:
+    """exp(-x) for x >= 0, as 2^whole * 2^fraction, which vectorises where np.exp does not.
+
+    It stops falling at 2^-40, so that products of kernel values do not become slow denormals.
+    """
+    power = max(x * np.float32(-1.4426950408889634), np.float32(-40))
+    whole = np.rint(power)
+    t = power - whole
+    series = np.float32(1.5403530e-4) * t + np.float32(1.3400432e-3)
+    series = series * t + np.float32(9.6181291e-3)
+    series = series * t + np.float32(5.5503272e-2)
+    series = series * t + np.float32(2.4022651e-1)
+    series = series * t + np.float32(6.9314720e-1)
+    scale: np.float32 = np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32)
+    return (series * t + np.float32(1)) * scale
+
+
+@njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")
+def kernel_values(squared: Floats, kind: int, gamma: np.float32, out: Floats) -> None:
+    """Overwrites `out` with the kernel at each squared distance. Both are flat and do not overlap."""
+    if kind == GAUSSIAN:
+        for j in range(len(out)):
+            out[j] = _decay(gamma * squared[j])
+    elif kind == LAPLACE:
+        for j in range(len(out)):
+            out[j] = _decay(gamma * np.sqrt(squared[j]))
+    else:
+        for j in range(len(out)):
+            reach = min(gamma * np.sqrt(squared[j]), np.float32(30))
+            out[j] = (np.float32(1) + reach) * _decay(reach)
+
+
+@njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")
+def kernel_slopes(squared: Floats, values: Floats, kind: int, gamma: np.float32, factors: Floats) -> None:
+    """Multiplies `factors` by the kernel's derivative with respect to the squared distance. All are flat."""
+    if kind == GAUSSIAN:
+        for j in range(len(factors)):
+            factors[j] *= -gamma * values[j]
+    elif kind == LAPLACE:
+        for j in range(len(factors)):
+            distance = np.sqrt(squared[j])
+            slope = np.float32(-0.5) * gamma * values[j] / max(distance, np.float32(1e-6))
+            factors[j] *= slope if distance * gamma > np.float32(1e-4) else np.float32(0)
+    else:
+        for j in range(len(factors)):
+            factors[j] *= (
+                np.float32(-0.5) * gamma * gamma * values[j] / (np.float32(1) + gamma * np.sqrt(squared[j]))
+            )
+
+
+@njit(cache=True, nogil=True)
+def squared_distances(queries: Floats, panels: Floats, out: Floats) -> None:
+    """Overwrites out[queries rounded up to QUERIES, panels * PANEL]."""
+    step = max(1, CACHED_FLOATS // (panels.shape[1] * PANEL))
+    for start in range(0, len(panels), step):
+        for first in range(0, len(queries), QUERIES):
+            for panel in range(start, min(start + step, len(panels))):
+                _distance_tile(queries, first, panels[panel], out, first, panel * PANEL)
+
+
+@njit(cache=True, nogil=True)
+def kernel_rows(queries: Floats, panels: Floats, kind: int, gamma: np.float32, out: Floats) -> None:
+    """Overwrites out[queries, panels * PANEL] with kernel values, a few rows of distances at a time."""
+    squared = np.empty((PANEL, out.shape[1]), np.float32)
+    for first in range(0, len(queries), PANEL):
+        stop = min(first + PANEL, len(queries))
+        squared_distances(queries[first:stop], panels, squared)
+        kernel_values(squared.reshape(-1), kind, gamma, out[first:stop].reshape(-1))
+
+
+@njit(cache=True, nogil=True, fastmath=FASTMATH | {"reassoc"})
+def _add_products(values: Floats, coefficients: Floats, sums: Doubles) -> None:
+    a, b, c, d = values[0], values[1], values[2], values[3]
+    sum_a = sum_b = sum_c = sum_d = np.float32(0)
+    for j in range(len(coefficients)):
+        sum_a += a[j] * coefficients[j]
+        sum_b += b[j] * coefficients[j]
+        sum_c += c[j] * coefficients[j]
+        sum_d += d[j] * coefficients[j]
+    sums[0] += sum_a
+    sums[1] += sum_b
+    sums[2] += sum_c
+    sums[3] += sum_d
+
+
+@njit(cache=True, nogil=True)
+def expand(queries: Floats, panels: Floats, coefficients: Floats, kind: int, gamma: np.float32) -> Doubles:
+    """[outputs, queries] of sum_j coefficients[output, j] * k(query, point j), with no matrix in memory."""
+    sums = np.zeros((len(coefficients), len(queries) + QUERIES))
+    squared = np.zeros((QUERIES, STRIP), np.float32)
+    values = np.zeros((QUERIES, STRIP), np.float32)
+    flat_squared, flat_values = squared.reshape(-1), values.reshape(-1)
+    for start in range(0, coefficients.shape[1], STRIP):
+        stop = min(start + STRIP, coefficients.shape[1])
+        for first in range(0, len(queries), QUERIES):
+            for column in range(start, stop, PANEL):
+                _distance_tile(queries, first, panels[column // PANEL], squared, 0, column - start)
+            kernel_values(flat_squared, kind, gamma, flat_values[: (len(queries) - first) * STRIP])
+            for output in range(len(coefficients)):
+                _add_products(values, coefficients[output, start:stop], sums[output, first:])
+    return sums[:, : len(queries)]
+
+
+def distances_between(queries: Floats, panels: Floats) -> Floats:
+    """Squared distances: [queries, panels * PANEL]."""
+    out = aligned(len(queries) + QUERIES, len(panels) * PANEL)
+    squared_distances(queries, panels, out)
+    return out[: len(queries)]

@@ -1,0 +1,116 @@
+"""The dual of the pure squared loss is a linear system: (K + diag(r)) b = y, for all outputs at once.
+
+With G its inverse, leaving point i out gives the residual b[i] / G[i, i]. The validated points come
+last, so only the factor's trailing corner has to be inverted.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import njit
+
+from cellsvm.arrays import Doubles, Floats, Ints
+from cellsvm.backend import Request, Solution
+from cellsvm.control import Control
+from cellsvm.cpu import linear_algebra
+from cellsvm.cpu.kernels import padded
+from cellsvm.cpu.sources import CpuPoints, DenseSource, Scratch, fill_matrix
+from cellsvm.errors import DataError
+from cellsvm.folds import NEVER
+from cellsvm.pool import Pool
+
+# Added to the diagonal, in turn, until float32 can factorise it. The gap shows what that costs.
+JITTERS = (0, 1e-5, 1e-4, 1e-3, 1e-2)
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _trailing_norms(matrix: Floats, start: int, stop: int) -> Doubles:
+    norms = np.empty(stop - start)
+    for i in range(start, stop):
+        row, total = matrix[i, i:stop], np.float32(0)
+        for k in range(len(row)):
+            total += row[k] * row[k]
+        norms[i - start] = total
+    return norms
+
+
+@njit(cache=True, nogil=True)
+def _take_triangle(matrix: Floats, points: Ints, out: Floats) -> None:
+    for i in range(len(points)):
+        source, later, row = matrix[points[i]], points[i:], out[i, i:]
+        for k in range(len(later)):
+            row[k] = source[np.uint64(later[k])]
+
+
+def factorise_with_ridge(
+    matrix: Floats, ridge: Doubles, fill: Callable[[], object], pool: Pool
+) -> tuple[Floats, Floats]:
+    """Has `fill` put a kernel matrix in `matrix`, and returns the factor and the kernel's diagonal."""
+    factor = matrix.T[: len(ridge), : len(ridge)]
+    diagonal = np.einsum("ii->i", factor)
+    for jitter in JITTERS:
+        fill()
+        own = diagonal.copy()
+        diagonal += np.minimum(ridge, 1e30) + jitter * own
+        if linear_algebra.factorise(factor, pool):
+            return factor, own
+    raise DataError("The kernel matrix is not positive definite. Use a valid kernel, or a smaller C.")
+
+
+def _solved(factor: Floats, y: Doubles) -> Floats:
+    columns = np.array(y.T, np.float32, order="F")
+    linear_algebra.solve(factor, columns)
+    return columns
+
+
+def solve_once(request: Request, points: CpuPoints, scratch: Scratch, pool: Pool) -> Solution:
+    """One fit on all points, with leave-one-out scores for those that the folds validate."""
+    y, count = request.dual.y, len(points)
+    matrix = scratch.take("matrix", padded(count), padded(count))
+    scratch.holds = None
+    factor, kernel_diagonal = factorise_with_ridge(
+        matrix, _ridge(request), lambda: fill_matrix(points, request.kernel, matrix, pool), pool
+    )
+    columns = _solved(factor, y)
+    b, held_out = columns.T.astype(np.float64), np.zeros_like(y)
+    start = int(np.count_nonzero(request.folds.fold == NEVER))
+    if start < count:
+        linear_algebra.invert_factor(factor[start:, start:], pool)
+        held_out[:, start:] = y[:, start:] - b[:, start:] / _trailing_norms(matrix, start, count)
+    np.einsum("ii->i", factor)[:] = kernel_diagonal
+    fitted = linear_algebra.multiply_by_upper(factor, columns).T.astype(np.float64)
+    return _solution(request, b[:, None], fitted[:, None], held_out)
+
+
+def solve_each_fold(request: Request, source: DenseSource, control: Control) -> Solution:
+    y, folds, ridge = request.dual.y, request.folds, _ridge(request)
+    outputs, count = y.shape
+    b = np.zeros((outputs, len(folds.trained), count), np.float32)
+    for fit, trained in enumerate(map(np.flatnonzero, folds.trained)):
+        control.check()
+        if len(trained):
+            b[:, fit, trained] = _solve_subset(source, trained, y, ridge).T
+    scores = (b.reshape(-1, count) @ source.matrix[:count, :count]).reshape(b.shape).astype(np.float64)
+    held_out = scores[:, np.maximum(folds.fold, 0), np.arange(count)]
+    return _solution(request, b.astype(np.float64), scores, held_out)
+
+
+def _solve_subset(source: DenseSource, points: Ints, y: Doubles, ridge: Doubles) -> Floats:
+    block = source.scratch.take("block", len(points), padded(len(points)))
+    factor, _ = factorise_with_ridge(
+        block, ridge[points], lambda: _take_triangle(source.matrix, points, block), source.pool
+    )
+    return _solved(factor, y[:, points])
+
+
+def _ridge(request: Request) -> Doubles:
+    ridge: Doubles = 0.5 / (request.C * request.dual.above[0])
+    return ridge
+
+
+def _solution(request: Request, b: Doubles, scores: Doubles, held_out: Doubles) -> Solution:
+    """For this loss the unclipped gap is C times the weighted squares of the system's residual."""
+    weight = request.dual.above[0] * request.folds.trained
+    residual = request.dual.y[:, None] - scores - _ridge(request) * b
+    gap = float(((weight * residual**2).sum(axis=2) / np.maximum(weight.sum(axis=1), 1e-300)).max())
+    return Solution(b, held_out, scores.mean(axis=1), gap, gap <= request.tol)

@@ -1,0 +1,176 @@
+"""Where the solvers get kernel values: a matrix in memory, or blocks computed when they are needed."""
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cellsvm.arrays import Doubles, Flags, Floats, Ints
+from cellsvm.cpu import kernels
+from cellsvm.cpu.descent import subtract_rows
+from cellsvm.cpu.kernels import KINDS, aligned, padded
+from cellsvm.errors import DataError
+from cellsvm.kernel import Kernel
+from cellsvm.pool import Pool
+
+TASK_VALUES = 1 << 20  # kernel values that are worth handing to another thread
+
+
+class CpuPoints:
+    def __init__(self, rows: Floats) -> None:
+        self.rows = rows
+        self.distances: Floats | None = None  # squared; kept once a second kernel is asked for
+        self.has_been_used = False
+        self.lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def panels(self) -> Floats:
+        return kernels.to_panels(self.rows)
+
+
+class Scratch(threading.local):
+    """Each thread's large buffers. Fresh pages cost more than filling them with kernel values."""
+
+    def __init__(self) -> None:
+        self._buffers: dict[str, Floats] = {}
+        self.holds: tuple[CpuPoints, Kernel] | None = None  # what is in the buffer "matrix"
+
+    def take(self, name: str, rows: int, columns: int) -> Floats:
+        if len(self._buffers.get(name, ())) < rows * columns:
+            self._buffers.pop(name, None)
+            self._buffers[name] = aligned(rows * columns)
+        return self._buffers[name][: rows * columns].reshape(rows, columns)
+
+
+def _rows_per_task(columns: int) -> int:
+    return padded(max(TASK_VALUES // columns, 1))
+
+
+def _call(kernel: Kernel, left: Floats, right: Floats) -> Floats:
+    assert kernel.function is not None
+    values = np.asarray(kernel.function(left, right), np.float32)
+    if values.shape != (len(left), len(right)) or not np.isfinite(values).all():
+        raise DataError(
+            f"The kernel must return a finite matrix of shape {(len(left), len(right))}, but its result "
+            f"has shape {values.shape} and {np.count_nonzero(~np.isfinite(values))} values that are not finite."
+        )
+    return values
+
+
+def fill_between(queries: Floats, points: CpuPoints, kernel: Kernel, out: Floats) -> None:
+    """Overwrites out[padded(queries), padded(points)] with kernel values."""
+    if kernel.function:
+        out[: len(queries)] = 0
+        out[: len(queries), : len(points)] = _call(kernel, queries, points.rows)
+    else:
+        kernels.kernel_rows(queries, points.panels, KINDS[kernel.name], np.float32(kernel.gamma), out)
+
+
+def fill_matrix(points: CpuPoints, kernel: Kernel, out: Floats, pool: Pool) -> None:
+    """Overwrites out[padded(points), padded(points)]. From the second kernel on, distances are reused."""
+    step = _rows_per_task(len(points))
+    with points.lock:
+        if points.has_been_used and points.distances is None and not kernel.function:
+            kept = aligned(*out.shape)
+            pool.slices(
+                lambda span: kernels.squared_distances(points.rows[span], points.panels, kept[span.start :]),
+                len(points),
+                step,
+            )
+            points.distances = kept
+        points.has_been_used = True
+
+    def fill(span: slice) -> None:
+        if points.distances is None:
+            fill_between(points.rows[span], points, kernel, out[span.start :])
+        else:
+            squared = points.distances[span].reshape(-1)
+            kernels.kernel_values(
+                squared, KINDS[kernel.name], np.float32(kernel.gamma), out[span].reshape(-1)
+            )
+
+    pool.slices(fill, len(points), step)
+
+
+def evaluate(queries: Floats, points: CpuPoints, kernel: Kernel, coefficients: Floats, pool: Pool) -> Doubles:
+    def expand(span: slice) -> Doubles:
+        if kernel.function:
+            return coefficients.astype(np.float64) @ _call(kernel, queries[span], points.rows).T
+        return kernels.expand(
+            queries[span], points.panels, coefficients, KINDS[kernel.name], np.float32(kernel.gamma)
+        )
+
+    pieces = pool.slices(expand, len(queries), _rows_per_task(len(points)))
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
+
+
+@dataclass
+class DenseSource:
+    """The whole matrix, which stays in the thread's scratch for the next request with this kernel."""
+
+    points: CpuPoints
+    kernel: Kernel
+    scratch: Scratch
+    pool: Pool
+
+    def __post_init__(self) -> None:
+        size = padded(len(self.points))
+        self.matrix = self.scratch.take("matrix", size, size)
+        if self.scratch.holds != (self.points, self.kernel):
+            self.scratch.holds = None
+            fill_matrix(self.points, self.kernel, self.matrix, self.pool)
+            self.scratch.holds = (self.points, self.kernel)
+
+    def diagonal(self) -> Doubles:
+        return self.matrix.diagonal()[: len(self.points)].astype(np.float64)
+
+    def block(self, working: Ints) -> tuple[Floats, Flags]:
+        """Room for the working set's sub-matrix, and which of its rows are there already."""
+        if len(working) == len(self.points):
+            return self.matrix, np.ones(len(working), bool)
+        return self.scratch.take("block", len(working), padded(len(working))), np.zeros(len(working), bool)
+
+    def subtract(self, rows: Ints, changes: Floats, g: Doubles, live: Ints) -> None:
+        """g[live] -= changes @ K[rows]"""
+        subtract_rows(self.matrix, rows, changes, g, live, 0, len(self.points))
+
+
+@dataclass
+class ComputedSource:
+    """Caches only the working set's sub-matrix. Other values cost about as much to compute as to read."""
+
+    points: CpuPoints
+    kernel: Kernel
+    scratch: Scratch
+    pool: Pool
+
+    def __post_init__(self) -> None:
+        self.matrix = np.empty((0, 0), np.float32)
+
+    def diagonal(self) -> Doubles:
+        if not self.kernel.function:
+            return np.ones(len(self.points))
+        pieces = np.array_split(self.points.rows, -(-len(self.points) // 256))
+        return np.concatenate(
+            [_call(self.kernel, rows, rows).diagonal() for rows in pieces], dtype=np.float64
+        )
+
+    def block(self, working: Ints) -> tuple[Floats, Flags]:
+        block = self.scratch.take("block", padded(len(working)), padded(len(working)))
+        fill_matrix(CpuPoints(self.points.rows[working]), self.kernel, block, self.pool)
+        return block, np.ones(len(working), bool)
+
+    def subtract(self, rows: Ints, changes: Floats, g: Doubles, live: Ints) -> None:
+        changed = np.flatnonzero(changes.any(axis=0))
+        if len(changed):
+            movers = CpuPoints(self.points.rows[rows[changed]])
+            g[live] -= evaluate(
+                self.points.rows, movers, self.kernel, changes.take(changed, axis=1), self.pool
+            )
+
+
+Source = DenseSource | ComputedSource

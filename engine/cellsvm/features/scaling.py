@@ -1,0 +1,155 @@
+"""The space in which distances are measured: a rising, piecewise-linear map of each feature, then a mixing.
+
+Plain scalings have one piece. Taming a heavy tail and learning feature weights only change the slopes.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numba import njit
+from scipy.special import ndtri
+
+from cellsvm.arrays import Doubles, Flags, Floats
+
+Scaling = Literal["standard", "minmax", "none", "tamed"]
+FARTHEST = 1e15  # so that squared distances stay finite in float32
+KNOT_LEVELS = np.array([0, 0.01, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 0.99, 1])
+KNOT_ROWS = 2048
+NORMAL_IQR = 1.349
+HEAVY_TAIL = 6  # standard deviations from the median, within which a light-tailed sample stays
+
+
+@njit(cache=True, nogil=True)
+def warp(features: Floats, edges: Floats, slopes: Floats, origin: Floats) -> Floats:
+    """The sum over pieces of the slope times the length of the piece that lies between origin and value."""
+    starts = np.minimum(np.maximum(origin, edges[:-1]), edges[1:])
+    out = np.zeros_like(features)
+    for row in range(len(features)):
+        values, own = features[row], out[row]
+        for piece in range(len(slopes)):
+            low, high, slope, start = edges[piece], edges[piece + 1], slopes[piece], starts[piece]
+            for f in range(len(own)):
+                own[f] += slope[f] * (min(max(values[f], low[f]), high[f]) - start[f])
+        for f in range(len(own)):
+            own[f] = min(max(own[f], np.float32(-FARTHEST)), np.float32(FARTHEST))
+    return out
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _mix(warped: Floats, mixing: Floats) -> Floats:
+    """Not BLAS, whose rounding would depend on the number of rows."""
+    out = np.zeros_like(warped)
+    for row in range(len(warped)):
+        own = out[row]
+        for f in range(len(mixing)):
+            value, weights = warped[row, f], mixing[f]
+            if value != 0:
+                for g in range(len(own)):
+                    own[g] += value * weights[g]
+    return out
+
+
+@dataclass(frozen=True)
+class Space:
+    edges: Floats  # [pieces + 1, features]; the outer pieces reach to infinity
+    slopes: Floats  # [pieces, features]
+    origin: Floats  # the value that maps to 0
+    mixing: Floats | None = None  # [features, features]
+
+    def place(self, features: Floats) -> Floats:
+        warped = warp(features, self.edges, self.slopes, self.origin)
+        return warped if self.mixing is None else _mix(warped, self.mixing)
+
+
+def _space(knots: Doubles, slopes: Doubles, origin: Doubles) -> Space:
+    edges = knots.astype(np.float32)
+    edges[0], edges[-1] = -np.inf, np.inf
+    return Space(edges, np.minimum(slopes, 1e38).astype(np.float32), origin.astype(np.float32))
+
+
+def _ratio(top: Doubles | float, bottom: Doubles) -> Doubles:
+    ratio: Doubles = np.divide(top, bottom, out=np.zeros_like(bottom), where=bottom > 0)
+    return ratio
+
+
+@njit(cache=True, nogil=True)
+def _moments(features: Floats, weight: Doubles) -> Doubles:
+    """Each feature's weighted mean and standard deviation, its minimum and its maximum."""
+    first = features[0].astype(np.float64)
+    total, squares, low, high = np.zeros_like(first), np.zeros_like(first), first.copy(), first.copy()
+    for row in range(len(features)):
+        for f in range(len(first)):
+            value = features[row, f]
+            total[f] += weight[row] * (value - first[f])
+            squares[f] += weight[row] * (value - first[f]) ** 2
+            low[f], high[f] = min(low[f], value), max(high[f], value)
+    shift = total / weight.sum()
+    return np.stack((first + shift, np.sqrt(np.maximum(squares / weight.sum() - shift**2, 0)), low, high))
+
+
+@njit(cache=True, nogil=True)
+def _knots(ordered: Floats, levels: Doubles) -> Doubles:
+    """Quantiles of each feature's distinct values, so that ties waste no piece, and their ranks among the rows."""
+    found = np.empty((2, len(levels), len(ordered)))
+    for f, values in enumerate(ordered):
+        starts = np.empty(len(values) + 1, np.int64)
+        distinct = 0
+        for i in range(len(values)):
+            starts[distinct] = i
+            distinct += i == 0 or values[i] != values[i - 1]
+        starts[distinct] = len(values)
+        for k, level in enumerate(levels):
+            at = round(level * (distinct - 1))
+            found[0, k, f], found[1, k, f] = (
+                values[starts[at]],
+                (starts[at] + starts[at + 1]) / (2 * len(values)),
+            )
+    return found
+
+
+class Scalings:
+    """The plain scalings of a sample whose rows are in random order. Indicators always stay 0 or 1."""
+
+    def __init__(self, features: Floats, weight: Doubles, is_indicator: Flags) -> None:
+        self._features, self._weight, self._is_indicator = features, weight, is_indicator
+        self._mean, self._deviation, self._low, self._high = _moments(features, weight)
+        self._found: Doubles | None = None
+
+    @property
+    def heavy_tailed(self) -> Flags:
+        knots, ranks = self._knots_and_ranks()
+        lower, middle, upper = (knots[np.searchsorted(KNOT_LEVELS, level)] for level in (0.25, 0.5, 0.75))
+        reach = np.maximum(self._high - middle, middle - self._low)
+        spread = np.minimum(self._deviation, np.where(upper > lower, (upper - lower) / NORMAL_IQR, np.inf))
+        heavy: Flags = (reach > HEAVY_TAIL * spread) & (ranks[-1] > ranks[0]) & ~self._is_indicator
+        return heavy
+
+    def space(self, scaling: Scaling, in_pieces: bool = False) -> Space:
+        """`in_pieces` gives the same map cut at the knots, for learning to bend."""
+        ones = np.ones_like(self._mean)
+        if scaling == "none":
+            slope, origin = ones, 0 * ones
+        else:
+            origin, unit = (
+                (self._low, self._high - self._low) if scaling == "minmax" else (self._mean, self._deviation)
+            )
+            slope, origin = (
+                np.where(self._is_indicator, 1, _ratio(1, unit)),
+                np.where(self._is_indicator, 0, origin),
+            )
+        if scaling != "tamed" and not in_pieces:
+            return _space(np.stack([ones, ones]), slope[None], origin)
+        knots, ranks = self._knots_and_ranks()
+        widths = np.diff(knots, axis=0)
+        slopes = np.broadcast_to(slope, widths.shape)
+        if scaling == "tamed":  # a heavy tail takes the shape of a normal one
+            heavy = self.heavy_tailed
+            slopes = np.where(heavy, _ratio(np.diff(ndtri(ranks), axis=0), widths), slopes)
+            origin = np.where(heavy, knots[len(knots) // 2], origin)
+        return _space(knots, slopes, origin)
+
+    def _knots_and_ranks(self) -> Doubles:
+        if self._found is None:
+            self._found = _knots(np.sort(np.ascontiguousarray(self._features[:KNOT_ROWS].T)), KNOT_LEVELS)
+        return self._found

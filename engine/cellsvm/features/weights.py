@@ -1,0 +1,173 @@
+"""Learns the space by gradient descent on the leave-one-out error of small kernel ridge fits.
+
+Each step takes one neighbourhood of rows, so it costs the same at any size and sees the data at its true
+density. With G the inverse of K + ridge and b = G y, leaving row i out gives the residual b[i] / G[i, i]
+(Sundararajan and Keerthi, 2001). What is learned: a weight for each feature, a slope for each of its
+pieces, and a mixing of the features.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from cellsvm.arrays import Doubles, Floats, Ints
+from cellsvm.cells.tree import some_leaves
+from cellsvm.cpu import kernels, linear_algebra
+from cellsvm.cpu.ridge import factorise_with_ridge
+from cellsvm.features.scaling import Space, warp
+from cellsvm.pool import Pool
+from cellsvm_schema.config import KernelName
+
+NEIGHBOURHOOD = 160
+ROWS_PER_STEP = 40  # a step for this many rows is four passes over them; more begins to overfit
+FEWEST_STEPS, MOST_STEPS = 20, 400
+PARTITIONS = 5  # neighbourhoods are found again as the space changes
+MOST_MIXED = 128
+ROWS_PER_MIXED = 10
+RIDGES = 3e-4, 0.1  # the smallest, and the first
+SCALE_RATE, PIECE_RATE, MIXING_RATE = 0.1, 0.05, 0.05
+MOMENTUM, MEMORY = 0.8, 0.97  # Adam's
+
+
+@dataclass(frozen=True)
+class Examples:
+    features: Floats
+    targets: Floats  # [rows, outputs]
+    weight: Doubles  # with a mean of 1
+
+
+@njit(cache=True, nogil=True)
+def _piece_gradient(features: Floats, edges: Floats, origin: Floats, pulls: Floats) -> Floats:
+    starts = np.minimum(np.maximum(origin, edges[:-1]), edges[1:])
+    gradient = np.zeros_like(starts)
+    for row in range(len(features)):
+        values, pull = features[row], pulls[row]
+        for piece in range(len(starts)):
+            low, high, start, own = edges[piece], edges[piece + 1], starts[piece], gradient[piece]
+            for f in range(len(own)):
+                own[f] += pull[f] * (min(max(values[f], low[f]), high[f]) - start[f])
+    return gradient
+
+
+@njit(cache=True, nogil=True)
+def _mirror(matrix: Floats) -> None:
+    for i in range(len(matrix)):
+        for j in range(i):
+            matrix[i, j] = matrix[j, i]
+
+
+def loss_gradient(
+    points: Floats, y: Floats, weight: Doubles, ridge: float, kernel: KernelName, pool: Pool
+) -> tuple[Floats, float]:
+    """Of half the weighted leave-one-out squared error: with respect to the points, and to log(ridge)."""
+    kind, gamma = kernels.KINDS[kernel], np.float32(1)
+    squared = np.ascontiguousarray(
+        kernels.distances_between(points, kernels.to_panels(points))[:, : len(points)]
+    )
+    values, inverse = np.empty_like(squared), np.empty_like(squared)
+    kernels.kernel_values(squared.reshape(-1), kind, gamma, values.reshape(-1))
+    ridges = ridge / weight
+    factor, _ = factorise_with_ridge(inverse, ridges, lambda: np.copyto(inverse, values), pool)
+    linear_algebra.invert_factor(factor, pool)
+    linear_algebra.square_inverse_factor(factor)
+    _mirror(inverse)
+
+    b, pivots = inverse @ y, inverse.diagonal()[:, None]
+    residual = b / pivots
+    pull = residual * (weight[:, None].astype(np.float32) / pivots)
+    back = inverse @ pull
+    inverse *= np.sqrt((pull * residual).sum(axis=1))
+    by_matrix = inverse @ inverse.T
+    by_matrix -= np.hstack([back, b]) @ (0.5 * np.hstack([b, back])).T
+    by_ridge = float(by_matrix.diagonal() @ ridges)
+    kernels.kernel_slopes(squared.reshape(-1), values.reshape(-1), kind, gamma, by_matrix.reshape(-1))
+    centred = points - points[0]
+    return 4 * (by_matrix.sum(axis=1)[:, None] * centred - by_matrix @ centred), by_ridge
+
+
+class _Learner:
+    """Holds the parameters in one vector: log ridge, log scale, log weights, log bends, mixing."""
+
+    def __init__(self, start: Space, mixes: bool) -> None:
+        pieces, width = start.slopes.shape
+        sizes = [2, width, pieces * width, width * width * mixes]
+        rates = [SCALE_RATE, SCALE_RATE, PIECE_RATE * (pieces > 1), MIXING_RATE / np.sqrt(width)]
+        self.start, self.rates = start, np.repeat(np.array(rates, np.float32), sizes)
+        self.values, self.momentum, self.power = np.zeros((3, sum(sizes)), np.float32)
+        _, self.weights, bends, mixing = np.split(self.values, np.cumsum(sizes)[:-1])
+        self.bends, self.mixing = (
+            bends.reshape(pieces, width),
+            mixing.reshape(width, width) if mixes else None,
+        )
+        self.values[0] = np.log(RIDGES[1])
+        if self.mixing is not None:
+            np.fill_diagonal(self.mixing, 1)
+
+    def space(self) -> Space:
+        slopes = self.start.slopes * np.exp(self.bends + (self.weights + self.values[1]))
+        return Space(self.start.edges, slopes, self.start.origin, self.mixing)
+
+    def place(self, features: Floats) -> tuple[Space, Floats, Floats]:
+        space = self.space()
+        warped = warp(features, space.edges, space.slopes, space.origin)
+        return space, warped, warped if self.mixing is None else warped @ self.mixing
+
+    def gradient(self, examples: Examples, rows: Ints, kernel: KernelName, pool: Pool) -> Floats:
+        features, y = examples.features[rows], examples.targets[rows]
+        space, warped, points = self.place(features)
+        ridge = float(np.exp(self.values[0]))
+        pulls, by_ridge = loss_gradient(
+            points, y - y.mean(axis=0), examples.weight[rows], ridge, kernel, pool
+        )
+        by_mixing = []
+        if self.mixing is not None:
+            by_mixing, pulls = [((warped - warped[0]).T @ pulls).ravel()], pulls @ self.mixing.T
+        by_bend = _piece_gradient(features, space.edges, space.origin, pulls) * space.slopes
+        by_weight = by_bend.sum(axis=0)
+        return np.concatenate(
+            [[by_ridge, by_weight.sum()], by_weight, by_bend.ravel(), *by_mixing], dtype=np.float32
+        )
+
+    def step(self, gradient: Floats, number: int, pace: float) -> None:
+        self.momentum += (1 - MOMENTUM) * (gradient - self.momentum)
+        self.power += (1 - MEMORY) * (gradient * gradient - self.power)
+        size = pace * (1 - MEMORY**number) ** 0.5 / (1 - MOMENTUM**number)
+        # The floor keeps rounding noise from moving what the loss does not depend on.
+        self.values -= (
+            size * self.rates * self.momentum / (np.sqrt(self.power) + 1e-4 * self.power.max() ** 0.5 + 1e-30)
+        )
+        self.values[0] = max(self.values[0], np.log(RIDGES[0]))
+
+
+def _neighbourhoods(
+    learner: _Learner, examples: Examples, steps: int, rng: np.random.Generator
+) -> Iterator[Ints]:
+    """Without those whose targets are all alike, which teach nothing."""
+    for _ in range(steps):
+        points = learner.place(examples.features)[2]
+        leaves = some_leaves(points, NEIGHBOURHOOD, steps, rng)
+        mixed = [rows for rows in leaves if (examples.targets[rows] != examples.targets[rows[0]]).any()]
+        if not mixed:
+            return
+        yield from (mixed * PARTITIONS)[: -(-steps // PARTITIONS)]
+
+
+def learn_space(
+    examples: Examples, start: Space, kernel: KernelName, seed: int, pool: Pool, must_stop: Callable[[], bool]
+) -> tuple[Space, float]:
+    """The space, scaled so that gamma = 1 suits `kernel`, and the ridge that went with it."""
+    count, width = examples.features.shape
+    learner = _Learner(start, mixes=1 < width <= min(MOST_MIXED, count / ROWS_PER_MIXED))
+    some = start.place(examples.features[:1024])
+    learner.values[1] = -0.5 * np.log(max(np.median(((some[1:] - some[:-1]) ** 2).sum(axis=1)), 1e-30) * 2)
+    steps = min(max(count // ROWS_PER_STEP, FEWEST_STEPS), MOST_STEPS)
+    for number, rows in enumerate(_neighbourhoods(learner, examples, steps, np.random.default_rng(seed)), 1):
+        with np.errstate(over="ignore", invalid="ignore"):
+            gradient = learner.gradient(examples, rows, kernel, pool)
+            if np.isfinite(gradient * gradient).all():
+                learner.step(gradient, number, pace=min(1, 2 * (1 - (number - 1) / steps)))
+        if number == steps or must_stop():
+            break
+    return learner.space(), float(np.exp(learner.values[0]))

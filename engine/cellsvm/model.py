@@ -1,0 +1,105 @@
+"""A trained model: the whole road from a user's rows to answers, and its file."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+from pydantic import Field
+
+from cellsvm.arrays import Doubles, Floats
+from cellsvm.cpu.backend import CpuBackend
+from cellsvm.errors import DataError
+from cellsvm.expansion import Expansion
+from cellsvm.features.encoder import Encoder
+from cellsvm.features.scaling import Space
+from cellsvm.kernel import KernelFunction
+from cellsvm.model_file import read_model_file, save_whole, write_model_file
+from cellsvm.outputs.classes import ClassOutputs
+from cellsvm.outputs.novelty import NoveltyOutputs
+from cellsvm.outputs.numbers import NumberOutputs
+from cellsvm.outputs.prediction import Extra, Prediction
+from cellsvm.pool import Pool
+from cellsvm_schema.config import Label, Scenario
+from cellsvm_schema.reading import InputColumn
+from cellsvm_schema.report import Report
+
+Outputs = Annotated[ClassOutputs | NumberOutputs | NoveltyOutputs, Field(discriminator="kind")]
+
+
+@dataclass(frozen=True)
+class Model:
+    encoder: Encoder
+    space: Space
+    expansion: Expansion
+    outputs: Outputs
+    report: Report
+
+    @property
+    def scenario(self) -> Scenario:
+        return self.report.summary.scenario
+
+    @property
+    def classes(self) -> list[Label] | None:
+        return self.encoder.classes
+
+    @property
+    def levels(self) -> list[float] | None:
+        return self.report.summary.levels
+
+    @property
+    def inputs(self) -> list[InputColumn]:
+        return self.encoder.inputs
+
+    @property
+    def target(self) -> str | None:
+        return self.encoder.target
+
+    @cached_property
+    def nbytes(self) -> int:
+        """About how much memory it takes once every cell has been used."""
+        vectors = self.expansion.vectors
+        per_row = 2 * vectors.itemsize * vectors.shape[1] + 8
+        terms = sum(len(term.rows) * per_row + term.coefficients.nbytes for term in self.expansion.terms)
+        return vectors.nbytes + terms + 100_000
+
+    def predict(
+        self, data: Any, outputs: Collection[str] = (), coverage: float = 0.9, threads: int | None = None
+    ) -> Prediction:
+        """`data` is a table, a frame, an array, or a list of dicts or lists. `outputs` are the extras wanted."""
+        if missing := [name for name in outputs if name not in self.outputs.extras]:
+            raise DataError(
+                f"This {self.scenario} model has no {missing[0]!r}; it offers {', '.join(sorted(self.outputs.extras))}. "
+                "Probabilities and sets need a classifier, intervals a regressor, and all of them folds above 1."
+            )
+        if not 0 < coverage < 1:
+            raise DataError(f"coverage must be between 0 and 1, but it is {coverage!r}.")
+        scores = self.scores(self.encoder.features(data), threads)
+        return self.outputs.predict(scores, cast(Collection[Extra], outputs), coverage).named(
+            self.classes, self.levels
+        )
+
+    def scores(self, features: Floats, threads: int | None = None) -> Doubles:
+        """[outputs, rows] of the expansion, from encoded rows."""
+        pool = Pool(threads)
+        return self.expansion.scores(self.space.place(features), CpuBackend(pool), pool)
+
+    def to_bytes(self) -> bytes:
+        return write_model_file(self)
+
+    @classmethod
+    def from_bytes(cls, content: bytes, kernel: KernelFunction | None = None) -> "Model":
+        """A callable kernel is not stored, so a model that has one needs it again."""
+        model = read_model_file(cls, content)
+        if model.report.summary.kernel != "callable":
+            return model
+        if kernel is None:
+            raise DataError(
+                "The model was trained with a callable kernel. Pass it again: load(path, kernel=...)."
+            )
+        return replace(model, expansion=model.expansion.with_function(kernel))
+
+    def save(self, path: str | Path) -> None:
+        """Replaces the file only once the new one is whole."""
+        save_whole(Path(path), self.to_bytes())

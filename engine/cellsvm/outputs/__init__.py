@@ -1,0 +1,1 @@
+"""Scores to answers: labels, probabilities, numbers, intervals, sets and thresholds."""

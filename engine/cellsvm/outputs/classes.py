@@ -1,0 +1,127 @@
+"""A classifier's answers. The label, the largest score and the largest probability agree, except
+under `dag`, a threshold or costs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from cellsvm.arrays import Doubles, Floats, Ints
+from cellsvm.outputs.calibration import Link, fit_link
+from cellsvm.outputs.conformal import Ranking
+from cellsvm.outputs.prediction import Extra, Prediction
+from cellsvm.outputs.thresholds import NormalScores
+from cellsvm.problems import Problem
+
+SHIFT_EVIDENCE = 1.0  # standard errors by which shifting the classes must cut the held-out errors
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Held-out rows, kept so that the decision can be changed without training."""
+
+    scores: Floats  # [outputs, rows]; for more than two classes, [classes, rows]
+    truth: Ints
+    weight: Doubles
+    copies: Ints
+
+
+@dataclass(frozen=True)
+class Threshold:
+    positive: int  # the class that an alarm names
+    value: float  # on the score of that class
+
+
+@dataclass(frozen=True)
+class ClassOutputs:
+    problem: Problem
+    held_out: Labelled
+    link: Link | None  # None without folds
+    point: int = 0  # with two classes, the output that decides
+    eliminates: bool = False  # `dag`
+    threshold: Threshold | None = None
+    costs: Doubles | None = None  # [true class, predicted class]
+    reserved: NormalScores | None = None
+    kind: Literal["classes"] = "classes"
+
+    @property
+    def extras(self) -> set[Extra]:
+        return {"scores", "probabilities", "sets"} if self.link else {"scores"}
+
+    def class_scores(self, scores: Doubles) -> Doubles:
+        """[classes, rows], before any shift or threshold."""
+        return self.problem.class_scores(scores[self.point, None] if self.problem.classes == 2 else scores)
+
+    @cached_property
+    def held_class_scores(self) -> Doubles:
+        scores = self.held_out.scores.astype(np.float64)
+        return self.class_scores(scores) if self.problem.classes == 2 else scores
+
+    def predict(self, scores: Doubles, extras: Collection[Extra], coverage: float) -> Prediction:
+        raw = self.class_scores(scores)
+        decisive = self._decisive(raw)
+        needs_probabilities = self.costs is not None or "probabilities" in extras or "sets" in extras
+        probabilities = self.link.probabilities(raw) if self.link and needs_probabilities else None
+        labels = decisive.argmax(axis=0)
+        if self.costs is not None and probabilities is not None:
+            labels = (self.costs.T @ probabilities).argmin(axis=0)
+        elif self.eliminates:
+            labels = _eliminate(scores, self.problem.classes)
+        return Prediction(
+            labels,
+            probabilities=probabilities.T
+            if probabilities is not None and "probabilities" in extras
+            else None,
+            scores=decisive.T if "scores" in extras else None,
+            sets=(-probabilities <= self._surprises.bound(coverage)).T
+            if probabilities is not None and "sets" in extras
+            else None,
+        )
+
+    def _decisive(self, raw: Doubles) -> Doubles:
+        """With two classes, each score is the other's negative."""
+        if self.threshold:
+            sign = 1 if self.threshold.positive else -1
+            margin = raw[1] - sign * self.threshold.value
+        elif self.link is None or not self.link.shifts.any():
+            margin = raw[1]
+        elif self.problem.classes == 2:
+            margin = Link(self.link.knots, self.link.slopes, self.link.shifts - self.link.shifts[0]).shifted(
+                raw
+            )[1]
+        else:
+            return self.link.shifted(raw)
+        return np.stack([-margin, margin]) if self.problem.classes == 2 else raw
+
+    @cached_property
+    def _surprises(self) -> Ranking:
+        assert self.link
+        truth = self.held_out.truth
+        own = self.link.probabilities(self.held_class_scores)[truth, np.arange(len(truth))]
+        return Ranking.of(-own, self.held_out.copies)
+
+
+def _eliminate(scores: Doubles, classes: int) -> Ints:
+    """The first and the last class left meet, and the loser goes (Platt, Cristianini and Shawe-Taylor, 2000)."""
+    rows = np.arange(scores.shape[1])
+    first, last = np.zeros(len(rows), np.int64), np.full(len(rows), classes - 1)
+    for _ in range(classes - 1):
+        last_wins = scores[first * (2 * classes - first - 3) // 2 + last - 1, rows] > 0
+        first, last = first + last_wins, last - ~last_wins
+    return first
+
+
+def calibrate(
+    scores: Doubles, truth: Ints, weight: Doubles, may_shift: bool, must_shift: bool = False
+) -> Link:
+    """From [classes, rows]. The machine's own labels stand unless shifting the classes clearly does better."""
+    if (may_shift or must_shift) and len(truth):
+        link = fit_link(scores, truth, weight, shifts=True)
+        saved = weight * (
+            (scores.argmax(axis=0) != truth) * 1.0 - (link.logits(scores).argmax(axis=0) != truth)
+        )
+        if must_shift or not link.shifts.any() or saved.sum() > SHIFT_EVIDENCE * np.sqrt(saved @ saved):
+            return link
+    return fit_link(scores, truth, weight, shifts=False)

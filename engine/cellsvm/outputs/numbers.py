@@ -1,0 +1,58 @@
+"""A regressor's answers: one number, or one for each level, sorted so that they never cross."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from cellsvm.arrays import Doubles, Ints
+from cellsvm.outputs.conformal import Ranking
+from cellsvm.outputs.prediction import Extra, Prediction
+from cellsvm.problems import Problem
+
+
+@dataclass(frozen=True)
+class NumberOutputs:
+    problem: Problem
+    stretch: float = 1.0
+    floor: float | None = None  # where many targets sit on a limit, predictions keep to it
+    ceiling: float | None = None
+    misses: Ranking | None = (
+        None  # by how much held-out targets fell outside the predictions, on the fitted scale
+    )
+    kind: Literal["numbers"] = "numbers"
+
+    @property
+    def extras(self) -> set[Extra]:
+        return {"scores", "intervals"} if self.misses else {"scores"}
+
+    def predict(self, scores: Doubles, extras: Collection[Extra], coverage: float) -> Prediction:
+        scores = np.sort(scores, axis=0) if len(scores) > 1 else scores
+        values = self._outward(scores, self.stretch)
+        intervals = None
+        if "intervals" in extras and self.misses:
+            reach, middle = self.misses.bound(coverage), (scores[0] + scores[-1]) / 2
+            intervals = self._outward(
+                np.stack([np.minimum(scores[0] - reach, middle), np.maximum(scores[-1] + reach, middle)]), 1.0
+            ).T
+        answers = values.T if self.problem.levels else values[0]
+        return Prediction(answers, scores=answers if "scores" in extras else None, intervals=intervals)
+
+    def _outward(self, scores: Doubles, stretch: float) -> Doubles:
+        values = self.problem.scale.outward(scores, stretch)
+        return (
+            values
+            if self.floor is None and self.ceiling is None
+            else np.clip(values, self.floor, self.ceiling)
+        )
+
+    def calibrated(self, scores: Doubles, target: Doubles, weight: Doubles, copies: Ints) -> "NumberOutputs":
+        scale = self.problem.scale
+        fitted = scale.inward(target)
+        misses = np.maximum(scores.min(axis=0) - fitted, fitted - scores.max(axis=0))
+        # A target on a limit is covered by any interval that reaches the limit.
+        misses = np.where(target == self.floor, scores.min(axis=0) - fitted, misses)
+        misses = np.where(target == self.ceiling, fitted - scores.max(axis=0), misses)
+        stretch = 1.0 if self.problem.levels else scale.best_stretch(scores[0], target, weight)
+        return replace(self, stretch=stretch, misses=Ranking.of(misses, copies))

@@ -1,0 +1,95 @@
+"""The engine's threads. BLAS stays on one thread, so results do not depend on how many there are."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Self, TypeVar
+
+import scipy.linalg  # noqa: F401  loads SciPy's BLAS before threadpoolctl looks for it
+from threadpoolctl import ThreadpoolController
+
+from cellsvm.control import Control
+from cellsvm.machine import usable_cores
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits no threads."""
+    return ThreadPoolExecutor(4 * (os.cpu_count() or 1), "cellsvm")
+
+
+class Pool:
+    """Shares work among up to `threads` threads, the caller's included. Calls may nest."""
+
+    def __init__(self, threads: int | None = None, control: Control | None = None) -> None:
+        self.control = control or Control()
+        self.threads = min(threads or usable_cores(), usable_cores())
+        self._idle = threading.Semaphore(self.threads - 1)
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        waiting = list(enumerate(items))[::-1]
+        results: dict[int, Result] = {}
+        helpers = []
+
+        def drain(recruit: bool) -> None:
+            while True:
+                while recruit and len(waiting) > 1 + len(helpers) and self._idle.acquire(blocking=False):
+                    helpers.append(_helpers(os.getpid()).submit(assist))
+                try:
+                    position, item = waiting.pop()
+                except IndexError:
+                    return
+                try:
+                    self.control.check()
+                    results[position] = work(item)
+                except BaseException:
+                    waiting.clear()
+                    raise
+
+        def assist() -> None:
+            try:
+                drain(recruit=False)
+            finally:
+                self._idle.release()
+
+        try:
+            drain(recruit=True)
+        finally:
+            failures = [helper.exception() for helper in helpers]
+        for failure in filter(None, failures):
+            raise failure
+        return [results[position] for position in range(len(results))]
+
+    def slices(self, work: Callable[[slice], Result], count: int, step: int) -> list[Result]:
+        if count <= step:
+            return [work(slice(0, count))]
+        return self.map(work, [slice(start, min(start + step, count)) for start in range(0, count, step)])
+
+
+class SerialBlas:
+    """Holds BLAS to one thread. The setting is process-wide, so the last user to leave restores it."""
+
+    _lock = threading.Lock()
+    _users = 0
+    _restore: Callable[[], None]
+
+    def __enter__(self) -> Self:
+        with SerialBlas._lock:
+            if not SerialBlas._users:
+                SerialBlas._restore = _controller().limit(limits=1, user_api="blas").restore_original_limits
+            SerialBlas._users += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with SerialBlas._lock:
+            SerialBlas._users -= 1
+            if not SerialBlas._users:
+                SerialBlas._restore()
+
+
+_controller = cache(ThreadpoolController)

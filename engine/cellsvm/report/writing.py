@@ -1,0 +1,114 @@
+"""Puts the report together from the plan's notes, the cells' logs and the held-out scores."""
+
+import numpy as np
+
+from cellsvm.backend import Backend
+from cellsvm.expansion import Expansion
+from cellsvm.model import Outputs
+from cellsvm.outputs.classes import ClassOutputs
+from cellsvm.pool import Pool
+from cellsvm.report.importances import importances
+from cellsvm.report.operating_points import operating_points
+from cellsvm.report.surface import cost_at, gamma_at, surface
+from cellsvm.report.validation import estimate, headline_losses
+from cellsvm.search.lattice import Spot
+from cellsvm.training.parts import CellLog, HeldOut
+from cellsvm.training.planning import Plan
+from cellsvm_schema.report import Report, Summary, Validation
+
+
+def write_report(
+    plan: Plan,
+    logs: list[CellLog],
+    spot: Spot,
+    held: HeldOut,
+    expansion: Expansion,
+    outputs: Outputs,
+    warnings: list[str],
+    backend: Backend,
+    pool: Pool,
+) -> Report:
+    config, notes, problem = plan.config, plan.notes, plan.problem
+    assert config.scenario != "auto"
+    summary = Summary(
+        scenario=config.scenario,
+        rows=notes.rows,
+        features=len(plan.encoder.sources),
+        classes=plan.encoder.classes,
+        levels=list(problem.levels) or None,
+        loss=problem.loss,
+        kernel=plan.lattice.kernel.name,
+        gamma=gamma_at(plan.lattice, spot, [log.spread for log in logs]),
+        C=cost_at(plan.lattice, spot, problem),
+        cells=len(expansion.cells),
+        support_vectors=len(expansion.vectors),
+        validation=_validation(plan, logs, held, outputs),
+    )
+    vectors_met = sum(len(term.rows) for term in expansion.terms) / (
+        1 if expansion.router.votes else len(expansion.cells)
+    )
+    cells = [(log.spread, log.rows, log.outcomes) for log in logs]
+    return Report(
+        summary=summary,
+        choices=notes.choices,
+        baselines=notes.baselines,
+        importances=importances(
+            plan.encoder,
+            notes.probes,
+            lambda rows: expansion.scores(plan.space.place(rows), backend, pool),
+            vectors_met,
+        ),
+        columns=plan.encoder.inputs,
+        search=notes.candidates + surface("cells", notes.space_name, problem, plan.lattice, cells),
+        operating_points=operating_points(outputs) if isinstance(outputs, ClassOutputs) else [],
+        rows_without_target=notes.rows_without_target,
+        rows_without_weight=notes.rows_without_weight,
+        warnings=[*_warnings(plan, logs), *warnings],
+    )
+
+
+def _validation(plan: Plan, logs: list[CellLog], held: HeldOut, outputs: Outputs) -> Validation | None:
+    rows = held.rows
+    if not len(rows):
+        return None
+    losses = headline_losses(plan.problem, outputs.predict(held.scores, (), 0.9).predictions, rows.target)
+    scored = sum(log.rows for log in logs)
+    optimism = plan.notes.optimism + (sum(log.optimism * log.rows for log in logs) / scored if scored else 0)
+    folds = (
+        "Leave-one-out"
+        if plan.folding.kind == "leave_one_out"
+        else f"{plan.folding.count} {plan.folding.kind} folds"
+    )
+    method = f"{folds}, with copies of a row left out together"
+    if plan.notes.space_name == "learned" or plan.global_term:
+        method += ", on rows that nothing else was learned from"
+    if plan.config.polish:
+        method += ", of the cells before polishing"
+    return estimate(
+        plan.problem,
+        losses,
+        rows.weight,
+        optimism * (plan.problem.loss != "one_class"),
+        f"{method}; corrected for tuning.",
+    )
+
+
+def _warnings(plan: Plan, logs: list[CellLog]) -> list[str]:
+    warnings = []
+    if plan.folding.lone_classes and plan.encoder.classes and plan.config.folds > 1:
+        names = ", ".join(repr(plan.encoder.classes[position]) for position in plan.folding.lone_classes)
+        warnings.append(
+            f"These classes are too small to validate, with one distinct row or group each: {names}."
+        )
+    if gaps := [log.chosen.gap for log in logs if not log.chosen.converged]:
+        warnings.append(
+            f"The chosen solve did not converge in {len(gaps):,} of {len(logs):,} cells: "
+            f"the duality gap is up to {np.max(gaps):.3g}, and tol is {plan.config.tol:g}."
+        )
+    if plan.notes.was_cut_short:
+        warnings.append("The time limit ended the pilot search early.")
+    if late := sum(log.was_cut_short for log in logs):
+        warnings.append(
+            f"The time limit cut short the rows or the search of {late:,} of {len(logs):,} cells."
+        )
+    return warnings

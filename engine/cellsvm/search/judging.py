@@ -1,0 +1,127 @@
+"""What a candidate's held-out scores are worth. Every criterion is a sum of losses over points."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from cellsvm.arrays import Doubles, Floats
+from cellsvm.backend import Dual, Solution, residual_costs
+from cellsvm.expansion import sum_terms
+from cellsvm.kernel import Kernel
+from cellsvm.outputs.calibration import fit_link
+from cellsvm.problems import Problem
+from cellsvm.search.cell import Cell
+from cellsvm_schema.config import Metric
+
+SOFTNESS = 0.25  # the margin, as a share of the mean, over which the hinge's error is smoothed
+TIE_BREAK = 1e-3  # how much the smooth criterion counts beside a metric
+BACKGROUND_ROWS = 512
+
+
+def point_losses(cell: Cell, kernel: Kernel, solutions: Sequence[Solution], metric: Metric | None) -> Doubles:
+    """The weighted loss at each of the cell's scored points."""
+    if cell.problem.loss == "one_class":
+        return _background_losses(cell, kernel, solutions)
+    losses = np.zeros(len(cell))
+    is_repeated = np.add.reduceat(cell.rows.copies, cell.first_row) > 1
+    for block, solution in zip(cell.blocks, solutions, strict=True):
+        members = block.task.members
+        own = _smooth_losses(cell.problem, block.task.dual, solution.held_out)
+        if is_repeated[members].any():
+            # A row that recurs in training will recur later too, so fitting it counts as much as predicting it.
+            seen = _smooth_losses(cell.problem, block.task.dual, solution.fitted)
+            own = np.where(is_repeated[members], (own + seen) / 2, own)
+        losses[members] += own
+    if metric is not None and cell.scored.any():
+        losses = TIE_BREAK * losses + metric_losses(cell, kernel, solutions, metric)
+    return losses[cell.scored]
+
+
+def _smooth_losses(problem: Problem, dual: Dual, scores: Doubles) -> Doubles:
+    if problem.loss != "hinge":
+        costs = residual_costs(dual, scores)
+    else:
+        softness = SOFTNESS * np.minimum(np.abs(scores), 1).mean(axis=1, keepdims=True) + 1e-30
+        costs = dual.weight * expit(-dual.y * scores / softness)
+    total: Doubles = costs.sum(axis=0)
+    return total
+
+
+def metric_losses(cell: Cell, kernel: Kernel, solutions: Sequence[Solution], metric: Metric) -> Doubles:
+    """For every point, and 0 where it is not scored."""
+    rows = np.flatnonzero(cell.scored[cell.point])
+    scores = cell.held_out(kernel, solutions)[:, cell.point[rows]]
+    weight = cell.rows.weight[rows]
+    losses = weight * row_losses(metric, cell.problem, cell.rows.target[rows], scores, weight)
+    return np.bincount(cell.point[rows], losses, len(cell))
+
+
+def row_losses(
+    metric: Metric, problem: Problem, target: Doubles, scores: Doubles, weight: Doubles
+) -> Doubles:
+    """Numbers whose weighted mean is the metric, or 1 minus it where higher is better."""
+    if metric in ("mse", "mae"):
+        scale = problem.scale
+        residual = np.abs(scale.outward(scores[0], scale.best_stretch(scores[0], target, weight)) - target)
+        return (residual / _deviation(target)) ** (2 if metric == "mse" else 1)
+    truth, by_class = target.astype(np.int64), problem.class_scores(scores)
+    guess, totals = by_class.argmax(axis=0), np.bincount(truth, weight, problem.classes)
+    is_wrong = (guess != truth).astype(np.float64)
+    match metric:
+        case "balanced_error":
+            return is_wrong * weight.sum() / (totals[truth] * np.count_nonzero(totals))
+        case "f1":  # 1 - F1 of a class is its mistakes over its true and its predicted weight
+            mass = totals + np.bincount(guess, weight, problem.classes)
+            counted = np.arange(problem.classes) == totals.argmin() if problem.classes == 2 else mass > 0
+            price = counted / np.maximum(mass, 1e-300) * weight.sum() / counted.sum()
+            return is_wrong * (price[truth] + price[guess])
+        case "auc":
+            present = [
+                k for k in range(problem.classes == 2, problem.classes) if 0 < totals[k] < weight.sum()
+            ]
+            losses = np.zeros(len(truth))
+            for k in present:
+                own = truth == k
+                outranked = share_above(by_class[k, own], by_class[k, ~own], weight[~own])
+                losses[own] = outranked * weight.sum() / (totals[k] * len(present))
+            return losses
+        case "log_loss":
+            probabilities = fit_link(by_class, truth, weight, shifts=False).probabilities(by_class)
+            return -np.log(np.maximum(probabilities[truth, np.arange(len(truth))], 1e-15))
+    return is_wrong
+
+
+def _deviation(target: Doubles) -> float:
+    return float(target.std()) or 1.0
+
+
+def share_above(scores: Doubles, others: Doubles, weight: Doubles) -> Doubles:
+    """For each score, the weighted share of `others` that is higher, a tie counting half."""
+    order = np.argsort(others)
+    below = np.concatenate([[0], np.cumsum(weight[order])]) / weight.sum()
+    return (
+        1
+        - (
+            below[np.searchsorted(others[order], scores)]
+            + below[np.searchsorted(others[order], scores, "right")]
+        )
+        / 2
+    )
+
+
+def _background(points: Floats) -> Floats:
+    """Rows with the same columns, but no relation between them and a little more spread."""
+    rng = np.random.default_rng(len(points))
+    shuffled = np.take_along_axis(
+        points, rng.integers(len(points), size=(BACKGROUND_ROWS, points.shape[1])), axis=0
+    )
+    return (shuffled + points.std(axis=0) * rng.normal(0, 0.5, shuffled.shape)).astype(np.float32)
+
+
+def _background_losses(cell: Cell, kernel: Kernel, solutions: Sequence[Solution]) -> Doubles:
+    """With no novel rows to go by, held-out rows should at least outscore a background."""
+    terms = cell.terms(kernel, [solutions[0].coefficients.mean(axis=1)])
+    background = sum_terms(terms, cell.features, _background(cell.features), 1, cell.backend)[0]
+    outranked = share_above(solutions[0].held_out[0, cell.scored], background, np.ones(len(background)))
+    return cell.weight[cell.scored] * outranked

@@ -1,0 +1,94 @@
+"""Which candidates to solve: all of them (`grid`), or only those that may still win (`race`)."""
+
+from collections.abc import Iterable
+
+from cellsvm.pool import Pool
+from cellsvm.search.lattice import Spot
+from cellsvm.search.trials import Fit, Trials
+
+LOOSENESS = 3.0  # a race compares candidates at this multiple of tol, and finishes only the winner
+WORTHWHILE = 0.002  # the share by which the loss must fall for a race to go on that way
+STRIDE = 5  # a race's first moves along gamma are this fraction of the axis
+
+
+def search_grid(trials: Trials, pool: Pool) -> None:
+    """Solves every point, C rising along each gamma, and extends an axis while the winner is on its edge."""
+    lattice = trials.lattice
+    gammas, costs = list(lattice.gammas.proper), list(lattice.costs.proper)
+
+    def walk(gamma: int, path: Iterable[int]) -> None:
+        fit = None
+        for cost in path:
+            if not trials.is_over:
+                fit = trials.run((gamma, cost), fit)
+
+    if trials.deadline < float("inf") or not any(cell.scored.any() for cell in trials.cells):
+        trials.run(lattice.start)  # so that a sensible model exists if the grid is cut short
+    pool.map(
+        lambda gamma: walk(gamma, costs), sorted(gammas, key=lambda gamma: abs(gamma - lattice.gammas.start))
+    )
+    while not trials.is_over:
+        gamma, cost = trials.best.outcome.spot
+        wider = [g for g in (gamma - 1, gamma + 1) if g not in gammas and lattice.holds((g, cost))]
+        longer = [c for c in (cost - 1, cost + 1) if c not in costs and lattice.holds((gamma, c))]
+        if not wider and not longer:
+            return
+        pool.map(
+            lambda path: walk(*path),
+            [*((g, longer) for g in gammas), *((g, sorted(costs + longer)) for g in wider)],
+        )
+        gammas, costs = gammas + wider, costs + longer
+
+
+def _improves(fit: Fit, on: Fit) -> bool:
+    return fit.outcome.loss < on.outcome.loss * (1 - WORTHWHILE)
+
+
+def _climb(trials: Trials, spot: Spot) -> Fit | None:
+    """The best C at one gamma: up from `spot` while the loss falls, or else down."""
+    gamma, cost = spot
+    cost = min(max(cost, 0), len(trials.lattice.costs.values) - 1)
+    if trials.is_over or not trials.lattice.holds((gamma, cost)):
+        return None
+    first = best = trials.run((gamma, cost), looseness=LOOSENESS)
+    for direction in (1, -1):
+        while not trials.is_over and trials.lattice.holds(
+            following := (gamma, best.outcome.spot[1] + direction)
+        ):
+            fit = trials.run(following, best, LOOSENESS)
+            if not _improves(fit, best):
+                break
+            best = fit
+        if best is not first:
+            break
+    return best
+
+
+def search_race(trials: Trials, pool: Pool, start: Spot | None = None) -> None:
+    """Hill-climbs over gamma, with a short walk along C at each. A narrower kernel wants a smaller C."""
+    best = _climb(trials, start or trials.lattice.start)
+    assert best is not None
+    stride = max(len(trials.lattice.gammas.proper) // STRIDE, 1)
+    directions = [1, -1]
+    while directions:
+        gamma, cost = best.outcome.spot
+        fits = pool.map(
+            lambda spot: _climb(trials, spot), [(gamma + way * stride, cost - way) for way in directions]
+        )
+        better = [
+            (fit.outcome.loss, way, fit)
+            for way, fit in zip(directions, fits, strict=True)
+            if fit and _improves(fit, best)
+        ]
+        directions = []
+        if better:
+            _, way, best = min(better)
+            directions = [way]
+
+
+def finish(trials: Trials) -> Fit:
+    """The winner, solved to the full tolerance."""
+    best = trials.best
+    if best.outcome.gap <= trials.tol or trials.is_over or not best.outcome.converged:
+        return best
+    return trials.run(best.outcome.spot, best)

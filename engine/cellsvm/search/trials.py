@@ -1,0 +1,137 @@
+"""Solves candidates on a set of cells, and remembers how each did and which did best."""
+
+import math
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cellsvm.arrays import Doubles, Floats
+from cellsvm.backend import Request, Solution
+from cellsvm.search.cell import Cell
+from cellsvm.search.judging import point_losses
+from cellsvm.search.lattice import Lattice, Spot
+from cellsvm_schema.config import Metric
+
+RESAMPLES = 24
+
+
+@dataclass(frozen=True)
+class Outcome:
+    spot: Spot
+    loss: float
+    gap: float
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Fit:
+    outcome: Outcome
+    solutions: list[list[Solution]]  # for each cell, for each of its blocks
+
+
+class Trials:
+    """Safe to call from several threads; what it chooses does not depend on their order."""
+
+    def __init__(
+        self,
+        cells: Sequence[Cell],
+        lattice: Lattice,
+        tol: float,
+        metric: Metric | None = None,
+        deadline: float = math.inf,
+        per_fold: bool = False,
+    ) -> None:
+        self.cells, self.lattice, self.tol, self.metric, self.deadline = cells, lattice, tol, metric, deadline
+        self.outcomes: dict[Spot, Outcome] = {}
+        self.losses: dict[Spot, Floats] = {}
+        self.fold_bests: dict[int, tuple[tuple[float, Spot], Fit]] = {}
+        self._best: Fit | None = None
+        self._per_fold = per_fold
+        self._weight = sum(float(cell.weight[cell.scored].sum()) for cell in cells)
+        self._lock = threading.Lock()
+
+    @property
+    def best(self) -> Fit:
+        assert self._best is not None
+        return self._best
+
+    @property
+    def is_over(self) -> bool:
+        """Whether to propose no more: time is up, or there is nothing to judge by."""
+        return self._best is not None and (time.time() > self.deadline or not self._weight)
+
+    def run(self, spot: Spot, previous: Fit | None = None, looseness: float = 1.0) -> Fit:
+        fit, losses = self.solve(spot, previous, looseness)
+        with self._lock:
+            self.outcomes[spot], self.losses[spot] = fit.outcome, losses.astype(np.float32)
+            best = self._best
+            if (
+                best is None
+                or spot == best.outcome.spot
+                or (fit.outcome.loss, spot) < (best.outcome.loss, best.outcome.spot)
+            ):
+                self._best = fit
+            if self._per_fold:
+                self._offer_to_folds(fit, losses)
+        return fit
+
+    def solve(self, spot: Spot, previous: Fit | None = None, looseness: float = 1.0) -> tuple[Fit, Doubles]:
+        """The fit, and its share of the loss at each scored point. Nothing is recorded."""
+        kernels = [self.lattice.kernel_at(spot, cell.spread) for cell in self.cells]
+        cost, tol = self.lattice.costs.values[spot[1]], self.tol * looseness
+        batch = [
+            Request(
+                block.points,
+                block.task.dual,
+                block.folds,
+                kernels[c],
+                cost,
+                tol,
+                previous.solutions[c][b] if previous else None,
+                deadline=self.deadline,
+            )
+            for c, cell in enumerate(self.cells)
+            for b, block in enumerate(cell.blocks)
+        ]
+        solved = self.cells[0].backend.solve(batch)
+        remaining = iter(solved)
+        solutions = [[next(remaining) for _ in cell.blocks] for cell in self.cells]
+        losses = np.concatenate(
+            [point_losses(*each, self.metric) for each in zip(self.cells, kernels, solutions, strict=True)]
+        )
+        losses /= self._weight or 1.0
+        loss = float(losses.sum())
+        gap = max((solution.gap for solution in solved), default=0.0)
+        return Fit(
+            Outcome(spot, loss if math.isfinite(loss) else math.inf, gap, gap <= tol), solutions
+        ), losses
+
+    def _offer_to_folds(self, fit: Fit, losses: Doubles) -> None:
+        (cell,) = self.cells
+        for fold, loss in enumerate(
+            np.bincount(cell.folds.fold[cell.scored], losses, len(cell.folds.trained))
+        ):
+            rank = float(loss), fit.outcome.spot
+            if fold not in self.fold_bests or rank < self.fold_bests[fold][0]:
+                self.fold_bests[fold] = rank, fit
+
+
+def optimism(losses: Sequence[Floats]) -> float:
+    """By what share the winner's loss flatters it, given every candidate's loss at every point.
+
+    Winners are chosen on resamples and scored on the points left out (Tsamardinos et al., 2018).
+    """
+    table = np.array([row for row in losses if np.isfinite(row).all()])
+    if len(table) < 2 or not table.sum(axis=1).min() > 0:
+        return 0.0
+    is_drawn = np.random.default_rng(0).random((table.shape[1], RESAMPLES), np.float32) < 0.5
+    inside = table @ is_drawn.astype(np.float32)
+    totals = table.sum(axis=1)
+    outside = totals[:, None] - inside
+    # Half-samples differ from the whole as the whole differs from the truth.
+    chosen = inside.argmin(axis=0), np.arange(RESAMPLES)
+    centred = (outside - inside) - (outside - inside)[totals.argmin()]
+    return max(float(centred[chosen].mean() / totals.min()), 0.0)

@@ -1,0 +1,57 @@
+"""Training in three calls, `plan`, `fit_part` and `assemble`, and `train`, which runs them in one process."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from cellsvm.arrays import Ints
+from cellsvm.control import Control
+from cellsvm.features.survey import Survey, take_survey
+from cellsvm.model import Model
+from cellsvm.pool import SerialBlas
+from cellsvm.training.assembly import assemble
+from cellsvm.training.budget import CELL_ROWS
+from cellsvm.training.parts import Part, fit_part
+from cellsvm.training.planning import Plan, plan
+from cellsvm.training.session import Session
+from cellsvm.training.setup import set_up
+from cellsvm_schema.config import Config
+from cellsvm_schema.roles import Roles
+
+__all__ = ["Part", "Plan", "Session", "assemble", "check_job", "fit_part", "plan", "survey_table", "train"]
+
+SAMPLE_ROWS = 1 << 17
+SAMPLED_PER_CELL = 32
+
+
+def survey_table(table: pa.Table, roles: Roles, config: Config) -> Survey:
+    size = CELL_ROWS if config.cell_size == "auto" else config.cell_size
+
+    def batches() -> Iterator[pa.Table]:
+        yield table
+
+    return take_survey(batches, roles, config, lambda rows: max(SAMPLE_ROWS, SAMPLED_PER_CELL * rows // size))
+
+
+def check_job(table: pa.Table, roles: Roles, config: Config) -> Config:
+    """The configuration with its scenario settled. Raises what `train` would raise about the input."""
+    return set_up(survey_table(table, roles, config)).config
+
+
+def train(table: pa.Table, roles: Roles, config: Config, control: Control | None = None) -> Model:
+    started, session = time.time(), Session(config.n_jobs, control or Control())
+    session.control.on_progress(0.0, "reading columns")
+    with SerialBlas():
+        survey = survey_table(table, roles, config)
+        planned = plan(survey, session, started)
+        is_whole = len(survey.sample) == survey.rows
+        rows = planned.place(survey.sample if is_whole else survey.encoder.training_rows(table, 0))
+        members: dict[int, Ints] = dict(planned.route(rows))
+
+        def fit(part: int) -> Part:
+            own = rows if planned.parts == 1 else rows[members.get(part, np.zeros(0, np.int64))]
+            return fit_part(planned, part, own, session)
+
+        return assemble(planned, session.pool.map(fit, range(planned.parts)), session)

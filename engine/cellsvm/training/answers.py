@@ -1,0 +1,62 @@
+"""Fits each scenario's outputs to the held-out scores."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cellsvm.model import Outputs
+from cellsvm.outputs.classes import ClassOutputs, Labelled, Threshold, calibrate
+from cellsvm.outputs.novelty import NoveltyOutputs
+from cellsvm.outputs.numbers import NumberOutputs
+from cellsvm.outputs.thresholds import NormalScores
+from cellsvm.training.parts import HeldOut
+from cellsvm.training.planning import Plan
+from cellsvm.training.split import confidence_of
+
+UNVALIDATED_OFFSET = 0.5  # half the score that the one-class dual aims for
+
+
+def fit_outputs(plan: Plan, held: HeldOut, reserved: HeldOut) -> Outputs:
+    """`reserved` are the normal rows that were kept from training, scored by the final model."""
+    if plan.problem.classes:
+        return _classes(plan, held, reserved)
+    if plan.problem.loss == "one_class":
+        return _novelty(plan, held, reserved)
+    outputs, rows = NumberOutputs(plan.problem, 1.0, *plan.notes.target_limits), held.rows
+    return outputs.calibrated(held.scores, rows.target, rows.weight, rows.copies) if len(rows) else outputs
+
+
+def _classes(plan: Plan, held: HeldOut, reserved: HeldOut) -> ClassOutputs:
+    config, problem, rows = plan.config, plan.problem, held.rows
+    kept = held.scores if problem.classes == 2 else problem.class_scores(held.scores)
+    labelled = Labelled(kept.astype(np.float32), rows.target.astype(np.int64), rows.weight, rows.copies)
+    point = len(problem.odds) // 2
+    outputs = ClassOutputs(
+        problem, labelled, None, point, eliminates=config.multiclass == "dag" and problem.pairs
+    )
+    normal = plan.split.normal_class
+    if config.folds > 1:
+        may_shift = config.metric in ("auto", "error", "log_loss") and config.C == "auto"
+        link = calibrate(
+            outputs.held_class_scores, labelled.truth, rows.weight, may_shift, must_shift=normal is not None
+        )
+        outputs = replace(outputs, link=link)
+    if normal is None:
+        return outputs
+    if config.scenario == "roc":
+        return replace(outputs, threshold=Threshold(1 - normal, 0.0))
+    alarms = NormalScores(reserved.scores[0] * (-1 if normal else 1), reserved.rows.copies)
+    threshold = Threshold(1 - normal, alarms.threshold(config.false_alarm_rate, confidence_of(config)))
+    return replace(outputs, threshold=threshold, reserved=alarms)
+
+
+def _novelty(plan: Plan, held: HeldOut, reserved: HeldOut) -> NoveltyOutputs:
+    config = plan.config
+    known = reserved if config.confidence else held
+    normal = NormalScores(-known.scores[0], known.rows.copies)
+    offset = (
+        -normal.threshold(config.false_alarm_rate, config.confidence)
+        if len(known.rows)
+        else UNVALIDATED_OFFSET
+    )
+    return NoveltyOutputs(offset, normal, is_reserved=config.confidence is not None)

@@ -1,0 +1,87 @@
+"""`assemble`: merges the parts, polishes if asked, and fits the outputs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cellsvm.arrays import Ints
+from cellsvm.backend import Backend
+from cellsvm.expansion import CellModel, Expansion
+from cellsvm.model import Model
+from cellsvm.pool import Pool
+from cellsvm.report.writing import write_report
+from cellsvm.rows import Distinct
+from cellsvm.training.answers import fit_outputs
+from cellsvm.training.parts import HeldOut, Part
+from cellsvm.training.planning import Plan
+from cellsvm.training.polish import polish
+from cellsvm.training.session import Session
+
+MOST_VOTED = 5000  # rows that are scored by every cell, to validate a vote
+
+
+def assemble(plan: Plan, parts: Sequence[Part], session: Session) -> Model:
+    """`parts` are in the order of their numbers."""
+    session.control.on_progress(0.95, "assembling")
+    backend, pool = session.backend(plan.budget.largest_matrix), session.pool
+    expansion = _merge(plan, parts)
+    held = _held_out(plan, parts, expansion, backend, pool)
+    logs = [log for part in parts for log in part.logs]
+    spot = Counter(log.chosen.spot for log in logs).most_common(1)[0][0] if logs else plan.start
+    kept = _once_each(Distinct.join([part.kept for part in parts]))
+    is_reserved, warnings = plan.split.is_reserved(kept), []
+    if plan.config.polish:
+        polished, converged = polish(plan, expansion, kept[~is_reserved], spot, backend)
+        warnings = [] if converged else ["The polishing solve did not converge."]
+        expansion = polished if converged or plan.budget.deadline is None else expansion
+    reserved = kept[is_reserved & plan.split.is_normal(kept)]
+    reserved_scores = expansion.scores(reserved.features, backend, pool)
+    outputs = fit_outputs(plan, held, HeldOut(reserved, reserved_scores, reserved_scores))
+    report = write_report(plan, logs, spot, held, expansion, outputs, warnings, backend, pool)
+    return Model(plan.encoder, plan.space, replace(expansion), outputs, report)
+
+
+def _merge(plan: Plan, parts: Sequence[Part]) -> Expansion:
+    """Stores each row once, however many cells and halos use it."""
+    sources = [*parts, *filter(None, [plan.global_term])]
+    numbers = np.unique(np.concatenate([source.numbers for source in sources]))
+    vectors = np.empty((len(numbers), len(plan.encoder.sources)), np.float32)
+    positions = [np.searchsorted(numbers, source.numbers) for source in sources]
+    for source, own in zip(sources, positions, strict=True):
+        vectors[own] = source.vectors
+    cells = [
+        cell and cell.renumbered(own)
+        for part, own in zip(parts, positions, strict=False)
+        for cell in part.cells
+    ]
+    average = CellModel(np.mean([cell.intercept for cell in cells if cell], axis=0), [])
+    shared = [plan.global_term.term.renumbered(positions[-1])] if plan.global_term else []
+    return Expansion(vectors, numbers, plan.router, [cell or average for cell in cells], shared)
+
+
+def _once_each(rows: Distinct) -> Distinct:
+    first = np.unique(rows.number, return_index=True)[1]
+    return rows[first[_hash_order(rows, first)]]
+
+
+def _hash_order(rows: Distinct, some: Ints) -> Ints:
+    return np.lexsort((rows.target[some], rows.group[some], rows.identity[some]))
+
+
+def _held_out(
+    plan: Plan, parts: Sequence[Part], expansion: Expansion, backend: Backend, pool: Pool
+) -> HeldOut:
+    """In hash order. Where cells vote, a row's own cells give their held-out scores and the others their usual ones."""
+    held = HeldOut.join([part.held_out for part in parts])
+    _, first, row = np.unique(held.rows.number, return_index=True, return_inverse=True)
+    order = _hash_order(held.rows, first)
+    if not plan.router.votes:
+        return HeldOut(held.rows[first[order]], held.scores[:, first[order]], held.fitted[:, first[order]])
+    order = order[:MOST_VOTED]
+    rows = held.rows[first[order]]
+    fitted = expansion.scores(rows.features, backend, pool)
+    voters = np.bincount(plan.router.for_scoring(rows.features).row, minlength=len(rows))
+    unseen = np.array([np.bincount(row, own, len(first))[order] for own in held.scores - held.fitted])
+    return HeldOut(rows, fitted + unseen / voters, fitted)

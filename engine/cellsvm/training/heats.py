@@ -1,0 +1,196 @@
+"""The pilot's instruments: races and duels between recipes, on a few neighbourhoods of the sample."""
+
+import math
+import time
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from cellsvm.arrays import Doubles, Ints
+from cellsvm.cells.tree import some_leaves
+from cellsvm.features.scaling import Space
+from cellsvm.kernel import Kernel
+from cellsvm.problems import Problem
+from cellsvm.search.cell import Cell
+from cellsvm.search.judging import row_losses
+from cellsvm.search.lattice import Lattice, Spot, lay_lattice
+from cellsvm.search.strategies import search_race
+from cellsvm.search.trials import Trials
+from cellsvm.training.budget import Budget
+from cellsvm.training.global_term import GlobalTerm
+from cellsvm.training.session import Session
+from cellsvm.training.setup import Setup, folding_for
+from cellsvm_schema.config import Metric
+
+PILOT_ROWS = 800
+RACE_CELLS, DUEL_CELLS = 2, 5
+LARGE_TABLE = 50_000  # rows from which the pilot can afford three times as many cells
+PILOT_SHARE = 0.35  # of a time limit
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A way to train, and once raced, its best parameters and their loss."""
+
+    space_name: str
+    space: Space
+    problem: Problem
+    kernel: Kernel
+    global_term: GlobalTerm | None = None
+    lattice: Lattice | None = None
+    spot: Spot | None = None
+    loss: float = math.inf
+
+    def but(self, **changes: object) -> "Recipe":
+        """A variation, not yet raced."""
+        return replace(self, **{"lattice": None, "spot": None, "loss": math.inf, **changes})  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    gain: float  # the share of the holder's loss that the challenger saves
+    certainty: float  # that gain in standard errors
+
+
+@dataclass
+class Heats:
+    setup: Setup
+    budget: Budget
+    session: Session
+    history: list[tuple[Recipe, Trials]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        now, end = time.time(), self.budget.deadline
+        self.deadline = math.inf if end is None else now + PILOT_SHARE * (end - now)
+        self.backend = self.session.backend(self.budget.largest_matrix)
+        self._scale = 3 if self.setup.distinct_rows > LARGE_TABLE else 1
+        self._leaves: list[Ints] = []
+        self._cells: dict[tuple[object, ...], list[Cell]] = {}
+        self._held: dict[tuple[Recipe, bool], tuple[Ints, Doubles, Doubles, Doubles]] = {}
+
+    def is_late(self) -> bool:
+        self.session.control.check()
+        return time.time() > self.deadline
+
+    @property
+    def covers_sample(self) -> bool:
+        """Whether the pilot's one cell is the whole sample."""
+        return len(self._leaves[0]) == len(self.setup.sample)
+
+    def draw_leaves(self, space: Space, local: bool = True) -> None:
+        """Neighbourhoods in `space`, or random rows. Those with mixed targets go first: the rest teach nothing."""
+        sample, rng = self.setup.sample, np.random.default_rng(self.setup.config.random_state)
+        count, size = (
+            DUEL_CELLS * self._scale,
+            min(PILOT_ROWS, self.budget.largest_matrix, self.budget.largest_cell),
+        )
+        if len(sample) <= min(1.5 * size, self.budget.largest_matrix) and self.budget.cells == 1:
+            leaves = [np.arange(len(sample))]
+        elif local:
+            leaves = some_leaves(space.place(sample.features), size, 4 * count, rng)
+        else:
+            leaves = np.array_split(
+                np.arange(min(len(sample), count * size)), min(count, -(-len(sample) // size))
+            )
+        leaves.sort(
+            key=lambda rows: (
+                -min(np.count_nonzero(sample.target[rows] != np.median(sample.target[rows])), size // 50)
+            )
+        )
+        if len(leaves) > 1 or not self._leaves:
+            self._leaves, self._cells, self._held = leaves[:count], {}, {}
+
+    def cells(self, recipe: Recipe, for_duel: bool = False) -> list[Cell]:
+        """A race scores every row of a few cells. A duel scores the audited rows of more."""
+        key = id(recipe.space), recipe.problem, id(recipe.global_term), for_duel
+        if key not in self._cells:
+            folding = folding_for(recipe.problem, self.setup.folding, self.setup.config, fits_in_memory=True)
+            self._cells[key] = []
+            for leaf in self._leaves[: None if for_duel else RACE_CELLS * self._scale]:
+                rows = self.setup.sample[leaf]
+                rows = replace(rows, features=recipe.space.place(rows.features))
+                wanted = self.setup.split.is_audited(rows) if for_duel else np.ones(len(rows), bool)
+                offset = recipe.global_term and recipe.global_term.scores(rows.features, self.backend)
+                self._cells[key].append(Cell(rows, wanted, recipe.problem, folding, self.backend, offset))
+        return self._cells[key]
+
+    def laid(self, recipe: Recipe) -> Recipe:
+        """With its lattice, at the lattice's start."""
+        if recipe.lattice:
+            return recipe
+        lattice = lay_lattice(self.setup.config, recipe.kernel, recipe.problem, self.cells(recipe)[0])
+        return replace(recipe, lattice=lattice, spot=lattice.start)
+
+    def trials(self, recipe: Recipe, for_duel: bool = False) -> Trials:
+        assert recipe.lattice
+        config = self.setup.config
+        metric = None if config.metric == "auto" or for_duel else config.metric
+        return Trials(self.cells(recipe, for_duel), recipe.lattice, config.tol, metric, self.deadline)
+
+    def race(self, recipe: Recipe, only_start: bool = False) -> Recipe:
+        recipe = self.laid(recipe)
+        trials = self.trials(recipe)
+        assert recipe.spot
+        if only_start:
+            trials.run(recipe.spot)
+        else:
+            search_race(trials, self.session.pool, recipe.spot)
+        self.history.append((recipe, trials))
+        return replace(recipe, spot=trials.best.outcome.spot, loss=trials.best.outcome.loss)
+
+    def duel(
+        self, challenger: Recipe, holder: Recipe, metric: Metric | None = None, audited: bool = True
+    ) -> Verdict:
+        """Compares two raced recipes row by row. `audited` is for what was learned from the other rows."""
+        held = [self._held_out(recipe, audited) for recipe in (challenger, holder)]
+        common = np.intersect1d(held[0][0], held[1][0], return_indices=True)[1:]
+        losses = []
+        for recipe, (_, target, weight, scores), rows in zip((challenger, holder), held, common, strict=True):
+            if len(rows) < 2:
+                return Verdict(0.0, 0.0)
+            losses.append(
+                weight[rows] * _losses(recipe.problem, metric, target[rows], scores[:, rows], weight[rows])
+            )
+        saved = losses[1] - losses[0]
+        return Verdict(
+            float(saved.sum() / (losses[1].sum() or 1)),
+            float(saved.mean() / (saved.std() or 1) * len(saved) ** 0.5),
+        )
+
+    def _held_out(self, recipe: Recipe, audited: bool) -> tuple[Ints, Doubles, Doubles, Doubles]:
+        """Row numbers, targets, weights and scores."""
+        if (recipe, audited) not in self._held:
+            assert recipe.lattice and recipe.spot
+            trials = self.trials(recipe, audited)
+            raced = [
+                own.best
+                for _, own in self.history
+                if own.cells is trials.cells and own.lattice is recipe.lattice
+            ]
+            fit = raced[-1] if raced else trials.solve(recipe.spot)[0]
+            pieces = []
+            for cell, solutions in zip(trials.cells, fit.solutions, strict=True):
+                rows = np.flatnonzero(cell.scored[cell.point])
+                scores = cell.held_out(recipe.lattice.kernel_at(recipe.spot, cell.spread), solutions)
+                pieces.append(
+                    (
+                        cell.rows.number[rows],
+                        cell.rows.target[rows],
+                        cell.rows.weight[rows],
+                        scores[:, cell.point[rows]],
+                    )
+                )
+            numbers, target, weight, scores = (
+                np.concatenate(column, axis=-1) for column in zip(*pieces, strict=True)
+            )
+            self._held[recipe, audited] = numbers, target, weight, scores
+        return self._held[recipe, audited]
+
+
+def _losses(
+    problem: Problem, metric: Metric | None, target: Doubles, scores: Doubles, weight: Doubles
+) -> Doubles:
+    if metric or not problem.classes:
+        return row_losses(metric or "mse", problem, target, scores, weight)
+    losses: Doubles = ((np.clip(scores, -1, 1) - problem.targets(target)) ** 2).sum(axis=0)
+    return losses

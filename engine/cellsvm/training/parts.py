@@ -1,0 +1,219 @@
+"""`fit_part`: trains one group of cells. It depends only on the plan and the rows."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cellsvm.arrays import Doubles, Flags, Floats, Ints
+from cellsvm.backend import Request, Solution
+from cellsvm.expansion import CellModel, Term
+from cellsvm.kernel import Kernel
+from cellsvm.rows import Distinct, Rows, merge_copies
+from cellsvm.search.cell import Cell
+from cellsvm.search.lattice import Spot
+from cellsvm.search.strategies import finish, search_grid, search_race
+from cellsvm.search.trials import Fit, Outcome, Trials, optimism
+from cellsvm.training.planning import Plan
+from cellsvm.training.session import Session
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Rows with scores from fits that had not seen them."""
+
+    rows: Distinct
+    scores: Doubles  # [outputs, rows]
+    fitted: Doubles  # the scores that the cell's final model gives them
+
+    @classmethod
+    def join(cls, pieces: list["HeldOut"]) -> "HeldOut":
+        scores, fitted = (
+            np.concatenate([getattr(piece, name) for piece in pieces], axis=1)
+            for name in ("scores", "fitted")
+        )
+        return cls(Distinct.join([piece.rows for piece in pieces]), scores, fitted)
+
+
+@dataclass(frozen=True)
+class CellLog:
+    rows: int
+    spread: float
+    chosen: Outcome
+    outcomes: list[Outcome]
+    optimism: float
+    was_cut_short: bool  # by the time limit
+
+
+@dataclass(frozen=True)
+class Part:
+    vectors: Floats
+    numbers: Ints
+    cells: list[CellModel | None]  # their terms' rows are positions among the vectors; None if no row came
+    logs: list[CellLog]
+    held_out: HeldOut
+    kept: Distinct  # rows that `assemble` needs whole: the reserved ones, and for `polish` all
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    model: CellModel  # its terms' rows are row numbers
+    log: CellLog | None
+    held_out: HeldOut
+
+
+def fit_part(plan: Plan, part: int, placed: Rows, session: Session) -> Part:
+    """`placed` are the rows that `plan.route` sent to this part, in any order."""
+    everyone = merge_copies(placed)
+    is_reserved = plan.split.is_reserved(everyone)
+    rows = everyone[~is_reserved] if is_reserved.any() else everyone
+    routes = plan.router.for_training(rows.features, rows.group)
+    pairs_of = dict(routes.by_cell())
+
+    def fit(cell: int) -> list[_Fitted]:
+        deadline = session.begin_cell(plan.router.count, plan.budget.deadline)
+        pairs = pairs_of.get(cell, np.zeros(0, np.int64))
+        members, first, draws = np.unique(routes.row[pairs], return_index=True, return_counts=True)
+        own = rows if len(members) == len(rows) else rows[members]
+        fitted = _fit_chunks(
+            plan, replace(own, weight=own.weight * draws), routes.is_core[pairs[first]], session, deadline
+        )
+        session.end_cell(plan.router.count)
+        return fitted
+
+    cells = session.pool.map(fit, plan.cells_of(part))
+    chunks = [chunk for cell in cells for chunk in cell]
+    numbers = np.unique(
+        np.concatenate([rows.number[:0], *(term.rows for chunk in chunks for term in chunk.model.terms)])
+    )
+    by_number = np.argsort(rows.number)
+    nothing = np.zeros((plan.problem.outputs, 0))
+    return Part(
+        rows.features[by_number[np.searchsorted(rows.number[by_number], numbers)]],
+        numbers,
+        [_average([chunk.model for chunk in cell], numbers) if cell else None for cell in cells],
+        [chunk.log for chunk in chunks if chunk.log],
+        HeldOut.join([HeldOut(rows[:0], nothing, nothing), *(chunk.held_out for chunk in chunks)]),
+        everyone if plan.config.polish else everyone[is_reserved],
+    )
+
+
+def _average(models: list[CellModel], numbers: Ints) -> CellModel:
+    terms = [
+        replace(
+            term,
+            rows=np.searchsorted(numbers, term.rows),
+            coefficients=term.coefficients / np.float32(len(models)),
+        )
+        for model in models
+        for term in model.terms
+    ]
+    return CellModel(np.mean([model.intercept for model in models], axis=0), terms)
+
+
+def _fit_chunks(
+    plan: Plan, rows: Distinct, is_core: Flags, session: Session, deadline: float
+) -> list[_Fitted]:
+    """Usually one chunk. Ties can make a cell too large, and a time limit can leave room for only some rows."""
+    affordable = len(rows)
+    if (
+        (deadline < math.inf
+        and plan.budget.method != "none")
+        or (deadline < math.inf
+        and plan.problem.loss == "squared")
+    ):
+        solves = 0 if plan.problem.loss != "squared" else 1.5 if plan.folding.kind == "leave_one_out" else 3
+        affordable = plan.budget.affordable_rows(
+            len(rows), rows.features.shape[1], deadline - time.time(), solves
+        )
+    if affordable < len(rows):
+        some = np.linspace(0, len(rows) - 1, affordable).astype(np.int64)
+        fitted = _fit_cell(plan, rows[some], is_core[some], session, deadline)
+        return [replace(fitted, log=fitted.log and replace(fitted.log, was_cut_short=True))]
+    size = rows.point_starts().sum() if plan.problem.loss == "squared" else len(rows)
+    chunks = -(-int(size) // plan.budget.largest_cell)
+    if chunks == 1:
+        return [_fit_cell(plan, rows, is_core, session, deadline)]
+    return [_fit_cell(plan, rows[k::chunks], is_core[k::chunks], session, deadline) for k in range(chunks)]
+
+
+def _fit_cell(plan: Plan, rows: Distinct, is_core: Flags, session: Session, deadline: float) -> _Fitted:
+    config, backend = plan.config, session.backend(plan.budget.largest_matrix)
+    wanted = is_core if plan.cells_search else is_core & plan.split.is_validated(rows)
+    offset = plan.global_term and plan.global_term.scores(rows.features, backend)
+    cell = Cell(rows, wanted, plan.problem, plan.folding, backend, offset)
+    metric = None if config.metric == "auto" or not plan.cells_search else config.metric
+    trials = Trials([cell], plan.lattice, config.tol, metric, deadline, per_fold=config.refit == "per_fold")
+    if not plan.cells_search or not cell.blocks:
+        trials.run(plan.start)
+    elif config.search == "grid":
+        search_grid(trials, session.pool)
+    else:
+        search_race(trials, session.pool, plan.start)
+    best = finish(trials)
+    kernel = plan.lattice.kernel_at(best.outcome.spot, cell.spread)
+    terms, fitted, chosen = _refit(plan, cell, trials, best)
+    validated = np.flatnonzero(cell.scored[cell.point] & plan.split.is_validated(cell.rows))
+    points = cell.point[validated]
+    held_out = HeldOut(
+        cell.rows[validated], cell.held_out(kernel, best.solutions[0])[:, points], fitted[:, points]
+    )
+    model = CellModel(cell.intercept, [term.renumbered(cell.rows.number[cell.first_row]) for term in terms])
+    spots = sorted(trials.outcomes)
+    log = CellLog(
+        int(cell.scored.sum()),
+        cell.spread,
+        chosen,
+        [trials.outcomes[spot] for spot in spots],
+        optimism([trials.losses[spot] for spot in spots]),
+        time.time() > deadline and (plan.cells_search or not chosen.converged),
+    )
+    return _Fitted(model, log if cell.blocks else None, held_out)
+
+
+def _refit(plan: Plan, cell: Cell, trials: Trials, best: Fit) -> tuple[list[Term], Doubles, Outcome]:
+    """The cell's terms, their scores at its points, and how well they were solved."""
+
+    def kernel_at(spot: Spot) -> Kernel:
+        return plan.lattice.kernel_at(spot, cell.spread)
+
+    fits, outcome, solutions = len(cell.folds.trained), best.outcome, best.solutions[0]
+    if plan.config.refit == "per_fold" and fits > 1 and cell.scored.any():
+        by_gamma: dict[Kernel, list[list[Doubles]]] = {}
+        for fold, ((_, spot), fit) in sorted(trials.fold_bests.items()):
+            own = [solution.coefficients[:, fold] / fits for solution in fit.solutions[0]]
+            by_gamma.setdefault(kernel_at(spot), []).append(own)
+        terms = [
+            term
+            for kernel, folds in by_gamma.items()
+            for term in cell.terms(kernel, [np.sum(block, axis=0) for block in zip(*folds, strict=True)])
+        ]
+    else:
+        # Folds in time have not seen the latest rows, so their average will not do.
+        if not cell.folds.trained.all() and (plan.config.refit == "full" or plan.folding.kind == "time"):
+            solutions = _solve_on_all(cell, trials, kernel_at(outcome.spot), best)
+            gap = max((solution.gap for solution in solutions), default=0.0)
+            outcome = replace(outcome, gap=gap, converged=gap <= trials.tol)
+        terms = cell.terms(
+            kernel_at(outcome.spot), [solution.coefficients.mean(axis=1) for solution in solutions]
+        )
+    return terms, cell.scores([solution.fitted for solution in solutions]), outcome
+
+
+def _solve_on_all(cell: Cell, trials: Trials, kernel: Kernel, best: Fit) -> list[Solution]:
+    cost = trials.lattice.costs.values[best.outcome.spot[1]]
+    batch = [
+        Request(
+            block.points,
+            block.task.dual,
+            block.folds,
+            kernel,
+            cost,
+            trials.tol,
+            guess=folded.coefficients.mean(axis=1),
+            deadline=trials.deadline,
+        )
+        for block, folded in zip(cell.unfolded_blocks(), best.solutions[0], strict=True)
+    ]
+    return cell.backend.solve(batch)

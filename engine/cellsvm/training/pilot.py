@@ -1,0 +1,238 @@
+"""Settles whatever the configuration leaves to `auto`, by cheap trials on the sample.
+
+The space and the kernel are chosen under the squared loss, whose leave-one-out error is exact and fast.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from cellsvm.arrays import Flags
+from cellsvm.features.scaling import Scaling, Scalings
+from cellsvm.features.weights import Examples, learn_space
+from cellsvm.kernel import Kernel
+from cellsvm.search.cell import typical_distance
+from cellsvm.target import log_scale
+from cellsvm.training.global_term import CENTRES, fit_global_term
+from cellsvm.training.heats import Heats, Recipe, Verdict
+from cellsvm_schema.config import CLASSIFIERS, TUNED, KernelName
+from cellsvm_schema.report import Choice
+
+FEWEST_TO_LEARN = 400  # rows; with fewer, the audited quarter cannot tell whether learning helped
+FEWEST_AUDITED = 5
+SOME_EVIDENCE, STRONG_EVIDENCE = 0.5, 2.0  # standard errors
+NOISY = 0.1  # the ridge of a row from which a global term is worth trying
+SCALING_NAMES = {"tamed": "standard, with heavy tails made normal"}
+
+
+@dataclass
+class Pilot:
+    heats: Heats
+    is_indicator: Flags
+    choices: list[Choice] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.setup, self.config, self.sample = (
+            self.heats.setup,
+            self.heats.setup.config,
+            self.heats.setup.sample,
+        )
+        self.scalings = Scalings(self.sample.features, self.sample.weight, self.is_indicator)
+        # A given gamma goes with features whose scale the user can foresee.
+        self._is_free = (
+            self.config.gamma == "auto" and not callable(self.config.kernel) and self.config.scenario in TUNED
+        )
+
+    def choose(self) -> Recipe:
+        """A recipe for the real problem, with its lattice. It has a loss if the pilot has raced it."""
+        recipe = self._choose_scaling()
+        for stage in (
+            self._choose_target,
+            self._choose_weights,
+            self._choose_kernel,
+            self._choose_global_term,
+        ):
+            if not self.heats.is_late():
+                recipe = stage(recipe)
+        return self._choose_loss(recipe)
+
+    def _note(self, name: str, value: str, reason: str) -> None:
+        self.choices.append(Choice(name=name, value=value, reason=reason))
+
+    def _raced(self, recipe: Recipe) -> Recipe:
+        return recipe if recipe.loss < np.inf else self.heats.race(recipe)
+
+    def _settle(self, name: str, values: tuple[str, str], verdict: Verdict, evidence: float) -> bool:
+        """Notes whether the challenger, the first of `values`, replaces the holder."""
+        wins = verdict.certainty > evidence
+        change = f"{abs(verdict.gain):.1%} {'lower' if verdict.gain > 0 else 'higher'}"
+        reason = f"With {values[0]}, the held-out loss was {change} ({abs(verdict.certainty):.1f} standard errors)."
+        self._note(name, values[0] if wins else values[1], reason)
+        return wins
+
+    def _choose_scaling(self) -> Recipe:
+        config, kernel = self.config, self.config.kernel
+        first = Kernel("callable", function=kernel) if callable(kernel) else Kernel(self._first_kernel())
+        problem = self.setup.problem.least_squares() if config.scenario in TUNED else self.setup.problem
+        names: list[Scaling] = ["standard" if config.scaling == "auto" else config.scaling]
+        if config.scaling == "auto" and self._is_free and not self.is_indicator.all():
+            names += ["minmax", "tamed"] if self.scalings.heavy_tailed.any() else ["minmax"]
+        recipes = [Recipe(name, self.scalings.space(name), problem, first) for name in names]
+        self.heats.draw_leaves(recipes[-1 if "tamed" in names else 0].space)
+        if len(recipes) == 1:
+            return recipes[0]
+        tried = [self.heats.race(recipe, only_start=True) for recipe in recipes]
+        best = min(tried, key=lambda recipe: recipe.loss)
+        losses = ", ".join(f"{recipe.space_name} {recipe.loss:.4g}" for recipe in tried)
+        self._note(
+            "scaling", SCALING_NAMES.get(best.space_name, best.space_name), f"Held-out losses: {losses}."
+        )
+        return replace(best, loss=np.inf)
+
+    def _first_kernel(self) -> KernelName:
+        if self.config.kernel != "auto":
+            assert not callable(self.config.kernel)
+            return self.config.kernel
+        return "laplace" if self._is_free else "gaussian"
+
+    def _choose_target(self, recipe: Recipe) -> Recipe:
+        config = self.config
+        applies = self.setup.problem.loss in ("squared", "pinball") and not recipe.problem.classes
+        scale = (
+            log_scale(self.sample.target)
+            if applies and self._is_free and config.scaling == config.C == "auto"
+            else None
+        )
+        if scale is None:
+            return recipe
+        holder, challenger = (
+            self._raced(recipe),
+            self.heats.race(recipe.but(problem=replace(recipe.problem, scale=scale))),
+        )
+        verdict = self.heats.duel(
+            challenger, holder, "mae" if self.setup.problem.levels else None, audited=False
+        )
+        return (
+            challenger
+            if self._settle("target", ("a logarithm", "as it is"), verdict, SOME_EVIDENCE)
+            else holder
+        )
+
+    def _choose_weights(self, recipe: Recipe) -> Recipe:
+        config = self.config
+        is_forced = config.feature_weights == "learned"
+        if not is_forced and (
+            config.feature_weights == "none" or not self._is_free or len(self.sample) < FEWEST_TO_LEARN
+        ):
+            return recipe
+        is_audited = self.setup.split.is_audited(self.sample)
+        if min(is_audited.sum(), (~is_audited).sum()) < FEWEST_AUDITED:
+            self._note(
+                "feature_weights", "none", "There are too few distinct rows or groups to check them on."
+            )
+            return recipe
+        challenger = self._learn(recipe, ~is_audited)
+        self.heats.draw_leaves(challenger.space)
+        if is_forced:
+            return challenger
+        if not self.heats.covers_sample:
+            recipe = replace(recipe, loss=np.inf)  # it was raced on other cells
+        challenger, holder = self._raced(challenger), self._raced(recipe)
+        verdict = self.heats.duel(challenger, holder)
+        return (
+            challenger
+            if self._settle("feature_weights", ("learned", "none"), verdict, SOME_EVIDENCE)
+            else holder
+        )
+
+    def _learn(self, recipe: Recipe, is_seen: Flags) -> Recipe:
+        rows = self.sample[is_seen]
+        starts = np.flatnonzero(rows.point_starts())
+        weight = np.add.reduceat(rows.weight, starts)
+        targets = np.add.reduceat(recipe.problem.targets(rows.target) * rows.weight, starts, axis=1) / weight
+        examples = Examples(
+            rows.features[starts], np.ascontiguousarray(targets.T, np.float32), weight / weight.mean()
+        )
+        start = self.scalings.space(recipe.space_name, in_pieces=self.config.scaling == "auto")  # type: ignore[arg-type]
+        kernel = "laplace" if recipe.kernel.name == "callable" else recipe.kernel.name
+        space, _ = learn_space(
+            examples, start, kernel, self.config.random_state, self.heats.session.pool, self.heats.is_late
+        )
+        return recipe.but(space_name="learned", space=space)
+
+    def _choose_kernel(self, recipe: Recipe) -> Recipe:
+        if self.config.kernel != "auto" or not self._is_free:
+            return recipe
+        tried = [self._raced(recipe)]
+        for name in ("matern", "gaussian"):  # each smoother than the last, so one that loses ends the trial
+            if tried[-1].loss <= tried[0].loss and not self.heats.is_late():
+                tried.append(self.heats.race(recipe.but(kernel=Kernel(name))))
+        best = min(tried, key=lambda own: own.loss)
+        self._note(
+            "kernel",
+            best.kernel.name,
+            "Held-out losses: " + ", ".join(f"{own.kernel.name} {own.loss:.4g}" for own in tried) + ".",
+        )
+        return best
+
+    def _choose_global_term(self, recipe: Recipe) -> Recipe:
+        config, problem = self.config, self.setup.problem
+        is_plain = (
+            problem.least_squares() == problem
+            and config.search == "race"
+            and not config.polish
+            and config.C == "auto"
+        )
+        has_cells = config.cells == "auto" and self.heats.budget.cells > 1 and len(self.sample) > 4 * CENTRES
+        if not (self._is_free and is_plain and has_cells):
+            return recipe
+        holder = self._raced(recipe)
+        assert holder.lattice and holder.spot
+        cell = self.heats.cells(holder)[0]
+        ridge = 0.5 / holder.lattice.costs.values[holder.spot[1]]
+        if holder.kernel.name == "laplace" and ridge * cell.rows.copies.sum() / cell.weight.sum() < NOISY:
+            return holder
+        rows = self.sample[~self.setup.split.is_audited(self.sample)]
+        rows = replace(rows, features=holder.space.place(rows.features))
+        kernel = holder.lattice.kernel_at(holder.spot, typical_distance(rows.features))
+        term = fit_global_term(rows, holder.problem, kernel, ridge, self.heats.session.pool)
+        challenger = self.heats.race(holder.but(global_term=term))
+        verdict = self.heats.duel(challenger, holder)
+        return (
+            challenger
+            if self._settle("global_term", ("a low-rank term", "none"), verdict, SOME_EVIDENCE)
+            else holder
+        )
+
+    def _choose_loss(self, recipe: Recipe) -> Recipe:
+        config, real = self.config, replace(self.setup.problem, scale=recipe.problem.scale)
+        if real != recipe.problem:
+            return self._carry_over(recipe, recipe.but(problem=real))
+        is_open = config.loss == "auto" and config.scenario in CLASSIFIERS and real.classes == 2
+        if not is_open or not self._is_free or recipe.global_term or self.heats.is_late():
+            return self.heats.laid(recipe)
+        holder = self._raced(recipe)
+        challenger = self.heats.race(
+            self._carry_over(holder, holder.but(problem=replace(real, loss="hinge"))), only_start=True
+        )
+        verdict = self.heats.duel(
+            challenger, holder, "error" if config.metric == "auto" else config.metric, audited=False
+        )
+        return (
+            replace(challenger, loss=np.inf)
+            if self._settle("loss", ("hinge", "squared"), verdict, STRONG_EVIDENCE)
+            else holder
+        )
+
+    def _carry_over(self, raced: Recipe, recipe: Recipe) -> Recipe:
+        """Starts one loss's race where another's ended."""
+        recipe = self.heats.laid(recipe)
+        assert recipe.lattice
+        if raced.loss == np.inf or not raced.lattice or not raced.spot:
+            return recipe
+        costs = recipe.lattice.costs
+        cost = (
+            raced.lattice.costs.values[raced.spot[1]] / raced.lattice.costs.values[raced.lattice.costs.start]
+        )
+        carried = cost if recipe.problem.is_quadratic else cost**0.5
+        return replace(recipe, spot=(raced.spot[0], costs.nearest(costs.values[costs.start] * carried)))

@@ -1,0 +1,139 @@
+"""`plan`: everything that is decided before the cells are fitted, frozen so that any process can go on."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cellsvm.arrays import Ints
+from cellsvm.cells.routers import Router, fit_router
+from cellsvm.cells.routes import positions_by_key
+from cellsvm.features.encoder import Encoder
+from cellsvm.features.scaling import Space
+from cellsvm.features.survey import Survey
+from cellsvm.problems import Problem
+from cellsvm.report.notes import Notes, take_notes
+from cellsvm.rows import Rows
+from cellsvm.search.cell import Folding
+from cellsvm.search.lattice import Axis, Lattice, Spot
+from cellsvm.training.budget import Budget, largest_matrix, set_budget
+from cellsvm.training.global_term import GlobalTerm
+from cellsvm.training.heats import Heats, Recipe
+from cellsvm.training.pilot import Pilot
+from cellsvm.training.session import Session
+from cellsvm.training.setup import Setup, folding_for, set_up
+from cellsvm.training.split import Split, validated_share
+from cellsvm_schema.config import Config
+
+CELLS_PER_PART = 16
+FITTING_SHARE = 0.92  # of a time limit; the rest is for assembling
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    encoder: Encoder
+    space: Space
+    problem: Problem
+    router: Router
+    folding: Folding
+    split: Split
+    budget: Budget
+    lattice: Lattice
+    start: Spot
+    cells_search: bool  # whether each cell searches from `start`, or only solves there
+    global_term: GlobalTerm | None
+    notes: Notes
+
+    @property
+    def parts(self) -> int:
+        return -(-self.router.count // CELLS_PER_PART)
+
+    def cells_of(self, part: int) -> range:
+        return range(part * CELLS_PER_PART, min((part + 1) * CELLS_PER_PART, self.router.count))
+
+    def place(self, rows: Rows) -> Rows:
+        return replace(rows, features=self.space.place(rows.features))
+
+    def route(self, placed: Rows) -> Iterator[tuple[int, Ints]]:
+        """Each part that needs some of a batch of rows, and their positions in it."""
+        if self.parts == 1:
+            yield 0, np.arange(len(placed))
+            return
+        routes = self.router.for_training(placed.features, placed.group)
+        for part, pairs in positions_by_key(routes.cell // CELLS_PER_PART):
+            rows = routes.row[pairs]
+            yield part, rows[np.diff(rows, prepend=-1) > 0]
+
+
+def plan(survey: Survey, session: Session, started: float | None = None) -> Plan:
+    """`started` is when the time limit began to run, by time.time()."""
+    setup, threads = set_up(survey), session.pool.threads
+    config, features = setup.config, setup.sample.features.shape[1]
+    deadline = config.time_limit and (started or time.time()) + FITTING_SHARE * config.time_limit
+    matrix = largest_matrix(config, survey.rows, features, setup.problem.outputs, threads)
+    heats = Heats(
+        setup, set_budget(config, setup.distinct_rows, features, matrix, threads, deadline), session
+    )
+    session.control.on_progress(0.05, "choosing features and kernel")
+    pilot = Pilot(heats, survey.encoder.is_indicator)
+    recipe, cells_search = _prepare_search(pilot.choose(), heats)
+    assert recipe.lattice and recipe.spot
+
+    budget = set_budget(config, setup.distinct_rows, features, matrix, threads, deadline)
+    placed = recipe.space.place(setup.sample.features[: None if budget.cells > 1 else 1])
+    router = fit_router(
+        budget.method, placed, budget.cells, 0 if config.polish else budget.halo, config.random_state
+    )
+    fits_in_memory = min(setup.distinct_rows, budget.largest_cell) <= budget.largest_matrix
+    folding = folding_for(recipe.problem, setup.folding, config, fits_in_memory)
+    return Plan(
+        config,
+        survey.encoder,
+        recipe.space,
+        recipe.problem,
+        router,
+        folding,
+        _split(setup, recipe, scores_are_free=cells_search or folding.kind != "leave_one_out"),
+        budget,
+        _shared_by_cells(recipe, heats) if config.polish else recipe.lattice,
+        recipe.spot,
+        cells_search,
+        recipe.global_term,
+        take_notes(survey, pilot, recipe, budget, cells_search),
+    )
+
+
+def _prepare_search(recipe: Recipe, heats: Heats) -> tuple[Recipe, bool]:
+    """Races on the pilot's cells where racing in every cell would cost too much for what it adds."""
+    config, lattice = heats.setup.config, recipe.lattice
+    assert lattice
+    if len(lattice.gammas.values) == len(lattice.costs.values) == 1:
+        return recipe, False
+    is_cheap_in_cell = (
+        heats.budget.cells == 1 and not recipe.problem.is_quadratic and not recipe.problem.levels
+    )
+    if config.search == "grid":
+        return recipe, True
+    if is_cheap_in_cell and heats.setup.distinct_rows <= heats.budget.largest_matrix:
+        return recipe, True
+    return (recipe if recipe.loss < math.inf else heats.race(recipe)), config.refit == "per_fold"
+
+
+def _split(setup: Setup, recipe: Recipe, scores_are_free: bool) -> Split:
+    audited_only = recipe.space_name == "learned" or recipe.global_term is not None
+    share = validated_share(setup.distinct_rows, recipe.problem.outputs, audited_only, scores_are_free)
+    return replace(setup.split, validated_share=share)
+
+
+def _shared_by_cells(recipe: Recipe, heats: Heats) -> Lattice:
+    """The lattice with one meaning of gamma in all cells, as a global solve needs."""
+    lattice = recipe.lattice
+    assert lattice
+    spread = float(np.exp(np.mean([np.log(cell.spread) for cell in heats.cells(recipe)])))
+    gammas = tuple(lattice.kernel_at((at, 0), spread).gamma for at in range(len(lattice.gammas.values)))
+    return replace(
+        lattice, gammas=Axis(gammas, lattice.gammas.first, lattice.gammas.start), is_relative=False
+    )

@@ -1,0 +1,34 @@
+"""What one process brings to training: threads, a back end and a clock."""
+
+import math
+import threading
+import time
+
+from cellsvm.backend import Backend
+from cellsvm.control import Control
+from cellsvm.cpu.backend import CpuBackend
+from cellsvm.pool import Pool
+
+
+class Session:
+    def __init__(self, threads: int | None, control: Control) -> None:
+        self.control, self.pool = control, Pool(threads, control)
+        self._backends: dict[int, Backend] = {}
+        self._cells_begun = self._cells_done = 0
+        self._lock = threading.Lock()
+
+    def backend(self, largest_matrix: int) -> Backend:
+        return self._backends.setdefault(largest_matrix, CpuBackend(self.pool, largest_matrix))
+
+    def begin_cell(self, cells: int, deadline: float | None) -> float:
+        """The time by which this cell must end for the others to have their share."""
+        with self._lock:
+            waiting = max(cells - self._cells_begun, 1)
+            self._cells_begun += 1
+        now = time.time()
+        return math.inf if deadline is None else now + (deadline - now) * min(self.pool.threads / waiting, 1)
+
+    def end_cell(self, cells: int) -> None:
+        with self._lock:
+            self._cells_done += 1
+            self.control.on_progress(0.2 + 0.75 * self._cells_done / cells, "fitting cells")

@@ -1,0 +1,73 @@
+"""Which rows are kept from learning, so that what is said about the model is honest.
+
+A row's side follows from its group's hash, so copies stay together and any process can tell.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cellsvm.arrays import Flags
+from cellsvm.chance import lots
+from cellsvm.errors import DataError
+from cellsvm.outputs.thresholds import rows_for_guarantee
+from cellsvm.rows import Distinct, Rows
+from cellsvm_schema.config import Config
+
+AUDIT_SHARE = 0.25  # of the rows, which feature weights and the global term never see
+MOST_VALIDATED = 40_000
+MOST_VALIDATED_SCORES = 2_000_000
+MOST_VALIDATED_IN_FULL = 2000  # beyond this, scoring every row costs more than it tells
+RESERVED_SHARE = 0.3  # of the normal rows, for a guarantee
+MOST_RESERVED = 20_000
+FEWEST_UNRESERVED = 10
+DEFAULT_CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Split:
+    seed: int
+    validated_share: float = 1.0
+    reserved_share: float = 0.0
+    normal_class: int | None = None  # only its rows are reserved
+
+    def is_audited(self, rows: Rows) -> Flags:
+        return lots(rows.group, self.seed, "audit") < AUDIT_SHARE
+
+    def is_validated(self, rows: Rows) -> Flags:
+        """Whether a row's held-out score is kept. Up to AUDIT_SHARE, only audited rows are."""
+        return lots(rows.group, self.seed, "audit") < self.validated_share
+
+    def is_reserved(self, rows: Rows) -> Flags:
+        """Whether a row is kept from all fitting and tuning."""
+        return lots(rows.group, self.seed, "reserve") < self.reserved_share
+
+    def is_normal(self, rows: Rows) -> Flags:
+        return np.ones(len(rows), bool) if self.normal_class is None else rows.target == self.normal_class
+
+
+def validated_share(rows: int, outputs: int, audited_only: bool, scores_are_free: bool) -> float:
+    share = min(MOST_VALIDATED, max(MOST_VALIDATED_SCORES // outputs, 2000)) / rows
+    if not scores_are_free:
+        share = min(share, max(MOST_VALIDATED_IN_FULL / rows, AUDIT_SHARE))
+    return min(share, AUDIT_SHARE if audited_only else 1.0)
+
+
+def confidence_of(config: Config) -> float | None:
+    return config.confidence or (DEFAULT_CONFIDENCE if config.scenario == "neyman_pearson" else None)
+
+
+def reserve(config: Config, sample: Distinct, normal_class: int | None, sampled_share: float) -> Split:
+    split, confidence = Split(config.random_state, normal_class=normal_class), confidence_of(config)
+    if confidence is None:
+        return split
+    tickets = np.sort(lots(np.unique(sample.group[split.is_normal(sample)]), split.seed, "reserve"))
+    needed = rows_for_guarantee(config.false_alarm_rate, confidence)
+    if len(tickets) < needed + FEWEST_UNRESERVED:
+        raise DataError(
+            f"A false-alarm rate of {config.false_alarm_rate:g} with confidence {confidence:g} needs at least "
+            f"{needed + FEWEST_UNRESERVED:,} distinct normal rows ({needed:,} of them set aside), but there are "
+            f"{len(tickets):,}. Add rows, or raise false_alarm_rate or lower confidence."
+        )
+    wanted = max(needed, int(min(RESERVED_SHARE * len(tickets), MOST_RESERVED * sampled_share)))
+    return Split(split.seed, reserved_share=float(tickets[wanted]), normal_class=normal_class)

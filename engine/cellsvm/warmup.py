@@ -1,0 +1,32 @@
+"""Compiles the numba code, or loads it from the cache, by running it on a small table."""
+
+import numpy as np
+
+from cellsvm.cells.tree import grow_tree
+from cellsvm.cpu.backend import CpuBackend
+from cellsvm.features.scaling import Space
+from cellsvm.kernel import Kernel
+from cellsvm.model import Model
+from cellsvm.pool import Pool
+from cellsvm.table import as_table
+from cellsvm.training import train
+from cellsvm_schema.config import Config
+from cellsvm_schema.roles import Roles
+
+
+def warm_up(training: bool) -> None:
+    """Without `training`, only what prediction needs."""
+    rng = np.random.default_rng(0)
+    points = rng.standard_normal((120, 2), np.float32)
+    table = as_table(np.column_stack([points, points.sum(axis=1) > 0]))
+    if not training:
+        Space(points[:2], points[:1], points[0], points[:2]).place(points)
+        grow_tree(points, 2, 0, rng).for_scoring(points)
+        backend = CpuBackend(Pool(1))
+        backend.evaluate(
+            points, backend.load(points), Kernel("gaussian"), np.ones((1, len(points)), np.float32)
+        )
+        return
+    for options in ({"feature_weights": "learned", "cell_size": 60}, {"folds": 2, "cells": "overlap"}):
+        model = train(table, Roles(target="c3"), Config.model_validate({**options, "n_jobs": 1}))
+        Model.from_bytes(model.to_bytes()).predict(points)

@@ -1,0 +1,106 @@
+"""What a model says about itself: what was chosen, why, and how well it is expected to do."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from cellsvm_schema.config import Label, Scenario
+from cellsvm_schema.reading import InputColumn
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class Validation(_Part):
+    """The error to expect on new rows, from rows that the fit which scored them had not seen."""
+
+    metric: Literal["error", "rmse", "pinball", "expectile", "false_alarm_rate"]
+    estimate: float
+    low: float
+    """The lower end of a 95% interval."""
+    high: float
+    rows: int
+    """How many distinct rows it rests on."""
+    method: str
+
+
+class Baselines(_Part):
+    """The same metric for the simplest models."""
+
+    constant: float
+    linear: float | None
+    """Ridge regression on the scaled features. Unset for very wide tables."""
+
+
+class Choice(_Part):
+    name: str
+    value: str | float | None
+    reason: str
+
+
+class Candidate(_Part):
+    """A point of the search surface."""
+
+    stage: Literal["pilot", "cells"]
+    space: str
+    """The scaling or learned space that it was tried in."""
+    training_loss: str
+    kernel: str
+    gamma: float | None
+    """Over several cells, the geometric mean."""
+    C: float
+    loss: float | None
+    """The held-out criterion, which is lower for a better candidate."""
+    gap: float | None
+    """The largest duality gap per unit of cost."""
+    converged: bool
+    cells: int
+    """How many cells it was solved in."""
+
+
+class OperatingPoint(_Part):
+    """One of the classifiers of a `roc` model, with its held-out rates."""
+
+    weight: float
+    """Of a positive row against a normal one."""
+    false_alarm_rate: float | None
+    detection_rate: float | None
+    selected: bool
+
+
+class Summary(_Part):
+    scenario: Scenario
+    rows: int
+    """Rows with a target and a weight above zero."""
+    features: int
+    """After encoding."""
+    classes: list[Label] | None = None
+    levels: list[float] | None = None
+    loss: str | None = None
+    kernel: str | None = None
+    gamma: float | None = None
+    """Where cells differ, the commonest choice, at the cells' mean scale."""
+    C: float | None = None
+    cells: int = 1
+    support_vectors: int
+    validation: Validation | None = None
+
+
+class Report(_Part):
+    summary: Summary
+    choices: list[Choice] = []
+    baselines: Baselines | None = None
+    importances: dict[str, float] = {}
+    """Each column's share of how much the scores move when a column takes another row's value."""
+    columns: list[InputColumn]
+    search: list[Candidate] = []
+    operating_points: list[OperatingPoint] = []
+    rows_without_target: int
+    rows_without_weight: int
+    warnings: list[str] = []
+    """Solves that did not converge, classes too small to validate, and what a time limit cut short."""
+
+    @property
+    def validation(self) -> Validation | None:
+        return self.summary.validation
