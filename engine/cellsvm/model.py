@@ -25,6 +25,7 @@ from cellsvm_schema.config import Label, Scenario
 from cellsvm_schema.reading import InputColumn
 from cellsvm_schema.report import Report
 
+GivenLabel = bool | int | float | str
 Outputs = Annotated[ClassOutputs | NumberOutputs | NoveltyOutputs, Field(discriminator="kind")]
 
 
@@ -35,6 +36,7 @@ class Model:
     expansion: Expansion
     outputs: Outputs
     report: Report
+    given_labels: list[GivenLabel] | None = None  # for each class, the value that a Python caller's y had
 
     @property
     def scenario(self) -> Scenario:

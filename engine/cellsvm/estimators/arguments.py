@@ -1,0 +1,108 @@
+"""The arguments of `fit` as the one table, with roles, that the engine trains on."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.exceptions import DataConversionWarning
+
+from cellsvm.errors import DataError
+from cellsvm.features.outcomes import Labels
+from cellsvm.model import GivenLabel
+from cellsvm.table import as_table
+from cellsvm.table.frames import from_columns
+from cellsvm.table.spelling import fold, shown, text_of
+from cellsvm_schema.roles import Roles
+
+ROLE_OF = {"y": "target", "sample_weight": "weight", "groups": "group", "time": "time"}
+FEW_LABELS = 12  # fractional numbers are labels only if they are this few, and repeat
+
+
+@dataclass(frozen=True)
+class Arguments:
+    table: pa.Table
+    roles: Roles
+    labels: list[GivenLabel]  # the distinct values of y, if they are classes
+
+    def labels_of(self, classes: Labels) -> list[GivenLabel]:
+        """For each of the engine's classes, which it knows by their spelling, the value that y had."""
+        by_spelling = {text_of(label).strip(): label for label in self.labels}
+        return [by_spelling[str(name)] for name in classes.classes]
+
+
+def gather(X: Any, given: Mapping[str, Any], has_classes: bool) -> Arguments:
+    """`given` holds the arguments named in ROLE_OF."""
+    table, roles, labels = feature_table(X), {}, []
+    for argument, values in given.items():
+        if values is None:
+            continue
+        column = column_of(values, argument, len(table))
+        if argument == "y" and has_classes:
+            column, labels = spelt_out(column)
+        name = getattr(values, "name", None)
+        name = name.strip() if isinstance(name, str) and name.strip() else argument
+        taken = set(map(fold, table.column_names))
+        while fold(name) in taken:
+            name += "_"
+        table, roles[ROLE_OF[argument]] = table.append_column(name, column), name
+    return Arguments(table, Roles.model_validate(roles), labels)
+
+
+def feature_table(X: Any) -> pa.Table:
+    table = as_table(X)
+    if not table.num_columns:
+        raise DataError(
+            f"X has 0 feature(s) (shape={np.shape(X)}) while a minimum of 1 is required. Give it columns."
+        )
+    return table
+
+
+def column_of(values: Any, argument: str, rows: int) -> pa.Array:
+    if hasattr(values, "tocsr"):
+        raise DataError(f"{argument} is sparse, which is not supported. Give one value for each row.")
+    if hasattr(values, "to_arrow") and not hasattr(values, "columns"):
+        values = values.to_arrow()
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        # NumPy would turn a gap among strings into a string, and integers with a gap into floats.
+        is_boxed = isinstance(values, list | tuple) or hasattr(getattr(values, "dtype", None), "na_value")
+        values = np.asarray(values, object if is_boxed else None)
+        if argument == "sample_weight" and values.ndim == 0:
+            values = np.full(rows, values)
+        if argument == "y" and values.ndim == 2 and values.shape[1] == 1:
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
+                DataConversionWarning,
+                stacklevel=4,
+            )
+            values = values.ravel()
+        if values.dtype.kind == "c":
+            raise DataError(f"Complex data not supported, but {argument} is complex. Give real numbers.")
+    if len(shape := getattr(values, "shape", (len(values),))) != 1 or len(values) != rows:
+        raise DataError(
+            f"{argument} has shape {shape}, but X has {rows:,} rows. {argument} should be a 1d array with "
+            "one value for each row."
+        )
+    return from_columns([argument], [values]).column(0).combine_chunks()
+
+
+def spelt_out(column: pa.Array) -> tuple[pa.Array, list[GivenLabel]]:
+    """The labels as the text that the engine knows classes by, and their distinct values."""
+    coded = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    coded = coded.dictionary_encode()
+    labels = coded.dictionary.to_pylist()
+    is_fractional = any(isinstance(label, float) and not label.is_integer() for label in labels)
+    if is_fractional and (len(labels) > min(FEW_LABELS, len(column) / 2) or not np.isfinite(labels).all()):
+        raise DataError(
+            f"Unknown label type: continuous. y holds {len(labels):,} numbers such as {labels[0]!r}, "
+            "but a classifier needs classes. Use Regressor, or give the labels as strings."
+        )
+    texts: dict[str, GivenLabel] = {}
+    for label in labels:
+        if (twin := texts.setdefault(text_of(label).strip(), label)) is not label:
+            raise DataError(
+                f"The labels {shown(twin)} and {shown(label)} differ only in padding. Merge or rename them."
+            )
+    return pa.DictionaryArray.from_arrays(coded.indices, pa.array(list(texts), pa.string())), labels

@@ -1,0 +1,111 @@
+"""What every estimator does: train on `fit`'s arguments, answer from the model, and show its report."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from cellsvm.errors import DataError
+from cellsvm.estimators.arguments import Arguments, gather
+from cellsvm.estimators.options import config_of, constructor_for, described, threads_of
+from cellsvm.model import Model
+from cellsvm.outputs.prediction import Extra, Prediction
+from cellsvm.table.names import positional_names
+from cellsvm.training import train
+from cellsvm_schema.config import UNSUPERVISED, WITH_CLASSES, Scenario
+from cellsvm_schema.report import Candidate, Report
+
+ESTIMATOR_FOR: dict[Scenario, type["Estimator"]] = {}
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """All that `fit` learns is in `model_`; the other fitted attributes are views of it."""
+
+    _scenario: ClassVar[Scenario]
+    model_: Model
+
+    def __init_subclass__(cls, scenario: Scenario | None = None, **rest: Any) -> None:
+        if scenario:
+            ESTIMATOR_FOR[scenario], cls._scenario = cls, scenario
+            cls.__init__ = constructor_for(scenario)  # type: ignore[method-assign]
+            cls.__doc__ = f"{cls.__doc__}\n\n{described(scenario)}"
+        super().__init_subclass__(**rest)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, time: Any = None
+    ) -> Self:
+        """Rows that share a value of `groups` stay in one fold. With `time`, validation is on later rows."""
+        config = config_of(self, self._scenario)
+        given = self._gather(X, y, sample_weight=sample_weight, groups=groups, time=time)
+        model = train(given.table, given.roles, config)
+        classes = model.encoder.outcomes.labels
+        self.model_ = replace(model, given_labels=given.labels_of(classes)) if classes else model
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        return self._answer(X).predictions
+
+    def save(self, path: str | Path) -> None:
+        """Writes the model file, which `load` and the service open."""
+        self._model.save(path)
+
+    @property
+    def report_(self) -> Report:
+        return self._model.report
+
+    @property
+    def best_params_(self) -> dict[str, Any]:
+        """Where cells differ, the commonest choice."""
+        return self.report_.summary.model_dump(include={"kernel", "loss", "gamma", "C"})
+
+    @property
+    def cv_results_(self) -> dict[str, list[Any]]:
+        """A row for each candidate that was solved."""
+        return {name: [getattr(row, name) for row in self.report_.search] for name in Candidate.model_fields}
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._model.inputs)
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        names = [column.name for column in self._model.inputs]
+        if names == positional_names(len(names)):
+            raise AttributeError("There is no feature_names_in_, because X had no column names.")
+        return np.array(names, object)
+
+    @property
+    def _model(self) -> Model:
+        if "model_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.model_
+
+    def _gather(self, X: Any, y: Any, **others: Any) -> Arguments:
+        if self._scenario in UNSUPERVISED:
+            y = None
+        elif y is None:
+            raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        return gather(X, {"y": y, **others}, self._scenario in WITH_CLASSES)
+
+    def _answer(self, X: Any, extras: Collection[Extra] = (), coverage: float = 0.9) -> Prediction:
+        model = self._model
+        if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] != len(model.inputs):
+            raise DataError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {len(model.inputs)} "
+                "features as input. Give the columns that it was fitted on."
+            )
+        return model.predict(X, extras, coverage, threads_of(self.n_jobs))
+
+    def _extra(self, X: Any, name: Extra, coverage: float = 0.9) -> NDArray[Any]:
+        values: NDArray[Any] = getattr(self._answer(X, [name], coverage), name)
+        return values
