@@ -35,7 +35,8 @@ class Arguments:
 
 def gather(X: Any, given: Mapping[str, Any], has_classes: bool) -> Arguments:
     """`given` holds the arguments named in ROLE_OF."""
-    table, roles, labels = feature_table(X), {}, []
+    table, roles = feature_table(X), {}
+    labels: list[GivenLabel] = []
     for argument, values in given.items():
         if values is None:
             continue
