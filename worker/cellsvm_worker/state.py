@@ -1,0 +1,19 @@
+"""Everything that the API and the workers share, opened from the settings."""
+
+from cellsvm_worker.broker import Broker
+from cellsvm_worker.datasets import Datasets
+from cellsvm_worker.jobs import Jobs
+from cellsvm_worker.ledger import Ledger
+from cellsvm_worker.models import Models
+from cellsvm_worker.settings import WorkerSettings
+from cellsvm_worker.store import Store
+
+
+class State:
+    def __init__(self, settings: WorkerSettings) -> None:
+        self.broker = Broker(settings)
+        self.store = Store(settings)
+        self.ledger = Ledger(self.store)
+        self.datasets = Datasets(self.store)
+        self.models = Models(self.store)
+        self.jobs = Jobs(self.ledger, self.broker, self.datasets)

@@ -1,0 +1,51 @@
+"""The worker process. It never forks, so the compiled code is loaded once and not for every job."""
+
+import os
+import sys
+
+from redis import RedisError
+from rq import Queue, SimpleWorker
+from rq.executions import Execution
+from rq.job import Job
+from rq.serializers import JSONSerializer
+
+from cellsvm.machine import usable_cores
+from cellsvm_worker.broker import Broker
+from cellsvm_worker.compiling import warm_up_in_turn
+from cellsvm_worker.logs import start_logging
+from cellsvm_worker.periodic import every
+from cellsvm_worker.settings import WorkerSettings
+from cellsvm_worker.state import State
+from cellsvm_worker.tasks import Runner, current_runner
+
+
+class TrainingWorker(SimpleWorker):
+    max_connection_wait_time = 2.0
+
+    def perform_job(self, job: Job, queue: Queue, execution: Execution) -> bool:
+        # A stock SimpleWorker is silent during a job, and RQ would take it for dead.
+        with every(self.job_monitoring_interval, lambda: self.maintain_heartbeats(job, execution)):
+            return super().perform_job(job, queue, execution)
+
+    def handle_warm_shutdown_request(self) -> None:
+        current_runner.get().stopping.set()
+
+    def unsubscribe(self) -> None:
+        """RQ's own can wait a minute for its listener, a daemon thread that ends with the process anyway."""
+
+
+def work(settings: WorkerSettings, workers_on_machine: int = 1) -> None:
+    """Run jobs until SIGINT or SIGTERM, which hand the present job back to the queue."""
+    os.umask(0o077)
+    start_logging("worker")
+    state = State(settings)
+    state.broker.require_connection()
+    warm_up_in_turn(training=True)
+    threads = settings.threads or max(1, usable_cores() // workers_on_machine)
+    current_runner.set(Runner(state, threads, settings.max_attempts))
+    own = Broker(settings)  # RQ lengthens the timeouts of the connection that it is given
+    worker = TrainingWorker([own.queue], connection=own.redis, serializer=JSONSerializer)
+    try:
+        worker.work(logging_level="WARNING")
+    except RedisError as error:
+        sys.exit(f"The worker lost Redis: {error}")
