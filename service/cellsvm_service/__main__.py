@@ -1,0 +1,37 @@
+"""The API process as `cellsvm serve` starts it, given the descriptor of a socket that is listening."""
+
+import gc
+import socket
+import sys
+
+import uvicorn
+
+from cellsvm_service.app import create_app
+from cellsvm_worker.compiling import warm_up_in_turn
+from cellsvm_worker.logs import start_logging
+from cellsvm_worker.settings import Settings
+
+DRAIN_SECONDS = 3
+KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep theirs, so they never write to a closed one
+
+
+class Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        app.state.service.watch.release_waiters()
+        await super().shutdown(sockets)
+
+
+start_logging("api")
+app = create_app(Settings())
+warm_up_in_turn(training=False)
+gc.freeze()  # or each large JSON batch makes the collector walk all that was imported
+config = uvicorn.Config(
+    app,
+    log_config=None,
+    access_log=False,
+    server_header=False,
+    ws="none",
+    timeout_keep_alive=KEEP_ALIVE_SECONDS,
+    timeout_graceful_shutdown=DRAIN_SECONDS,
+)
+Server(config).run([socket.socket(fileno=int(sys.argv[1]))])

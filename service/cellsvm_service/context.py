@@ -1,0 +1,36 @@
+"""What a route can reach, and the parameters that routes share."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Query, Request
+
+from cellsvm_schema.resources import MAX_WAIT_SECONDS
+from cellsvm_service.job_watch import JobWatch
+from cellsvm_service.model_cache import ModelCache
+from cellsvm_worker.settings import Settings
+from cellsvm_worker.state import State
+
+PAGE_SIZE = 100
+
+
+class Service(State):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.max_body_size = int(settings.max_body_size)
+        self.cache = ModelCache(self.models, settings.model_cache_size)
+        self.watch = JobWatch(self, on_new_model=self.cache.forget_refs)
+
+
+async def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+Context = Annotated[Service, Depends(service_of)]
+Ref = Annotated[str, Path(description="A model's id, a name (its newest version), or name@version.")]
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on one page.")]
+After = Annotated[str | None, Query(description="The `next` of the page before.")]
+Wait = Annotated[
+    float,
+    Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the job to end before answering."),
+]

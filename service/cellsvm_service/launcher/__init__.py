@@ -1,0 +1,1 @@
+"""What `cellsvm serve` runs: Redis, the API and the workers, as supervised processes."""

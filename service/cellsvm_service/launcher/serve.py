@@ -1,0 +1,112 @@
+"""Start everything, say when it is ready, and keep it running until a signal comes."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+from pydantic import SecretStr
+from redis import RedisError
+
+from cellsvm_service.launcher.claims import claim_address, claim_folder
+from cellsvm_service.launcher.redis_server import redis_command
+from cellsvm_service.launcher.supervisor import Child, Supervisor
+from cellsvm_worker.broker import Broker
+from cellsvm_worker.errors import StartError
+from cellsvm_worker.logs import start_logging
+from cellsvm_worker.settings import Settings
+from cellsvm_worker.store import Store
+
+TICK_SECONDS = 0.05
+
+log = logging.getLogger(__name__)
+
+
+def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
+    """`on_ready` is given the service's URL, on a thread of its own."""
+    os.umask(0o077)
+    start_logging("serve")
+    settings = settings.model_copy(update={"data_dir": settings.data_dir.expanduser().absolute()})
+    with claim_address(settings) as listener, claim_folder(settings.data_dir) as lock:
+        Store(settings)  # fails here, with a plain message, rather than in every child
+        scratch = Path(tempfile.mkdtemp(prefix="cellsvm-", dir="/tmp"))  # a socket's path must be short
+        with Supervisor(scratch, lock.fileno()) as supervisor:
+            if settings.redis_url:
+                Broker(settings).require_connection()
+            else:
+                settings = _start_redis(settings, supervisor, scratch / "redis.sock")
+            stop = _stop_on_signals()
+            _start_api_and_workers(settings, supervisor, listener)
+            ready = _announce_when_ready(_url_of(listener), settings, on_ready)
+            while not stop:
+                if ready.is_set():
+                    supervisor.restart_dead()
+                elif dead := supervisor.dead():
+                    raise StartError(f"The {dead[0].name} stopped while starting. Its error is above.")
+                time.sleep(TICK_SECONDS)
+            log.info("Stopping. Unfinished jobs will run at the next start.")
+
+
+def _start_redis(settings: Settings, supervisor: Supervisor, address: Path) -> Settings:
+    folder = settings.data_dir / "redis"
+    supervisor.start(Child("Redis server", redis_command(folder, address)))
+    settings = settings.model_copy(update={"redis_url": SecretStr(f"unix://{address}")})
+    redis = Broker(settings).redis
+    while not supervisor.dead():
+        with suppress(RedisError), redis:
+            redis.ping()
+            return settings
+        time.sleep(TICK_SECONDS / 5)
+    raise StartError(
+        f"Redis stopped while starting; {folder / 'redis.log'} says why. "
+        f"If its files are damaged, remove {folder}: data sets, models and jobs are kept elsewhere."
+    )
+
+
+def _start_api_and_workers(settings: Settings, supervisor: Supervisor, listener: socket.socket) -> None:
+    environment = os.environ | settings.as_environment()
+    module = [sys.executable, "-P", "-m"]  # -P: never import from the user's current folder
+    descriptor = listener.fileno()
+    supervisor.start(Child("API", [*module, "cellsvm_service", str(descriptor)], environment, [descriptor]))
+    for _ in range(settings.workers):
+        supervisor.start(Child("worker", [*module, "cellsvm_worker"], environment))
+
+
+def _stop_on_signals() -> list[int]:
+    """The signals received so far. A list, since a handler must not take a lock."""
+    received: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # honour nohup
+            signal.signal(number, lambda number, _: received.append(number))
+    return received
+
+
+def _announce_when_ready(url: str, settings: Settings, on_ready: Callable[[str], None]) -> threading.Event:
+    ready = threading.Event()
+
+    def announce() -> None:
+        probe = "/readyz" if settings.workers else "/healthz"
+        with suppress(httpx.TransportError), httpx.Client(timeout=None, trust_env=False) as http:
+            while not http.get(url + probe).is_success:
+                time.sleep(TICK_SECONDS)
+            ready.set()
+        if ready.is_set():
+            print(f"cellsvm is serving at {url} (routes: {url}/docs, data: {settings.data_dir})", flush=True)
+            on_ready(url)
+
+    threading.Thread(target=announce, daemon=True).start()
+    return ready
+
+
+def _url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

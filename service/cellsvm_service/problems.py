@@ -1,0 +1,57 @@
+"""Every error leaves the API as RFC 9457 problem details."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from redis import RedisError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from cellsvm.errors import DataError, LimitError
+from cellsvm_schema.problem import MEDIA_TYPE, Problem, explain
+from cellsvm_worker.errors import Conflict, NotFound, StoreError
+
+STATUSES: dict[type[Exception], int] = {
+    NotFound: 404,
+    Conflict: 409,
+    LimitError: 413,
+    DataError: 422,
+    StoreError: 500,
+}
+NOT_JSON = "The body is not a JSON object. Send one, with the header Content-Type: application/json."
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    printable = detail.encode(errors="replace").decode()
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=printable)
+    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
+
+
+def answer_errors_as_problems(app: FastAPI) -> None:
+    expected = (HTTPException, RequestValidationError, ValidationError, RedisError, ClientDisconnect)
+    for kind in (*STATUSES, *expected, Exception):
+        app.add_exception_handler(kind, _answer)
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException(status_code=404 | 405):
+            detail = f"There is no route {request.method} {request.url.path[:200]}. /docs lists them all."
+            return problem(error.status_code, detail, error.headers)
+        case HTTPException():
+            return problem(error.status_code, error.detail, error.headers)
+        case RequestValidationError() if isinstance(error.body, bytes | str):
+            return problem(400, NOT_JSON)
+        case RequestValidationError() | ValidationError():
+            return problem(422, explain(error.errors()))
+        case RedisError():
+            return problem(503, "The job queue is not answering. Try again shortly.", {"Retry-After": "2"})
+        case ClientDisconnect():
+            return problem(400, "The connection closed before the body was complete.")
+    for kind, status in STATUSES.items():
+        if isinstance(error, kind):
+            return problem(status, str(error))
+    return problem(500, "The service met a bug. Its log has the details.")

@@ -1,0 +1,58 @@
+"""The rows that a request gives to a model: `{"rows": [...]}`, or a file."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Self
+
+import orjson
+import pyarrow as pa
+from fastapi import HTTPException, Request
+
+from cellsvm.model import Model
+from cellsvm.table import read_table
+from cellsvm_schema.reading import ReadOptions
+from cellsvm_service.uploads import uploaded_bytes
+
+# Within both limits a prediction takes about as long as handing it to a thread would.
+QUICK_BODY_BYTES = 16 * 2**10
+QUICK_WORK_BYTES = 8 * 2**20  # rows times the model's size
+
+# Known by its start, since `curl -d` labels JSON as a form.
+_ROWS_OBJECT = re.compile(rb'\s*\{.{0,200}?"rows"\s*:\s*\[', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class RequestRows:
+    body: bytes
+    options: ReadOptions
+    max_bytes: int
+
+    @classmethod
+    async def receive(cls, request: Request, options: ReadOptions, max_bytes: int) -> Self:
+        return cls(await uploaded_bytes(request), options, max_bytes)
+
+    def is_quick_for(self, model: Model) -> bool:
+        """Whether the event loop itself may do the work."""
+        if len(self.body) > QUICK_BODY_BYTES or not _ROWS_OBJECT.match(self.body):
+            return False
+        most_rows = self.body.count(b"[") + self.body.count(b"{") - 2
+        return most_rows * model.nbytes <= QUICK_WORK_BYTES
+
+    def for_model(self, model: Model) -> pa.Table | list[Any]:
+        if _ROWS_OBJECT.match(self.body):
+            return _parse_rows(self.body)
+        expected = [column.name for column in model.inputs]
+        return read_table(self.body, self.options, max_bytes=self.max_bytes, expected=expected)
+
+
+def _parse_rows(body: bytes) -> list[Any]:
+    try:
+        document = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise HTTPException(400, f"The body is not valid JSON: {error}.") from error
+    match document:
+        case {"rows": list(rows), **others} if not others:
+            return rows
+    raise HTTPException(
+        422, f"The body must hold only a list `rows`, but has {list(document)[:5]}. Options go in the query."
+    )
