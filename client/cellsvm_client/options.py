@@ -1,0 +1,37 @@
+"""Keyword options, sorted into the places where the API takes them. The service checks their values."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from cellsvm_schema.reading import ReadOptions
+from cellsvm_schema.resources import TrainingSpec
+
+_BESIDE_CONFIG = {*TrainingSpec.model_fields, *ReadOptions.model_fields} - {"config"}
+
+
+def nest_config(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Whatever is not a role, a name or a reading option belongs to the configuration."""
+    beside = {name: value for name, value in options.items() if name in _BESIDE_CONFIG}
+    if isinstance(beside.get("ignore"), str):
+        beside["ignore"] = [beside["ignore"]]
+    return beside | {"config": {name: value for name, value in options.items() if name not in beside}}
+
+
+def as_text_fields(options: Mapping[str, Any]) -> dict[str, Any]:
+    """For a form or a query, where a mapping travels as JSON."""
+    return {
+        name: as_json(value).decode() if isinstance(value, Mapping) else value
+        for name, value in options.items()
+        if value is not None
+    }
+
+
+def as_json(value: object) -> bytes:
+    return orjson.dumps(value, _as_plain, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+
+
+def _as_plain(value: Any) -> Any:
+    """For what orjson does not know: strided and text arrays, decimals, pandas' timestamps."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)

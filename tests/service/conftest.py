@@ -1,0 +1,164 @@
+"""Real services for the tests: `cellsvm serve`, with its own Redis and worker, reached over HTTP."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from sklearn.datasets import load_iris
+
+COMMAND = str(Path(sys.executable).parent / "cellsvm")
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("CELLSVM_")}
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    def __init__(self, folder, *flags, **environment):
+        self.data_dir = folder / "data"
+        self._log = folder / "serve.log"
+        self._command = [COMMAND, "serve", "--port", "0", "--data-dir", self.data_dir, *flags]
+        self._environment = ENVIRONMENT | {"CELLSVM_LEASE_SECONDS": "2"} | environment
+
+    def start(self):
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(self._command, stdout=log, stderr=log, env=self._environment)
+        self.url = self.wait_for_line(r"serving at (\S+)")[1]
+        self.http = httpx.Client(base_url=self.url + "/api/v1", timeout=120)
+        return self
+
+    def stop(self, number=signal.SIGTERM):
+        self.http.close()
+        self.process.send_signal(number)
+        return self.process.wait(30)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for_line(self, pattern):
+        wait_until(lambda: re.search(pattern, self.log) or self.process.poll() is not None, seconds=280)
+        assert self.process.poll() is None, self.log
+        return re.search(pattern, self.log)
+
+    def children(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def child(self, word):
+        living = [child for child in self.children() if child.status() != psutil.STATUS_ZOMBIE]
+        return next(child for child in living if re.search(word, " ".join(child.cmdline())))
+
+    def post_train(self, table, config=None, wait=0, **fields):
+        data = table if isinstance(table, bytes) else table.to_csv(index=False).encode()
+        form = fields | {"config": config if isinstance(config, str) else json.dumps(config or {})}
+        return self.http.post("/train", files={"file": data}, data=form, params={"wait": wait})
+
+    def train(self, table, config=None, **fields):
+        job = self.post_train(table, config, wait=100, **fields).json()
+        assert job["status"] == "succeeded", job
+        return job
+
+    def job(self, job_id, wait=0):
+        return self.http.get(f"/jobs/{job_id}", params={"wait": wait}).json()
+
+    def start_long_job(self, *, is_endless=True, **fields):
+        """Returns once it is training. The endless job would take hours, the other a few seconds."""
+        random = np.random.default_rng(0)
+        noise = pd.DataFrame(random.normal(size=(4000 if is_endless else 1200, 6))).add_prefix("x")
+        noise["y"] = random.choice(["a", "b"], len(noise))
+        config = {"search": "grid", "cells": "none", "loss": "hinge", "kernel": "gaussian"}
+        config |= {"grid_size": 30, "folds": 50, "tol": 1e-9} if is_endless else {}
+        job = self.post_train(noise, config, target="y", **fields).json()
+        self.wait_for_attempts(job["id"], 1)
+        return job
+
+    def wait_for_attempts(self, job_id, count):
+        wait_until(lambda: len(list(self.data_dir.glob(f"store/attempts/{job_id}/*"))) == count)
+
+    def predict(self, ref, rows, **query):
+        return self.http.post(f"/models/{ref}/predict", json={"rows": rows}, params=query)
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """Shared by every test that does it no harm."""
+    server = Server(tmp_path_factory.mktemp("shared"), "--demo", "--max-body-size", "2MiB").start()
+    try:
+        server.wait_for_line("curl")
+        yield server
+    finally:
+        server.stop()
+
+
+@pytest.fixture(scope="module")
+def start_server(tmp_path_factory):
+    servers = []
+
+    def start(*flags, **environment):
+        servers.append(Server(tmp_path_factory.mktemp("own"), *flags, **environment))
+        return servers[-1].start()
+
+    yield start
+    for server in servers:
+        server.process.terminate()
+        server.process.wait(30)
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    return wait_until
+
+
+@pytest.fixture
+def cellsvm(tmp_path):
+    """Runs the command in an empty folder, or with `background=True` only starts it."""
+
+    def run(*arguments, background=False, stdin=None, **environment):
+        command = [COMMAND, *map(str, arguments)]
+        common = {"cwd": tmp_path, "env": ENVIRONMENT | environment, "text": True}
+        if background:
+            return subprocess.Popen(command, **common)
+        return subprocess.run(command, capture_output=True, input=stdin, timeout=280, **common)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def iris():
+    data = load_iris()
+    frame = pd.DataFrame(data.data, columns=["sepal_length", "sepal_width", "petal_length", "petal_width"])
+    return frame.assign(species=data.target_names[data.target])
+
+
+@pytest.fixture(scope="session")
+def iris_model(server, iris):
+    return server.train(iris, target="species", name="iris")["model"]
+
+
+@pytest.fixture(scope="session")
+def refused():
+    """Checks that a response is problem details with this status, and that they hold these words."""
+
+    def check(response, status, *words):
+        assert response.status_code == status, response.text
+        assert response.headers["content-type"] == "application/problem+json"
+        problem = response.json()
+        assert problem["status"] == status
+        assert all(word in problem["detail"] for word in words), problem["detail"]
+
+    return check

@@ -1,0 +1,81 @@
+"""What was acknowledged survives the death of any process."""
+
+import shutil
+import signal
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def victim(start_server):
+    return start_server(CELLSVM_MAX_ATTEMPTS="2")
+
+
+def test_a_killed_workers_job_runs_again_and_publishes_once(victim):
+    job = victim.start_long_job(is_endless=False, name="again")
+    victim.child("cellsvm_worker").kill()
+    assert victim.job(job["id"], wait=100)["status"] == "succeeded"
+    assert victim.http.get("/models/again").json()["version"] == 1
+
+
+def test_a_job_that_keeps_losing_its_worker_fails_and_the_others_go_on(victim, iris):
+    doomed = victim.start_long_job()
+    other = victim.post_train(iris, target="species").json()
+    for attempt in (1, 2):
+        victim.wait_for_attempts(doomed["id"], attempt)
+        victim.child("cellsvm_worker").kill()
+    doomed = victim.job(doomed["id"], wait=100)
+    assert doomed["status"] == "failed"
+    assert "memory" in doomed["error"]
+    assert victim.job(other["id"], wait=100)["status"] == "succeeded"
+
+
+def test_a_job_survives_the_death_of_redis_and_the_api(victim):
+    job = victim.start_long_job(is_endless=False)
+    for process in (victim.child("(redis|valkey)-server"), victim.child("cellsvm_service")):
+        process.kill()
+    victim.wait_for_line("The API stopped")
+    assert victim.job(job["id"], wait=100)["status"] == "succeeded"
+
+
+def test_while_redis_is_down_prediction_works_and_training_is_refused(victim, iris, refused, eventually):
+    model = victim.train(iris, target="species")["model"]
+    victim.process.send_signal(signal.SIGSTOP)  # or it would bring Redis back at once
+    try:
+        victim.child("(redis|valkey)-server").kill()
+        eventually(lambda: victim.http.get(victim.url + "/readyz").status_code == 503)
+        assert victim.predict(model, [[5, 3, 1, 0]]).json()["predictions"] == ["setosa"]
+        refused(victim.post_train(iris, target="species"), 503, "queue")
+    finally:
+        victim.process.send_signal(signal.SIGCONT)
+    eventually(lambda: victim.http.get(victim.url + "/readyz").status_code == 200)
+
+
+def test_an_orderly_stop_costs_a_job_no_attempt(victim):
+    job = victim.start_long_job()
+    victim.child("cellsvm_worker").terminate()
+    victim.wait_for_attempts(job["id"], 0)
+    victim.wait_for_attempts(job["id"], 1)
+    assert victim.http.post(f"/jobs/{job['id']}/cancel").json()["status"] == "cancelled"
+
+
+def test_the_store_alone_brings_back_models_and_unfinished_jobs(victim, iris):
+    rows = iris.to_dict("records")
+    trained = victim.train(iris, target="species", name="kept")
+    before = victim.predict("kept", rows, outputs="scores").json()
+    victim.http.delete(f"/datasets/{trained['dataset']}")
+    unpublished = victim.train(iris, target="species", name="half-done")
+    unfinished = [victim.start_long_job(is_endless=False), victim.post_train(iris, target="species").json()]
+
+    victim.stop()
+    shutil.rmtree(victim.data_dir / "redis")
+    # As a worker leaves things when it dies between deciding a job and publishing its model.
+    store = victim.data_dir / "store"
+    (store / "jobs" / unpublished["id"]).rename(store / "open-jobs" / unpublished["id"])
+    (store / "models" / unpublished["model"]).unlink()
+    victim.start()
+
+    assert victim.predict("kept", rows, outputs="scores").json() == before
+    for job in (*unfinished, unpublished):
+        assert victim.job(job["id"], wait=100)["status"] == "succeeded"
+    assert victim.http.get("/models/half-done@1").json()["id"] == unpublished["model"]
