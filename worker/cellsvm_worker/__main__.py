@@ -1,13 +1,11 @@
 """The worker as `cellsvm serve` starts it."""
 
-import os
 import sys
 
 from cellsvm.errors import CellsvmError
 from cellsvm_worker.settings import Settings
 from cellsvm_worker.worker import work
 
-os.nice(10)  # predictions on the same machine go first
 settings = Settings()
 try:
     work(settings, settings.workers)

@@ -18,6 +18,8 @@ from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.state import State
 from cellsvm_worker.tasks import Runner, current_runner
 
+NICENESS = 10  # predictions on the same machine go first
+
 
 class TrainingWorker(SimpleWorker):
     max_connection_wait_time = 2.0
@@ -41,6 +43,7 @@ def work(settings: WorkerSettings, workers_on_machine: int = 1) -> None:
     state = State(settings)
     state.broker.require_connection()
     warm_up_in_turn(training=True)
+    os.nice(NICENESS)
     threads = settings.threads or max(1, usable_cores() // workers_on_machine)
     current_runner.set(Runner(state, threads, settings.max_attempts))
     own = Broker(settings)  # RQ lengthens the timeouts of the connection that it is given
