@@ -78,7 +78,7 @@ def _start_from_guess(
     ridge = np.where(b > 0, limits[:, RIDGE_ABOVE], limits[:, RIDGE_BELOW])
     curvature = (b * (y - g + ridge * b)).sum(axis=1)
     slope = b @ y - request.dual.epsilon * np.abs(b).sum(axis=1)
-    factor = np.clip(slope / np.maximum(curvature, 1e-300), 0, 1)[:, None]
+    factor = (np.maximum(slope, 0) / np.maximum(np.maximum(curvature, slope), 1e-300))[:, None]
     b *= factor
     g[:] = y - factor * (y - g)
 

@@ -38,7 +38,7 @@ class Axis:
         return range(self.first, len(self.values) - self.first)
 
     def nearest(self, value: float) -> int:
-        return int(np.abs(np.log(np.array(self.values) / value)).argmin())
+        return int(np.abs(np.log(self.values) - np.log(max(value, 1e-300))).argmin())
 
 
 @dataclass(frozen=True)
