@@ -76,8 +76,8 @@ def _check_classes(name: str, config: Config, labels: Labels, counts: Ints) -> N
         )
     if config.scenario in TWO_CLASS and len(labels.classes) != 2:
         raise DataError(
-            f"Scenario {config.scenario!r} needs exactly two classes, but the target has "
-            f"{len(labels.classes)}: {listed(labels.classes)}. Merge classes, or use 'classification'."
+            f"Only binary classification is supported by scenario {config.scenario!r}, but the target has "
+            f"{len(labels.classes)} classes: {listed(labels.classes)}. Merge some, or use 'classification'."
         )
 
 
