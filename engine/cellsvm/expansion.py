@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -42,6 +43,14 @@ class Expansion:
     router: Router
     cells: list[CellModel]
     shared: list[Term]
+    kind: Literal["kernels"] = "kernels"
+
+    @property
+    def nbytes(self) -> int:
+        per_row = 2 * self.vectors.itemsize * self.vectors.shape[1] + 8
+        return self.vectors.nbytes + sum(
+            len(term.rows) * per_row + term.coefficients.nbytes for term in self.terms
+        )
 
     @property
     def outputs(self) -> int:
@@ -50,6 +59,13 @@ class Expansion:
     @property
     def terms(self) -> list[Term]:
         return [*self.shared, *(term for cell in self.cells for term in cell.terms)]
+
+    @property
+    def vectors_met(self) -> float:
+        """About how many kernel values scoring one row takes."""
+        in_cells = sum(len(term.rows) for cell in self.cells for term in cell.terms)
+        shared = sum(len(term.rows) for term in self.shared)
+        return shared + in_cells / (1 if self.router.votes else len(self.cells))
 
     def with_function(self, function: KernelFunction) -> "Expansion":
         kernel = Kernel("callable", function=function)

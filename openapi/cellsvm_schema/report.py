@@ -23,6 +23,8 @@ class Validation(_Part):
     rows: int
     """How many distinct rows it rests on."""
     method: str
+    optimism: float = 0.0
+    """The share by which the held-out loss was raised, to correct for tuning on the same rows."""
 
 
 class Baselines(_Part):
@@ -69,6 +71,25 @@ class OperatingPoint(_Part):
     selected: bool
 
 
+class Guarantee(_Part):
+    """With probability `confidence`, at most `false_alarm_rate` of new normal rows are flagged."""
+
+    false_alarm_rate: float
+    confidence: float
+    reserved_rows: int
+    """The distinct normal rows that it rests on, which no fitting or tuning saw."""
+
+
+class Alarms(_Part):
+    """What the model's threshold does to held-out rows."""
+
+    positive_class: Label | None = None
+    """The class that an alarm names. Unset for one_class, whose alarm is -1."""
+    false_alarm_rate: float | None
+    detection_rate: float | None = None
+    guarantee: Guarantee | None = None
+
+
 class Summary(_Part):
     scenario: Scenario
     rows: int
@@ -85,6 +106,8 @@ class Summary(_Part):
     cells: int = 1
     support_vectors: int
     validation: Validation | None = None
+    alarms: Alarms | None = None
+    """Set for a model with a threshold: neyman_pearson, roc, one_class, or one that was selected."""
 
 
 class Report(_Part):

@@ -59,26 +59,33 @@ class ClassOutputs:
         scores = self.held_out.scores.astype(np.float64)
         return self.class_scores(scores) if self.problem.classes == 2 else scores
 
+    def held_labels(self) -> Ints:
+        """The held-out rows' labels; not under `dag`, whose pairs' scores are not kept."""
+        return self._labels(self.held_class_scores)
+
     def predict(self, scores: Doubles, extras: Collection[Extra], coverage: float) -> Prediction:
         raw = self.class_scores(scores)
-        decisive = self._decisive(raw)
-        needs_probabilities = self.costs is not None or "probabilities" in extras or "sets" in extras
+        needs_probabilities = "probabilities" in extras or "sets" in extras
         probabilities = self.link.probabilities(raw) if self.link and needs_probabilities else None
-        labels = decisive.argmax(axis=0)
-        if self.costs is not None and probabilities is not None:
-            labels = (self.costs.T @ probabilities).argmin(axis=0)
-        elif self.eliminates:
-            labels = _eliminate(scores, self.problem.classes)
+        eliminates = self.eliminates and self.costs is None
         return Prediction(
-            labels,
+            _eliminate(scores, self.problem.classes) if eliminates else self._labels(raw),
             probabilities=probabilities.T
             if probabilities is not None and "probabilities" in extras
             else None,
-            scores=decisive.T if "scores" in extras else None,
+            scores=self._decisive(raw).T if "scores" in extras else None,
             sets=(-probabilities <= self._surprises.bound(coverage)).T
             if probabilities is not None and "sets" in extras
             else None,
         )
+
+    def _labels(self, raw: Doubles) -> Ints:
+        labels: Ints = (
+            (self.costs.T @ self.link.probabilities(raw)).argmin(axis=0)
+            if self.costs is not None and self.link
+            else self._decisive(raw).argmax(axis=0)
+        )
+        return labels
 
     def _decisive(self, raw: Doubles) -> Doubles:
         """With two classes, each score is the other's negative."""

@@ -1,12 +1,12 @@
 """A one-class model's answers: +1 for a normal row and -1 for a novel one."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from cellsvm.arrays import Doubles
+from cellsvm.arrays import Doubles, Flags
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.outputs.thresholds import NormalScores
 
@@ -14,13 +14,20 @@ from cellsvm.outputs.thresholds import NormalScores
 @dataclass(frozen=True)
 class NoveltyOutputs:
     offset: float  # a row whose kernel expansion is below this is novel
-    normal: NormalScores  # their alarm scores are minus the expansion
-    is_reserved: bool  # whether those rows were kept from training, and so can carry a guarantee
+    held_out: NormalScores  # their alarm scores are minus the expansion
+    weight: Doubles  # of the held-out rows
+    reserved: NormalScores | None  # rows that were kept from training, and so can carry a guarantee
     kind: Literal["novelty"] = "novelty"
 
     @property
     def extras(self) -> set[Extra]:
         return {"scores"}
+
+    def at_rate(self, rate: float, confidence: float | None) -> "NoveltyOutputs":
+        return replace(self, offset=-(self.reserved or self.held_out).threshold(rate, confidence))
+
+    def held_alarms(self) -> Flags:
+        return -self.held_out.scores < self.offset
 
     def predict(self, scores: Doubles, extras: Collection[Extra], coverage: float) -> Prediction:
         margin = scores[0] - self.offset

@@ -9,6 +9,7 @@ from cellsvm.arrays import Doubles, Ints
 from cellsvm.errors import DataError
 from cellsvm.outputs.conformal import Ranking
 
+DEFAULT_CONFIDENCE = 0.95
 ROUNDING = 1e-6  # keeps a row that ties with the threshold on the normal side
 
 

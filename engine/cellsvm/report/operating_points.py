@@ -1,12 +1,8 @@
 """The false-alarm and detection rates that a `roc` model's classifiers trace on held-out rows."""
 
-from cellsvm.arrays import Doubles, Flags
 from cellsvm.outputs.classes import ClassOutputs
+from cellsvm.report.alarms import alarm_rate
 from cellsvm_schema.report import OperatingPoint
-
-
-def _rate(alarms: Flags, weight: Doubles) -> float | None:
-    return float(alarms @ weight / weight.sum()) if weight.any() else None
 
 
 def operating_points(outputs: ClassOutputs) -> list[OperatingPoint]:
@@ -17,9 +13,9 @@ def operating_points(outputs: ClassOutputs) -> list[OperatingPoint]:
     return [
         OperatingPoint(
             weight=odds**sign,
-            false_alarm_rate=_rate(sign * scores > 0, held.weight * ~is_positive),
-            detection_rate=_rate(sign * scores > 0, held.weight * is_positive),
-            selected=point == outputs.point,
+            false_alarm_rate=alarm_rate(sign * scores > 0, held.weight * ~is_positive),
+            detection_rate=alarm_rate(sign * scores > 0, held.weight * is_positive),
+            selected=point == outputs.point and not outputs.threshold.value and outputs.costs is None,
         )
         for point, (odds, scores) in enumerate(zip(outputs.problem.odds, held.scores, strict=True))
     ]

@@ -1,5 +1,6 @@
 """A scenario's headline error, and its estimate from held-out rows."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from cellsvm.arrays import Doubles
 from cellsvm.problems import Problem
+from cellsvm_schema.config import Label
 from cellsvm_schema.report import Validation
 
 Z = 1.96
@@ -37,6 +39,11 @@ def headline(problem: Problem, mean_loss: float) -> float:
     return float(mean_loss**0.5 if headline_of(problem) == "rmse" else mean_loss)
 
 
+def lone_class_warning(classes: list[Label], lone: Sequence[int]) -> str:
+    names = ", ".join(repr(classes[position]) for position in lone)
+    return f"These classes are too small to validate, with one distinct row or group each: {names}."
+
+
 def estimate(problem: Problem, losses: Doubles, weight: Doubles, optimism: float, method: str) -> Validation:
     metric, shares = headline_of(problem), weight / weight.sum()
     mean, count = float(shares @ losses), 1 / float(shares @ shares)
@@ -50,4 +57,6 @@ def estimate(problem: Problem, losses: Doubles, weight: Doubles, optimism: float
         mean *= 1 + optimism
         low, high = mean / spread, mean * spread
     low, mean, high = (headline(problem, value) for value in (min(low, mean), mean, max(high, mean)))
-    return Validation(metric=metric, estimate=mean, low=low, high=high, rows=len(losses), method=method)
+    return Validation(
+        metric=metric, estimate=mean, low=low, high=high, rows=len(losses), method=method, optimism=optimism
+    )

@@ -7,13 +7,15 @@ from cellsvm.expansion import Expansion
 from cellsvm.model import Outputs
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.pool import Pool
+from cellsvm.report.alarms import alarms_of, guarantee_of
 from cellsvm.report.importances import importances
 from cellsvm.report.operating_points import operating_points
 from cellsvm.report.surface import cost_at, gamma_at, surface
-from cellsvm.report.validation import estimate, headline_losses
+from cellsvm.report.validation import estimate, headline_losses, lone_class_warning
 from cellsvm.search.lattice import Spot
 from cellsvm.training.parts import CellLog, HeldOut
 from cellsvm.training.planning import Plan
+from cellsvm.training.split import confidence_of
 from cellsvm_schema.report import Report, Summary, Validation
 
 
@@ -43,9 +45,11 @@ def write_report(
         cells=len(expansion.cells),
         support_vectors=len(expansion.vectors),
         validation=_validation(plan, logs, held, outputs),
-    )
-    vectors_met = sum(len(term.rows) for term in expansion.terms) / (
-        1 if expansion.router.votes else len(expansion.cells)
+        alarms=alarms_of(
+            outputs,
+            plan.encoder.classes,
+            guarantee_of(outputs, config.false_alarm_rate, confidence_of(config)),
+        ),
     )
     cells = [(log.spread, log.rows, log.outcomes) for log in logs]
     return Report(
@@ -56,7 +60,7 @@ def write_report(
             plan.encoder,
             notes.probes,
             lambda rows: expansion.scores(plan.space.place(rows), backend, pool),
-            vectors_met,
+            expansion.vectors_met,
         ),
         columns=plan.encoder.inputs,
         search=notes.candidates + surface("cells", notes.space_name, problem, plan.lattice, cells),
@@ -96,10 +100,7 @@ def _validation(plan: Plan, logs: list[CellLog], held: HeldOut, outputs: Outputs
 def _warnings(plan: Plan, logs: list[CellLog]) -> list[str]:
     warnings = []
     if plan.folding.lone_classes and plan.encoder.classes and plan.config.folds > 1:
-        names = ", ".join(repr(plan.encoder.classes[position]) for position in plan.folding.lone_classes)
-        warnings.append(
-            f"These classes are too small to validate, with one distinct row or group each: {names}."
-        )
+        warnings.append(lone_class_warning(plan.encoder.classes, plan.folding.lone_classes))
     if gaps := [log.chosen.gap for log in logs if not log.chosen.converged]:
         warnings.append(
             f"The chosen solve did not converge in {len(gaps):,} of {len(logs):,} cells: "

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from cellsvm.arrays import Doubles, Floats
+from cellsvm.arrays import Doubles, Floats, Ints
 from cellsvm.backend import Dual, Solution, residual_costs
 from cellsvm.expansion import sum_terms
 from cellsvm.kernel import Kernel
@@ -58,9 +58,17 @@ def metric_losses(cell: Cell, kernel: Kernel, solutions: Sequence[Solution], met
 
 
 def row_losses(
-    metric: Metric, problem: Problem, target: Doubles, scores: Doubles, weight: Doubles
+    metric: Metric,
+    problem: Problem,
+    target: Doubles,
+    scores: Doubles,
+    weight: Doubles,
+    positive: int | None = None,
 ) -> Doubles:
-    """Numbers whose weighted mean is the metric, or 1 minus it where higher is better."""
+    """Numbers whose weighted mean is the metric, or 1 minus it where higher is better.
+
+    With two classes, F1 is that of the `positive` one, or else of the rarer one.
+    """
     if metric in ("mse", "mae"):
         scale = problem.scale
         residual = np.abs(scale.outward(scores[0], scale.best_stretch(scores[0], target, weight)) - target)
@@ -73,7 +81,8 @@ def row_losses(
             return is_wrong * weight.sum() / (totals[truth] * np.count_nonzero(totals))
         case "f1":  # 1 - F1 of a class is its mistakes over its true and its predicted weight
             mass = totals + np.bincount(guess, weight, problem.classes)
-            counted = np.arange(problem.classes) == totals.argmin() if problem.classes == 2 else mass > 0
+            sought = totals.argmin() if positive is None else positive
+            counted = np.arange(problem.classes) == sought if problem.classes == 2 else mass > 0
             price = counted / np.maximum(mass, 1e-300) * weight.sum() / counted.sum()
             return is_wrong * (price[truth] + price[guess])
         case "auc":
@@ -87,9 +96,14 @@ def row_losses(
                 losses[own] = outranked * weight.sum() / (totals[k] * len(present))
             return losses
         case "log_loss":
-            probabilities = fit_link(by_class, truth, weight, shifts=False).probabilities(by_class)
-            return -np.log(np.maximum(probabilities[truth, np.arange(len(truth))], 1e-15))
+            return log_losses(fit_link(by_class, truth, weight, shifts=False).probabilities(by_class), truth)
     return is_wrong
+
+
+def log_losses(probabilities: Doubles, truth: Ints) -> Doubles:
+    """`probabilities` are [classes, rows]."""
+    losses: Doubles = -np.log(np.maximum(probabilities[truth, np.arange(len(truth))], 1e-15))
+    return losses
 
 
 def _deviation(target: Doubles) -> float:

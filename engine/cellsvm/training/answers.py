@@ -52,11 +52,9 @@ def _classes(plan: Plan, held: HeldOut, reserved: HeldOut) -> ClassOutputs:
 
 def _novelty(plan: Plan, held: HeldOut, reserved: HeldOut) -> NoveltyOutputs:
     config = plan.config
-    known = reserved if config.confidence else held
-    normal = NormalScores(-known.scores[0], known.rows.copies)
-    offset = (
-        -normal.threshold(config.false_alarm_rate, config.confidence)
-        if len(known.rows)
-        else UNVALIDATED_OFFSET
+    held_out, kept = (NormalScores(-known.scores[0], known.rows.copies) for known in (held, reserved))
+    outputs = NoveltyOutputs(
+        UNVALIDATED_OFFSET, held_out, held.rows.weight, kept if config.confidence else None
     )
-    return NoveltyOutputs(offset, normal, is_reserved=config.confidence is not None)
+    has_rows = config.confidence or len(held.rows)
+    return outputs.at_rate(config.false_alarm_rate, config.confidence) if has_rows else outputs

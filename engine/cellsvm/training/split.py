@@ -10,7 +10,7 @@ import numpy as np
 from cellsvm.arrays import Flags
 from cellsvm.chance import lots
 from cellsvm.errors import DataError
-from cellsvm.outputs.thresholds import rows_for_guarantee
+from cellsvm.outputs.thresholds import DEFAULT_CONFIDENCE, rows_for_guarantee
 from cellsvm.rows import Distinct, Rows
 from cellsvm_schema.config import Config
 
@@ -21,7 +21,6 @@ MOST_VALIDATED_IN_FULL = 2000  # beyond this, scoring every row costs more than 
 RESERVED_SHARE = 0.3  # of the normal rows, for a guarantee
 MOST_RESERVED = 20_000
 FEWEST_UNRESERVED = 10
-DEFAULT_CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
@@ -63,10 +62,11 @@ def reserve(config: Config, sample: Distinct, normal_class: int | None, sampled_
         return split
     tickets = np.sort(lots(np.unique(sample.group[split.is_normal(sample)]), split.seed, "reserve"))
     needed = rows_for_guarantee(config.false_alarm_rate, confidence)
-    if len(tickets) < needed + FEWEST_UNRESERVED:
+    fewest = needed + min(needed, FEWEST_UNRESERVED)
+    if len(tickets) < fewest:
         raise DataError(
             f"A false-alarm rate of {config.false_alarm_rate:g} with confidence {confidence:g} needs at least "
-            f"{needed + FEWEST_UNRESERVED:,} distinct normal rows ({needed:,} of them set aside), but there are "
+            f"{fewest:,} distinct normal rows ({needed:,} of them set aside), but there are "
             f"{len(tickets):,}. Add rows, or raise false_alarm_rate or lower confidence."
         )
     wanted = max(needed, int(min(RESERVED_SHARE * len(tickets), MOST_RESERVED * sampled_share)))

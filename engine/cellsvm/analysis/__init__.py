@@ -1,0 +1,7 @@
+"""What can be done with a trained model besides predicting. None of it trains."""
+
+from cellsvm.analysis.evaluation import evaluate
+from cellsvm.analysis.explanation import explain
+from cellsvm.analysis.selection import select
+
+__all__ = ["evaluate", "explain", "select"]

@@ -1,0 +1,143 @@
+"""`evaluate`: the metrics that suit a model's scenario, on a table of the user's."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cellsvm.analysis.positive import positive_class
+from cellsvm.arrays import Doubles, Ints
+from cellsvm.errors import DataError
+from cellsvm.model import Model
+from cellsvm.outputs.numbers import NumberOutputs
+from cellsvm.outputs.prediction import EXTRAS, Prediction
+from cellsvm.problems import Problem
+from cellsvm.report.alarms import alarm_rate
+from cellsvm.report.validation import headline, headline_losses, headline_of
+from cellsvm.search.judging import log_losses, row_losses
+from cellsvm.table import as_table
+from cellsvm.table.spelling import shown
+from cellsvm_schema.analysis import Evaluation
+from cellsvm_schema.config import Metric
+
+Metrics = dict[str, float | None]
+NEED_COVERAGE = {"intervals", "sets"}
+
+
+def evaluate(model: Model, data: Any, coverage: float = 0.9, threads: int | None = None) -> Evaluation:
+    """`data` is whatever `predict` takes, with the target column where the model has one."""
+    table = as_table(data)
+    if not len(table):
+        raise DataError("There are no rows to evaluate on. Send at least one.")
+    if model.target is None:
+        return _unlabelled(model, model.predict(table, ["scores"], coverage, threads))
+    target = model.encoder.targets(table)
+    known = np.flatnonzero(~np.isnan(target))
+    if not len(known):
+        raise DataError(f"None of the {len(table):,} rows has a value in {shown(model.target)}. Fill it in.")
+    warnings = []
+    try:
+        answers = model.predict(table, model.outputs.extras, coverage, threads)
+    except DataError as refusal:  # if it is about anything but the coverage, it comes again
+        answers = model.predict(table, model.outputs.extras - NEED_COVERAGE, coverage, threads)
+        warnings.append(str(refusal))
+    judge = _classes if model.classes else _numbers
+    with np.errstate(over="ignore", invalid="ignore"):
+        findings = judge(model, _only(answers, known), target[known])
+    return Evaluation(
+        scenario=model.scenario,
+        rows=len(known),
+        rows_without_target=len(table) - len(known),
+        coverage=coverage if model.outputs.extras & NEED_COVERAGE else None,
+        warnings=warnings,
+        **findings,
+    )
+
+
+def _only(answers: Prediction, rows: Ints) -> Prediction:
+    columns = {name: getattr(answers, name) for name in ("predictions", *EXTRAS)}
+    return replace(answers, **{name: values[rows] for name, values in columns.items() if values is not None})
+
+
+def _defined(value: Any) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _classes(model: Model, answers: Prediction, target: Doubles) -> dict[str, Any]:
+    assert model.classes
+    count, truth, guess = len(model.classes), target.astype(np.int64), answers.predictions
+    problem, weight = Problem("squared", count), np.ones(len(truth))
+    positive = positive_class(model) if count == 2 else None
+    votes = problem.targets(guess)  # scores whose largest is the label, whatever decided it
+
+    def mean_loss(metric: Metric, scores: Doubles) -> float:
+        return float(row_losses(metric, problem, target, scores, weight, positive).mean())
+
+    # Saturated probabilities tie, but with more than two classes only they compare between rows.
+    ranks = answers.scores if count == 2 or answers.probabilities is None else answers.probabilities
+    has_f1 = positive is None or positive in truth or positive in guess
+    metrics: Metrics = {
+        "error": mean_loss("error", votes),
+        "balanced_error": mean_loss("balanced_error", votes),
+        "f1": 1 - mean_loss("f1", votes) if has_f1 else None,
+        "auc": 1 - mean_loss("auc", ranks.T[count == 2 :]) if ranks is not None and np.ptp(truth) else None,
+    }
+    if answers.probabilities is not None:
+        sets = answers.sets
+        metrics["log_loss"] = float(log_losses(answers.probabilities.T, truth).mean())
+        metrics["set_coverage"] = None if sets is None else float(sets[np.arange(len(truth)), truth].mean())
+        metrics["set_size"] = None if sets is None else float(sets.sum(axis=1).mean())
+    if positive is not None:
+        metrics["false_alarm_rate"] = alarm_rate(guess == positive, weight * (truth != positive))
+        metrics["detection_rate"] = alarm_rate(guess == positive, weight * (truth == positive))
+    if (costs := getattr(model.outputs, "costs", None)) is not None:
+        metrics["cost"] = _defined(costs[truth, guess].mean())
+    return {
+        "metrics": metrics,
+        "classes": model.classes,
+        "positive_class": None if positive is None else model.classes[positive],
+        "confusion_matrix": np.bincount(truth * count + guess, minlength=count**2)
+        .reshape(count, -1)
+        .tolist(),
+    }
+
+
+def _numbers(model: Model, answers: Prediction, target: Doubles) -> dict[str, Any]:
+    assert isinstance(model.outputs, NumberOutputs)
+    problem, predictions = model.outputs.problem, answers.predictions
+    mean_loss = headline_losses(problem, predictions, target).mean()
+    metrics: Metrics = {headline_of(problem): _defined(headline(problem, mean_loss))}
+    if not problem.levels:
+        metrics["mae"] = _defined(np.abs(predictions - target).mean())
+        metrics["r2"] = _defined(1 - mean_loss / target.var()) if np.ptp(target) else None
+    if "intervals" in model.outputs.extras:
+        metrics["interval_coverage"] = metrics["interval_width"] = None
+    if answers.intervals is not None:
+        low, high = answers.intervals.T
+        metrics["interval_coverage"] = float(((low <= target) & (target <= high)).mean())
+        metrics["interval_width"] = _defined((high - low).mean())
+    if not problem.levels:
+        return {"metrics": metrics}
+    losses = [
+        _defined(headline_losses(replace(problem, levels=(level,)), own[:, None], target).mean())
+        for level, own in zip(problem.levels, predictions.T, strict=True)
+    ]
+    below = (target[:, None] <= predictions).mean(axis=0).tolist()
+    return {"metrics": metrics, "levels": model.levels, "level_metrics": {"loss": losses, "coverage": below}}
+
+
+def _unlabelled(model: Model, answers: Prediction) -> Evaluation:
+    assert answers.scores is not None
+    labels, scores = answers.predictions, answers.scores
+    if model.scenario == "one_class":
+        metrics: Metrics = {"novel_share": float((labels < 0).mean()), "mean_score": _defined(scores.mean())}
+        return Evaluation(scenario=model.scenario, rows=len(labels), metrics=metrics)
+    sizes = np.bincount(labels, minlength=scores.shape[1])
+    metrics = {
+        "largest_share": sizes.max() / len(labels),
+        "mean_distance": _defined(-scores.max(axis=1).mean()),
+    }
+    return Evaluation(
+        scenario=model.scenario, rows=len(labels), metrics=metrics, cluster_sizes=sizes.tolist()
+    )

@@ -1,0 +1,67 @@
+"""The training rows behind a score.
+
+In a kernel expansion a row's pull is its coefficient times its kernel value. Feature lines and
+clusterings score by distance, so they name the nearest rows of the class or cluster.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from cellsvm.arrays import Doubles, Floats
+from cellsvm.cpu.backend import CpuBackend
+from cellsvm.expansion import Expansion
+from cellsvm.model import Model, Outputs
+from cellsvm.outputs.classes import ClassOutputs
+from cellsvm.outputs.numbers import NumberOutputs
+from cellsvm.pool import Pool
+from cellsvm_schema.analysis import Influence
+
+ONE = np.ones((1, 1), np.float32)
+
+
+def influential_rows(model: Model, row: Floats, scores: Doubles, column: int, count: int) -> list[Influence]:
+    """`scores` are the machine's for the encoded `row`, and `column` is the explained one of the model's."""
+    scorer, point = model.expansion, model.space.place(row[None])
+    if not isinstance(scorer, Expansion):
+        own = slice(*np.append(scorer.starts, len(scorer.vectors))[column : column + 2])
+        nearest = np.argsort(np.linalg.norm(scorer.vectors[own] - point, axis=1), kind="stable")[:count]
+        return [Influence(row=number + 1) for number in scorer.numbers[own][nearest]]
+    output, sign = _deciding_output(model.outputs, scores, column)
+    pulls = sign * _pulls(scorer, point, output)
+    sizes = np.abs(pulls)
+    total = sizes.sum()
+    return [
+        Influence(row=scorer.numbers[k] + 1, share=pulls[k] / total)
+        for k in np.argsort(-sizes, kind="stable")[:count]
+        if sizes[k]
+    ]
+
+
+def _deciding_output(outputs: Outputs, scores: Doubles, column: int) -> tuple[int, int]:
+    """The machine's output that the explained score follows, and 1 or -1 for whether it rises with it."""
+    if isinstance(outputs, NumberOutputs):
+        return int(np.argsort(scores, kind="stable")[column]), 1
+    if not isinstance(outputs, ClassOutputs):
+        return 0, 1
+    if outputs.problem.classes == 2:
+        return outputs.point, 1 if column else -1
+    if not outputs.problem.pairs:
+        return column, 1
+    pairs = enumerate(combinations(range(outputs.problem.classes), 2))
+    own = [(output, 1 if column == pair[1] else -1) for output, pair in pairs if column in pair]
+    return min(own, key=lambda contest: contest[1] * scores[contest[0]])
+
+
+def _pulls(expansion: Expansion, point: Floats, output: int) -> Doubles:
+    """What each vector adds to one output at one point."""
+    cells = expansion.router.for_scoring(point).cell if len(expansion.cells) > 1 else [0]
+    terms = [(term, 1.0) for term in expansion.shared]
+    terms += [(term, 1 / len(cells)) for cell in cells for term in expansion.cells[cell].terms]
+    backend, pulls = CpuBackend(Pool(1)), np.zeros(len(expansion.vectors))
+    centre = backend.load(point)
+    for term, vote in terms:
+        for coefficients in term.coefficients[term.outputs == output]:
+            nearness = backend.evaluate(expansion.vectors[term.rows], centre, term.kernel, ONE)[0]
+            np.add.at(pulls, term.rows, vote * coefficients * nearness)
+    return pulls

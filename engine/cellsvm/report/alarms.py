@@ -1,0 +1,34 @@
+"""What a model with a threshold says about it: its held-out rates, and any guarantee."""
+
+from cellsvm.arrays import Doubles, Flags
+from cellsvm.model import Outputs
+from cellsvm.outputs.classes import ClassOutputs
+from cellsvm.outputs.novelty import NoveltyOutputs
+from cellsvm_schema.config import Label
+from cellsvm_schema.report import Alarms, Guarantee
+
+
+def alarm_rate(is_alarm: Flags, weight: Doubles) -> float | None:
+    return float(is_alarm @ weight / weight.sum()) if weight.any() else None
+
+
+def guarantee_of(outputs: Outputs, rate: float, confidence: float | None) -> Guarantee | None:
+    """For outputs whose threshold was set from their reserved rows with this rate and confidence."""
+    if confidence is None or not isinstance(outputs, ClassOutputs | NoveltyOutputs) or not outputs.reserved:
+        return None
+    return Guarantee(false_alarm_rate=rate, confidence=confidence, reserved_rows=len(outputs.reserved.scores))
+
+
+def alarms_of(outputs: Outputs, classes: list[Label] | None, guarantee: Guarantee | None) -> Alarms | None:
+    if isinstance(outputs, NoveltyOutputs):
+        return Alarms(false_alarm_rate=alarm_rate(outputs.held_alarms(), outputs.weight), guarantee=guarantee)
+    if not isinstance(outputs, ClassOutputs) or not outputs.threshold or not classes:
+        return None
+    held, positive = outputs.held_out, outputs.threshold.positive
+    is_alarm = outputs.held_labels() == positive
+    return Alarms(
+        positive_class=classes[positive],
+        false_alarm_rate=alarm_rate(is_alarm, held.weight * (held.truth != positive)),
+        detection_rate=alarm_rate(is_alarm, held.weight * (held.truth == positive)),
+        guarantee=guarantee,
+    )

@@ -1,0 +1,123 @@
+"""What can be asked of a trained model: how good it is, another decision, and why it answered as it did."""
+
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+
+from cellsvm_schema.config import Fraction, Label, NonNegative, Scenario
+
+MAX_INFLUENTIAL_ROWS = 100
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class EvaluateOptions(_Record):
+    coverage: Fraction = 0.9
+    """The share of true values that intervals and sets are to hold."""
+
+
+class Evaluation(_Record):
+    """How a model did on a table. Every row counts once."""
+
+    model: str | None = None
+    """The model's id, when a service answered."""
+    scenario: Scenario
+    rows: int
+    """How many rows the metrics rest on."""
+    rows_without_target: int = 0
+    """How many were left out."""
+    metrics: dict[str, float | None]
+    """Those that suit the scenario. Null where these rows, or this model, leave one undefined."""
+    coverage: float | None = None
+    """What the intervals or sets were asked to cover."""
+    classes: list[Label] | None = None
+    positive_class: Label | None = None
+    """Of two classes, the one that F1 and the false-alarm and detection rates are about."""
+    confusion_matrix: list[list[int]] | None = None
+    """A row for each true class and a column for each predicted one, following `classes`."""
+    levels: list[float] | None = None
+    level_metrics: dict[str, list[float | None]] | None = None
+    """Each list follows `levels`."""
+    cluster_sizes: list[int] | None = None
+    """How many of the rows each cluster got, from cluster 0 on."""
+    warnings: list[str] = []
+
+
+class Selection(_Record):
+    """A new way to decide from the same scores. Give one of them; `confidence` goes with the rate."""
+
+    threshold: FiniteFloat | None = None
+    """Predict the positive class where its score, as the model reports it now, is above this.
+    For one_class, a row whose score is below it is novel."""
+    probability: Fraction | None = None
+    """Predict the positive class where its probability is above this."""
+    costs: list[list[NonNegative]] | dict[str, dict[str, NonNegative]] | None = None
+    """Predict the class of least expected cost. By true class, then by predicted class: a matrix that
+    follows `classes`, or a map in which a mistake that is left out costs 1."""
+    operating_point: Annotated[int, Field(ge=0)] | None = None
+    """A position, from 0, among the operating points in a roc model's report."""
+    false_alarm_rate: Fraction | None = None
+    """The share of normal rows that may be flagged."""
+    confidence: Fraction | None = None
+    """How sure that rate is to hold. Unset: as the model has it."""
+    positive_class: Label | None = None
+    """Unset: the model's own, or else the class that was rarer in training."""
+
+    @model_validator(mode="after")
+    def _refuse_all_but_one_way(self) -> Self:
+        given = [name for name, value in self if value is not None and name != "positive_class"]
+        if len(given) != 1 and given != ["false_alarm_rate", "confidence"]:
+            raise ValueError(
+                f"A selection sets one decision, but this gives {' and '.join(given) or 'none'}. Give one "
+                "of threshold, probability, costs, operating_point, or false_alarm_rate and confidence."
+            )
+        if self.positive_class is not None and self.costs is not None:
+            raise ValueError("positive_class does not apply to costs. Remove it.")
+        return self
+
+
+class ExplainOptions(_Record):
+    label: Label | None = None
+    """The class or cluster whose score is explained. Unset: the one predicted for each row."""
+    level: Fraction | None = None
+    """The level whose prediction is explained. Unset: the one nearest to 0.5."""
+    influential_rows: Annotated[int, Field(ge=0, le=MAX_INFLUENTIAL_ROWS)] = 5
+    """How many training rows to name."""
+    random_state: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """The seed of the sampled orders of the columns."""
+
+
+class Influence(_Record):
+    row: int
+    """Its number in the training table, from 1, not counting the header."""
+    share: float | None = None
+    """Of the pull of all training rows on this score; negative if it lowers the score. Unset for
+    feature_line and clustering, which name the nearest rows of the class or cluster."""
+
+
+class RowExplanation(_Record):
+    prediction: Label | float | list[float]
+    label: Label | None = None
+    """The class or cluster whose score this is."""
+    score: float
+    """`base` plus the contributions."""
+    base: float
+    """The mean of that score over the background rows."""
+    contributions: dict[str, float]
+    """For each column that the model uses, largest in size first."""
+    influential_rows: list[Influence]
+
+
+class Explanation(_Record):
+    model: str | None = None
+    """The model's id, when a service answered."""
+    explanations: list[RowExplanation]
+    """An entry per row."""
+    level: float | None = None
+    """The level whose predictions are explained."""
+    exact: bool
+    """Whether the contributions are the Shapley values for the background rows, or an estimate of them."""
+    background_rows: int
+    """How many training rows stand in for a column that is left out."""
