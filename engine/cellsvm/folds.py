@@ -32,6 +32,13 @@ def leave_one_out(validated: Flags) -> Folds:
     return Folds(np.where(validated, 0, NEVER), np.ones((1, len(validated)), bool), leave_one_out=True)
 
 
+def lone_classes(target: Doubles, group: Hashes) -> list[int]:
+    """The classes whose rows are all in one group, so that holding it out would remove the class."""
+    classes, first, position = np.unique(target, return_index=True, return_inverse=True)
+    elsewhere = np.bincount(position, group != group[first][position])
+    return [int(lone) for lone in classes[elsewhere == 0]]
+
+
 def deal(
     kind: FoldKind, count: int, group: Hashes, stratum: Doubles, order: Doubles, kept: Flags, seed: int
 ) -> Folds:

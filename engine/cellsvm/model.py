@@ -9,9 +9,11 @@ from typing import Annotated, Any, cast
 from pydantic import Field
 
 from cellsvm.arrays import Doubles, Floats
+from cellsvm.clustering.clusters import ClusterOutputs, Clusters
 from cellsvm.cpu.backend import CpuBackend
 from cellsvm.errors import DataError
 from cellsvm.expansion import Expansion
+from cellsvm.feature_lines.lines import FeatureLines
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.scaling import Space
 from cellsvm.kernel import KernelFunction
@@ -25,17 +27,23 @@ from cellsvm_schema.config import Label, Scenario
 from cellsvm_schema.reading import InputColumn
 from cellsvm_schema.report import Report
 
+BACKGROUND_ROWS = 32
+
 GivenLabel = bool | int | float | str
-Outputs = Annotated[ClassOutputs | NumberOutputs | NoveltyOutputs, Field(discriminator="kind")]
+Outputs = Annotated[
+    ClassOutputs | NumberOutputs | NoveltyOutputs | ClusterOutputs, Field(discriminator="kind")
+]
+Scorer = Annotated[Expansion | FeatureLines | Clusters, Field(discriminator="kind")]
 
 
 @dataclass(frozen=True)
 class Model:
     encoder: Encoder
     space: Space
-    expansion: Expansion
+    expansion: Scorer
     outputs: Outputs
     report: Report
+    background: Floats  # a few encoded training rows in random order, which explanations compare with
     given_labels: list[GivenLabel] | None = None  # for each class, the value that a Python caller's y had
 
     @property
@@ -61,10 +69,7 @@ class Model:
     @cached_property
     def nbytes(self) -> int:
         """About how much memory it takes once every cell has been used."""
-        vectors = self.expansion.vectors
-        per_row = 2 * vectors.itemsize * vectors.shape[1] + 8
-        terms = sum(len(term.rows) * per_row + term.coefficients.nbytes for term in self.expansion.terms)
-        return vectors.nbytes + terms + 100_000
+        return self.expansion.nbytes + self.background.nbytes + 100_000
 
     def predict(
         self, data: Any, outputs: Collection[str] = (), coverage: float = 0.9, threads: int | None = None
@@ -94,7 +99,7 @@ class Model:
     def from_bytes(cls, content: bytes, kernel: KernelFunction | None = None) -> "Model":
         """A callable kernel is not stored, so a model that has one needs it again."""
         model = read_model_file(cls, content)
-        if model.report.summary.kernel != "callable":
+        if model.report.summary.kernel != "callable" or not isinstance(model.expansion, Expansion):
             return model
         if kernel is None:
             raise DataError(

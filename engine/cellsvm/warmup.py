@@ -4,6 +4,7 @@ import numpy as np
 
 from cellsvm.cells.tree import grow_tree
 from cellsvm.cpu.backend import CpuBackend
+from cellsvm.feature_lines.lines import FeatureLines
 from cellsvm.features.scaling import Space
 from cellsvm.kernel import Kernel
 from cellsvm.model import Model
@@ -12,6 +13,13 @@ from cellsvm.table import as_table
 from cellsvm.training import train
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
+
+JOBS: list[dict[str, object]] = [
+    {"feature_weights": "learned", "cell_size": 60},
+    {"folds": 2, "cells": "overlap"},
+    {"scenario": "feature_line"},
+    {"scenario": "clustering"},
+]
 
 
 def warm_up(training: bool) -> None:
@@ -26,7 +34,11 @@ def warm_up(training: bool) -> None:
         backend.evaluate(
             points, backend.load(points), Kernel("gaussian"), np.ones((1, len(points)), np.float32)
         )
+        FeatureLines("rnfls", points, np.arange(120), np.array([0, 60, 120])).scores(
+            points[:1], backend, Pool(1)
+        )
         return
-    for options in ({"feature_weights": "learned", "cell_size": 60}, {"folds": 2, "cells": "overlap"}):
-        model = train(table, Roles(target="c3"), Config.model_validate({**options, "n_jobs": 1}))
+    for options in JOBS:
+        roles = Roles(ignore=["c3"]) if options.get("scenario") == "clustering" else Roles(target="c3")
+        model = train(table, roles, Config.model_validate({**options, "n_jobs": 1}))
         Model.from_bytes(model.to_bytes()).predict(points)

@@ -7,7 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from cellsvm.arrays import Ints
+from cellsvm.clustering import training as clustering
 from cellsvm.control import Control
+from cellsvm.feature_lines import training as feature_lines
+from cellsvm.feature_lines.evaluation import check_lines
 from cellsvm.features.survey import Survey, take_survey
 from cellsvm.model import Model
 from cellsvm.pool import SerialBlas
@@ -37,7 +40,10 @@ def survey_table(table: pa.Table, roles: Roles, config: Config) -> Survey:
 
 def check_job(table: pa.Table, roles: Roles, config: Config) -> Config:
     """The configuration with its scenario settled. Raises what `train` would raise about the input."""
-    return set_up(survey_table(table, roles, config)).config
+    survey = survey_table(table, roles, config)
+    checks = {"feature_line": check_lines, "clustering": clustering.check_clustering}
+    checks.get(config.scenario, set_up)(survey)
+    return survey.config
 
 
 def train(table: pa.Table, roles: Roles, config: Config, control: Control | None = None) -> Model:
@@ -45,6 +51,10 @@ def train(table: pa.Table, roles: Roles, config: Config, control: Control | None
     session.control.on_progress(0.0, "reading columns")
     with SerialBlas():
         survey = survey_table(table, roles, config)
+        if config.scenario == "feature_line":
+            return feature_lines.train_lines(survey, session.pool)
+        if config.scenario == "clustering":
+            return clustering.train_clustering(survey, session.pool, started)
         planned = plan(survey, session, started)
         is_whole = len(survey.sample) == survey.rows
         rows = planned.place(survey.sample if is_whole else survey.encoder.training_rows(table, 0))

@@ -9,7 +9,7 @@ import numpy as np
 
 from cellsvm.errors import DataError, LimitError
 from cellsvm.features.survey import Survey
-from cellsvm.folds import FoldKind
+from cellsvm.folds import FoldKind, lone_classes
 from cellsvm.problems import Loss, Problem
 from cellsvm.rows import Distinct, merge_copies
 from cellsvm.search.cell import Folding
@@ -111,12 +111,7 @@ def _class_problem(config: Config, loss: Loss, classes: int, sample: Distinct) -
 def _folding(survey: Survey, sample: Distinct) -> Folding:
     config, encoder = survey.config, survey.encoder
     implied: FoldKind = "time" if encoder.clock else "grouped" if encoder.group is not None else "stratified"
-    lone: list[int] = []
-    if encoder.classes is not None:
-        classes, first = np.unique(sample.target, return_index=True)
-        position = np.searchsorted(classes, sample.target)
-        elsewhere = np.bincount(position, sample.group != sample.group[first][position])
-        lone = classes[elsewhere == 0].astype(np.int64).tolist()
+    lone = [] if encoder.classes is None else lone_classes(sample.target, sample.group)
     return Folding(
         implied if config.fold_kind == "auto" else config.fold_kind,
         config.folds,

@@ -1,0 +1,1 @@
+"""Support vector clustering (Ben-Hur, Horn, Siegelmann and Vapnik, JMLR 2001)."""

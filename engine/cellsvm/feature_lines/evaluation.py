@@ -1,0 +1,80 @@
+"""Exact leave-one-out: each row is classified by the others, scaled as if it had never been seen."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from cellsvm.arrays import Doubles, Floats, Hashes, Ints
+from cellsvm.errors import LimitError
+from cellsvm.feature_lines.lines import FeatureLines, Geometry, Split
+from cellsvm.features.scaling import Scalings, Space
+from cellsvm.features.survey import Survey, take_survey
+from cellsvm.pool import Pool
+from cellsvm.problems import Problem
+from cellsvm.rows import Rows
+from cellsvm_schema.config import Config
+from cellsvm_schema.roles import Roles
+
+MOST_ROWS = 5000
+
+
+def check_lines(survey: Survey) -> None:
+    if survey.rows > MOST_ROWS:
+        raise LimitError(
+            f"feature_line allows {MOST_ROWS:,} rows, because its work grows with their cube, but there are "
+            f"{survey.rows:,}. Train on a sample, or use scenario 'classification'."
+        )
+
+
+class Fit:
+    """Rows of a survey, laid out class by class."""
+
+    def __init__(self, survey: Survey, rows: Rows) -> None:
+        assert survey.encoder.classes
+        self._config, self._order = survey.config, np.argsort(rows.target, kind="stable")
+        self._rows = rows = rows[self._order]
+        self.problem = Problem("squared", len(survey.encoder.classes))  # only its layout of scores matters
+        self.space = self._space(rows.features, rows.weight)
+        starts = np.searchsorted(rows.target, np.arange(self.problem.classes + 1))
+        self.lines = FeatureLines(survey.config.rule, self.space.place(rows.features), rows.number, starts)
+
+    def held_out_scores(
+        self, groups: Hashes | Ints, pool: Pool, on_progress: Callable[[float], None] = lambda share: None
+    ) -> Doubles:
+        """[outputs, rows]: each row's scores from the rows of all other groups."""
+        geometry, rows = Geometry(self.lines), self._rows
+        names, group = np.unique(groups[self._order], return_inverse=True)
+        scores = np.zeros((self.problem.outputs, len(rows)))
+        slopes = np.where(self.space.slopes[0] > 0, self.space.slopes[0].astype(np.float64), np.inf)
+
+        def leave_out(number: int) -> None:
+            present = group != number
+            own_slopes = self._space(rows.features[present], rows.weight[present]).slopes[0]
+            split = Split(geometry, (own_slopes / slopes) ** 2, present)
+            for row in np.flatnonzero(~present):
+                pool.control.check()
+                scores[:, self._order[row], None] = split.scores(self.lines.vectors[row, None])
+            if number % 64 == 0:
+                on_progress(number / len(names))
+
+        pool.map(leave_out, range(len(names)) if len(names) > 1 else ())
+        return scores
+
+    def _space(self, features: Floats, weight: Doubles) -> Space:
+        """Indicators are scaled like any other feature, as in the published method."""
+        scaling = "standard" if self._config.scaling == "auto" else self._config.scaling
+        return Scalings(features, weight, np.zeros(features.shape[1], bool)).space(scaling)
+
+
+def leave_one_out(table: pa.Table, roles: Roles, config: Config) -> Ints:
+    """Each usable row's class position, as predicted by the other rows, or by the other groups if there are any."""
+    survey = take_survey(
+        lambda: iter([table]), roles, config.for_scenario("feature_line"), lambda _: MOST_ROWS
+    )
+    check_lines(survey)
+    rows = survey.sample
+    fit = Fit(survey, rows)
+    scores = fit.held_out_scores(rows.number if roles.group is None else rows.group, Pool(config.n_jobs))
+    positions: Ints = fit.problem.class_scores(scores).argmax(axis=0)
+    return positions
