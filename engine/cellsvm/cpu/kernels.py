@@ -128,21 +128,12 @@ def kernel_values(squared: Floats, kind: int, gamma: np.float32, out: Floats) ->
 
 
 @njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")
-def kernel_slopes(squared: Floats, values: Floats, kind: int, gamma: np.float32, factors: Floats) -> None:
-    """Multiplies `factors` by the kernel's derivative with respect to the squared distance. All are flat."""
-    if kind == GAUSSIAN:
-        for j in range(len(factors)):
-            factors[j] *= -gamma * values[j]
-    elif kind == LAPLACE:
-        for j in range(len(factors)):
-            distance = np.sqrt(squared[j])
-            slope = np.float32(-0.5) * gamma * values[j] / max(distance, np.float32(1e-6))
-            factors[j] *= slope if distance * gamma > np.float32(1e-4) else np.float32(0)
-    else:
-        for j in range(len(factors)):
-            factors[j] *= (
-                np.float32(-0.5) * gamma * gamma * values[j] / (np.float32(1) + gamma * np.sqrt(squared[j]))
-            )
+def laplace_slopes(squared: Floats, values: Floats, factors: Floats) -> None:
+    """Multiplies `factors` by the derivative of exp(-d) with respect to d squared. All are flat."""
+    for j in range(len(factors)):
+        distance = np.sqrt(squared[j])
+        slope = np.float32(-0.5) * values[j] / max(distance, np.float32(1e-4))
+        factors[j] *= slope if distance > np.float32(1e-4) else np.float32(0)
 
 
 @njit(cache=True, nogil=True)

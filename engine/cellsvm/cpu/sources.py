@@ -52,6 +52,8 @@ def _rows_per_task(columns: int) -> int:
 
 def _call(kernel: Kernel, left: Floats, right: Floats) -> Floats:
     assert kernel.function is not None
+    if not (len(left) and len(right)):  # scikit-learn's kernels refuse empty arrays
+        return np.zeros((len(left), len(right)), np.float32)
     values = np.asarray(kernel.function(left, right), np.float32)
     if values.shape != (len(left), len(right)) or not np.isfinite(values).all():
         raise DataError(

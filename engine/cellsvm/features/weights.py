@@ -18,16 +18,15 @@ from cellsvm.cpu import kernels, linear_algebra
 from cellsvm.cpu.ridge import factorise_with_ridge
 from cellsvm.features.scaling import Space, warp
 from cellsvm.pool import Pool
-from cellsvm_schema.config import KernelName
 
-NEIGHBOURHOOD = 160
+NEIGHBOURHOOD = 192
 ROWS_PER_STEP = 40  # a step for this many rows is four passes over them; more begins to overfit
 FEWEST_STEPS, MOST_STEPS = 20, 400
 PARTITIONS = 5  # neighbourhoods are found again as the space changes
 MOST_MIXED = 128
-ROWS_PER_MIXED = 10
+ROWS_PER_MIXED = 4  # for each entry of the mixing, to learn it at the full rate
 RIDGES = 3e-4, 0.1  # the smallest, and the first
-SCALE_RATE, PIECE_RATE, MIXING_RATE = 0.1, 0.05, 0.05
+SCALE_RATE, PIECE_RATE, MIXING_RATE = 0.08, 0.04, 0.05
 MOMENTUM, MEMORY = 0.8, 0.97  # Adam's
 
 
@@ -59,15 +58,14 @@ def _mirror(matrix: Floats) -> None:
 
 
 def loss_gradient(
-    points: Floats, y: Floats, weight: Doubles, ridge: float, kernel: KernelName, pool: Pool
+    points: Floats, y: Floats, weight: Doubles, ridge: float, pool: Pool
 ) -> tuple[Floats, float]:
     """Of half the weighted leave-one-out squared error: with respect to the points, and to log(ridge)."""
-    kind, gamma = kernels.KINDS[kernel], np.float32(1)
     squared = np.ascontiguousarray(
         kernels.distances_between(points, kernels.to_panels(points))[:, : len(points)]
     )
     values, inverse = np.empty_like(squared), np.empty_like(squared)
-    kernels.kernel_values(squared.reshape(-1), kind, gamma, values.reshape(-1))
+    kernels.kernel_values(squared.reshape(-1), kernels.LAPLACE, np.float32(1), values.reshape(-1))
     ridges = ridge / weight
     factor, _ = factorise_with_ridge(inverse, ridges, lambda: np.copyto(inverse, values), pool)
     linear_algebra.invert_factor(factor, pool)
@@ -82,7 +80,7 @@ def loss_gradient(
     by_matrix = inverse @ inverse.T
     by_matrix -= np.hstack([back, b]) @ (0.5 * np.hstack([b, back])).T
     by_ridge = float(by_matrix.diagonal() @ ridges)
-    kernels.kernel_slopes(squared.reshape(-1), values.reshape(-1), kind, gamma, by_matrix.reshape(-1))
+    kernels.laplace_slopes(squared.reshape(-1), values.reshape(-1), by_matrix.reshape(-1))
     centred = points - points[0]
     return 4 * (by_matrix.sum(axis=1)[:, None] * centred - by_matrix @ centred), by_ridge
 
@@ -90,10 +88,12 @@ def loss_gradient(
 class _Learner:
     """Holds the parameters in one vector: log ridge, log scale, log weights, log bends, mixing."""
 
-    def __init__(self, start: Space, mixes: bool) -> None:
+    def __init__(self, start: Space, rows: int) -> None:
         pieces, width = start.slopes.shape
+        mixes = 1 < width <= MOST_MIXED
+        support = min(rows / (ROWS_PER_MIXED * width**2), 1)
         sizes = [2, width, pieces * width, width * width * mixes]
-        rates = [SCALE_RATE, SCALE_RATE, PIECE_RATE * (pieces > 1), MIXING_RATE / np.sqrt(width)]
+        rates = [SCALE_RATE, SCALE_RATE, PIECE_RATE * (pieces > 1), MIXING_RATE * np.sqrt(support / width)]
         self.start, self.rates = start, np.repeat(np.array(rates, np.float32), sizes)
         self.values, self.momentum, self.power = np.zeros((3, sum(sizes)), np.float32)
         _, self.weights, bends, mixing = np.split(self.values, np.cumsum(sizes)[:-1])
@@ -114,13 +114,11 @@ class _Learner:
         warped = warp(features, space.edges, space.slopes, space.origin)
         return space, warped, warped if self.mixing is None else warped @ self.mixing
 
-    def gradient(self, examples: Examples, rows: Ints, kernel: KernelName, pool: Pool) -> Floats:
+    def gradient(self, examples: Examples, rows: Ints, pool: Pool) -> Floats:
         features, y = examples.features[rows], examples.targets[rows]
         space, warped, points = self.place(features)
         ridge = float(np.exp(self.values[0]))
-        pulls, by_ridge = loss_gradient(
-            points, y - y.mean(axis=0), examples.weight[rows], ridge, kernel, pool
-        )
+        pulls, by_ridge = loss_gradient(points, y - y.mean(axis=0), examples.weight[rows], ridge, pool)
         by_mixing = []
         if self.mixing is not None:
             by_mixing, pulls = [((warped - warped[0]).T @ pulls).ravel()], pulls @ self.mixing.T
@@ -155,17 +153,18 @@ def _neighbourhoods(
 
 
 def learn_space(
-    examples: Examples, start: Space, kernel: KernelName, seed: int, pool: Pool, must_stop: Callable[[], bool]
+    examples: Examples, start: Space, seed: int, pool: Pool, must_stop: Callable[[], bool]
 ) -> tuple[Space, float]:
-    """The space, scaled so that gamma = 1 suits `kernel`, and the ridge that went with it."""
-    count, width = examples.features.shape
-    learner = _Learner(start, mixes=1 < width <= min(MOST_MIXED, count / ROWS_PER_MIXED))
+    """The space, scaled so that gamma = 1 suits the Laplace kernel, and the ridge that went with it."""
+    count = len(examples.features)
+    learner = _Learner(start, count)
     some = start.place(examples.features[:1024])
-    learner.values[1] = -0.5 * np.log(max(np.median(((some[1:] - some[:-1]) ** 2).sum(axis=1)), 1e-30) * 2)
+    apart = ((some - np.roll(some, 1, axis=0)) ** 2).sum(axis=1)
+    learner.values[1] = -0.5 * np.log(max(np.median(apart[min(1, count - 1) :]), 1e-30) * 2)
     steps = min(max(count // ROWS_PER_STEP, FEWEST_STEPS), MOST_STEPS)
     for number, rows in enumerate(_neighbourhoods(learner, examples, steps, np.random.default_rng(seed)), 1):
         with np.errstate(over="ignore", invalid="ignore"):
-            gradient = learner.gradient(examples, rows, kernel, pool)
+            gradient = learner.gradient(examples, rows, pool)
             if np.isfinite(gradient * gradient).all():
                 learner.step(gradient, number, pace=min(1, 2 * (1 - (number - 1) / steps)))
         if number == steps or must_stop():

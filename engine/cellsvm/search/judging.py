@@ -14,7 +14,7 @@ from cellsvm.problems import Problem
 from cellsvm.search.cell import Cell
 from cellsvm_schema.config import Metric
 
-SOFTNESS = 0.25  # the margin, as a share of the mean, over which the hinge's error is smoothed
+SOFTNESS = 0.12  # the margin, as a share of the mean, over which the hinge's error is smoothed
 TIE_BREAK = 1e-3  # how much the smooth criterion counts beside a metric
 BACKGROUND_ROWS = 512
 

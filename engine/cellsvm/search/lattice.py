@@ -101,7 +101,9 @@ def lay_lattice(config: Config, kernel: Kernel, problem: Problem, cell: Cell) ->
         mass = cell.backend.evaluate(
             cell.features[:PROBES], cell.backend.load(cell.features), middle, weights
         )
-        return Lattice(kernel, gammas, _given(ONE_CLASS_MASS / float(np.median(mass))), is_relative)
+        # A row's own weight is the least that a built-in kernel gives it; a callable one may give none.
+        typical = max(float(np.median(mass)), float(cell.weight.min()))
+        return Lattice(kernel, gammas, _given(ONE_CLASS_MASS / typical), is_relative)
     if not problem.is_quadratic and not problem.classes:
         unit *= float(problem.targets(cell.rows.target).std()) or 1.0
     smallest, start, largest = (

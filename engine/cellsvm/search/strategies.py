@@ -6,8 +6,8 @@ from cellsvm.pool import Pool
 from cellsvm.search.lattice import Spot
 from cellsvm.search.trials import Fit, Trials
 
-LOOSENESS = 3.0  # a race compares candidates at this multiple of tol, and finishes only the winner
-WORTHWHILE = 0.002  # the share by which the loss must fall for a race to go on that way
+LOOSENESS = 10.0  # a race compares candidates at this multiple of tol, and finishes only the winner
+WORTHWHILE = 0.005  # the share by which the loss must fall for a race to go on that way
 STRIDE = 5  # a race's first moves along gamma are this fraction of the axis
 
 

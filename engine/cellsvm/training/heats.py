@@ -22,9 +22,9 @@ from cellsvm.training.session import Session
 from cellsvm.training.setup import Setup, folding_for
 from cellsvm_schema.config import Metric
 
-PILOT_ROWS = 800
-RACE_CELLS, DUEL_CELLS = 2, 5
-LARGE_TABLE = 50_000  # rows from which the pilot can afford three times as many cells
+PILOT_ROWS = 560
+RACE_CELLS, DUEL_CELLS = 2, 8
+LARGE_TABLE = 6000  # rows from which races in the learned space are affordable, and hardly flattered
 PILOT_SHARE = 0.35  # of a time limit
 
 
@@ -63,7 +63,8 @@ class Heats:
         now, end = time.time(), self.budget.deadline
         self.deadline = math.inf if end is None else now + PILOT_SHARE * (end - now)
         self.backend = self.session.backend(self.budget.largest_matrix)
-        self._scale = 3 if self.setup.distinct_rows > LARGE_TABLE else 1
+        self.is_large = self.setup.distinct_rows > LARGE_TABLE
+        self._scale = min(max(round((self.setup.distinct_rows / 4000) ** 0.5), 1), 6)
         self._leaves: list[Ints] = []
         self._cells: dict[tuple[object, ...], list[Cell]] = {}
         self._held: dict[tuple[Recipe, bool], tuple[Ints, Doubles, Doubles, Doubles]] = {}
@@ -71,11 +72,6 @@ class Heats:
     def is_late(self) -> bool:
         self.session.control.check()
         return time.time() > self.deadline
-
-    @property
-    def covers_sample(self) -> bool:
-        """Whether the pilot's one cell is the whole sample."""
-        return len(self._leaves[0]) == len(self.setup.sample)
 
     def draw_leaves(self, space: Space, local: bool = True) -> None:
         """Neighbourhoods in `space`, or random rows. Those with mixed targets go first: the rest teach nothing."""

@@ -11,6 +11,7 @@ from cellsvm.arrays import Flags
 from cellsvm.features.scaling import Scaling, Scalings
 from cellsvm.features.weights import Examples, learn_space
 from cellsvm.kernel import Kernel
+from cellsvm.report.surface import geometric_mean
 from cellsvm.search.cell import typical_distance
 from cellsvm.target import log_scale
 from cellsvm.training.global_term import CENTRES, fit_global_term
@@ -18,7 +19,8 @@ from cellsvm.training.heats import Heats, Recipe, Verdict
 from cellsvm_schema.config import CLASSIFIERS, TUNED, KernelName
 from cellsvm_schema.report import Choice
 
-FEWEST_TO_LEARN = 400  # rows; with fewer, the audited quarter cannot tell whether learning helped
+FEWEST_TO_COMPARE = 500  # rows; with fewer, chance decides most contests between kernels or spaces
+NOISELESS = 0.02  # the unexplained share of the variance under which it does not
 FEWEST_AUDITED = 5
 SOME_EVIDENCE, STRONG_EVIDENCE = 0.5, 2.0  # standard errors
 NOISY = 0.1  # the ridge of a row from which a global term is worth trying
@@ -48,8 +50,8 @@ class Pilot:
         recipe = self._choose_scaling()
         for stage in (
             self._choose_target,
-            self._choose_weights,
             self._choose_kernel,
+            self._choose_weights,
             self._choose_global_term,
         ):
             if not self.heats.is_late():
@@ -93,7 +95,9 @@ class Pilot:
         if self.config.kernel != "auto":
             assert not callable(self.config.kernel)
             return self.config.kernel
-        return "laplace" if self._is_free else "gaussian"
+        if not self._is_free:
+            return "gaussian"
+        return "laplace" if len(self.sample) >= FEWEST_TO_COMPARE else "matern"
 
     def _choose_target(self, recipe: Recipe) -> Recipe:
         config = self.config
@@ -122,7 +126,7 @@ class Pilot:
         config = self.config
         is_forced = config.feature_weights == "learned"
         if not is_forced and (
-            config.feature_weights == "none" or not self._is_free or len(self.sample) < FEWEST_TO_LEARN
+            config.feature_weights == "none" or not self._is_free or len(self.sample) < FEWEST_TO_COMPARE
         ):
             return recipe
         is_audited = self.setup.split.is_audited(self.sample)
@@ -131,19 +135,24 @@ class Pilot:
                 "feature_weights", "none", "There are too few distinct rows or groups to check them on."
             )
             return recipe
+        holder = self._raced(recipe) if self._is_free else recipe
         challenger = self._learn(recipe, ~is_audited)
-        self.heats.draw_leaves(challenger.space)
-        if is_forced:
-            return challenger
-        if not self.heats.covers_sample:
-            recipe = replace(recipe, loss=np.inf)  # it was raced on other cells
-        challenger, holder = self._raced(challenger), self._raced(recipe)
-        verdict = self.heats.duel(challenger, holder)
-        return (
-            challenger
-            if self._settle("feature_weights", ("learned", "none"), verdict, SOME_EVIDENCE)
-            else holder
-        )
+        if not is_forced:
+            verdict = self.heats.duel(challenger, holder)
+            if not self._settle("feature_weights", ("learned", "none"), verdict, SOME_EVIDENCE):
+                return holder
+        return challenger
+
+    def _suit_kernel(self, learned: Recipe, plain: Kernel) -> Recipe:
+        """Learning goes best with the Laplace kernel, but a smoother one may do more with what it found."""
+        if plain.name == "laplace" and not (self.config.kernel == "auto" and self.heats.is_large):
+            return learned
+        smooth = self.heats.race(learned.but(kernel=Kernel("matern") if plain.name == "laplace" else plain))
+        if self.config.kernel != "auto":
+            return smooth
+        verdict = self.heats.duel(smooth, learned)
+        wins = self._settle("kernel in the learned space", (smooth.kernel.name, "laplace"), verdict, 0)
+        return smooth if wins else learned
 
     def _learn(self, recipe: Recipe, is_seen: Flags) -> Recipe:
         rows = self.sample[is_seen]
@@ -154,17 +163,35 @@ class Pilot:
             rows.features[starts], np.ascontiguousarray(targets.T, np.float32), weight / weight.mean()
         )
         start = self.scalings.space(recipe.space_name, in_pieces=self.config.scaling == "auto")  # type: ignore[arg-type]
-        kernel = "laplace" if recipe.kernel.name == "callable" else recipe.kernel.name
-        space, _ = learn_space(
-            examples, start, kernel, self.config.random_state, self.heats.session.pool, self.heats.is_late
+        space, ridge = learn_space(
+            examples, start, self.config.random_state, self.heats.session.pool, self.heats.is_late
         )
-        return recipe.but(space_name="learned", space=space)
+        self.heats.draw_leaves(space)
+        if not self._is_free:
+            return recipe.but(space_name="learned", space=space)
+        learned = self.heats.laid(recipe.but(space_name="learned", space=space, kernel=Kernel("laplace")))
+        assert learned.lattice
+        gamma = learned.lattice.gammas.nearest(
+            geometric_mean([cell.spread for cell in self.heats.cells(learned)])
+        )
+        cost = learned.lattice.costs.nearest(0.5 / (ridge * weight.mean()))
+        raced = self.heats.race(replace(learned, spot=(gamma, cost)), only_start=not self.heats.is_large)
+        return self._suit_kernel(raced, recipe.kernel)
 
     def _choose_kernel(self, recipe: Recipe) -> Recipe:
         if self.config.kernel != "auto" or not self._is_free:
             return recipe
         tried = [self._raced(recipe)]
-        for name in ("matern", "gaussian"):  # each smoother than the last, so one that loses ends the trial
+        smoother: list[KernelName] = ["matern", "gaussian"]
+        if len(self.sample) < FEWEST_TO_COMPARE:
+            variance = float(recipe.problem.targets(self.sample.target).var())
+            if recipe.problem.classes or tried[0].loss > NOISELESS * variance:
+                self._note(
+                    "kernel", "matern", "With so few rows, the kernel of middling smoothness is the safest."
+                )
+                return tried[0]
+            smoother = ["gaussian"]
+        for name in smoother:  # each is smoother than the last, so one that loses ends the trial
             if tried[-1].loss <= tried[0].loss and not self.heats.is_late():
                 tried.append(self.heats.race(recipe.but(kernel=Kernel(name))))
         best = min(tried, key=lambda own: own.loss)
@@ -209,6 +236,7 @@ class Pilot:
         if real != recipe.problem:
             return self._carry_over(recipe, recipe.but(problem=real))
         is_open = config.loss == "auto" and config.scenario in CLASSIFIERS and real.classes == 2
+        is_open &= len(self.sample) >= FEWEST_TO_COMPARE
         if not is_open or not self._is_free or recipe.global_term or self.heats.is_late():
             return self.heats.laid(recipe)
         holder = self._raced(recipe)
