@@ -16,8 +16,8 @@ from cellsvm.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.cpu.kernels import distances_between, to_panels
 from cellsvm.pool import Pool
 
-# A squared distance's leading bits are its radius's number: 8 radii to a doubling, over 48 doublings.
-RADIUS_SHIFT, RADII = 20, 384
+# A squared distance's leading bits are its radius's number: 16 radii to a doubling, over 24 doublings.
+RADIUS_SHIFT, DOUBLING, RADII = 20, 16, 384
 CROWD = 10  # the rows whose ball measures how crowded a link is
 LARGEST_PASS = 3 * CROWD  # in much larger balls, another link may be the highest pass
 BANK_CROWD = 3.5  # a ball as wide as a gap that chance left holds, beside its centre, about one row
@@ -72,7 +72,7 @@ class Valleys:
         self._links, self._passes = links[:, tree], passes[tree]
 
     def join(self, piece: Ints, inside: Flags, needs_evidence: bool) -> Ints:
-        """Each row's cluster, from 0. A piece with next to no rows inside the contour always joins another."""
+        """Each row's cluster, from 0. A piece with hardly a row inside the contour joins another."""
         size = np.bincount(piece, self._mass * inside).tolist()
         order = np.argsort(piece, kind="stable")
         starts = np.flatnonzero(np.diff(piece[order], prepend=-1))
@@ -98,13 +98,13 @@ class Valleys:
         return bool(np.any(math.sqrt(2) * (np.sqrt(count) - np.sqrt(at_pass + 1)) > self._evidence))
 
     def _is_valley(self, at_peak: Floats, at_pass: Floats, size: float) -> bool:
-        """A group too small to give evidence still counts if all of it would fit in the empty pass."""
+        """A group too small to give evidence still counts if all of it would fit in half the empty pass."""
         is_local = at_pass <= LARGEST_PASS
-        fits_in_pass = bool(at_peak[at_pass == 0].max(initial=0) >= size * (1 - 1e-6))
+        fits_in_pass = bool(at_peak[at_pass == 0][:-DOUBLING].max(initial=0) >= size * (1 - 1e-6))
         return fits_in_pass or self._exceeds(np.minimum(at_peak, size)[is_local], at_pass[is_local])
 
     def _is_moat(self, first: Flags, second: Flags, at_pass: Floats) -> bool:
-        """A long, empty strip, as between two rings. It should have held as many rows as each of its banks."""
+        """A long, empty strip, as between two rings. It should hold as many rows as each of its banks."""
         radius = int(np.count_nonzero(at_pass == 0)) - 1
         is_crowded = self._counts[:, radius] >= BANK_CROWD
         if radius < 0 or not all(

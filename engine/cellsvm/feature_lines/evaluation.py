@@ -68,7 +68,7 @@ class Fit:
 
 
 def leave_one_out(table: pa.Table, roles: Roles, config: Config) -> Ints:
-    """Each usable row's class position, as predicted by the other rows, or by the other groups if there are any."""
+    """Each usable row's class position, as predicted by the other rows, or the other groups if given."""
     survey = take_survey(
         lambda: iter([table]), roles, config.for_scenario("feature_line"), lambda _: MOST_ROWS
     )

@@ -69,7 +69,9 @@ def _may_be_within(a: float, b: float, c: float, bound: float, rounding: float, 
     """From rounded squared distances a and b to a line's two points, which are c apart. Errs towards yes."""
     twice_along, slack = a + c - b, rounding * (a + b + c)
     is_near = (abs(twice_along) + slack) ** 2 >= 4 * c * (a * (1 - 2 * rounding) - bound)
-    return is_near & ((not is_segment) | (abs(twice_along - c) <= c + slack))
+    is_beside = (not is_segment) | (abs(twice_along - c) <= c + slack)
+    # A stretch can move the nearest place on a segment from its end to its inside.
+    return (is_near & is_beside) | (min(a, b) * (1 - rounding) <= bound)
 
 
 @njit(cache=True, nogil=True)
@@ -86,7 +88,7 @@ def territories(
                 if rival < 0 or least * between[m, rival] >= radius:
                     break
                 if present[rival]:
-                    radius = min(radius, _to_point(points, stretch, points[m], np.int64(rival)))
+                    radius = min(radius, _to_point(points, stretch, points[m], int(rival)))
             radii[m] = radius * (1 - TIE)
     return radii
 
@@ -112,7 +114,7 @@ def _screen_fan(
     is_segment: bool,
     passed: Flags,
 ) -> int:
-    """Overwrites `passed`: which of the lines from point j may be within `bound` of one query. Counts them."""
+    """Overwrites `passed`: which lines from point j may be within `bound` of one query. Counts them."""
     count = 0
     for k in range(len(lengths)):
         passes = _may_be_within(to_j, to_ends[k], np.float64(lengths[k]), bound, rounding, is_segment)
@@ -159,7 +161,7 @@ def class_distances(
                     if not (passed[k - j - 1] and present[k]):
                         continue
                     if is_segment:
-                        m = np.int64(invaded[j, k])
+                        m = int(invaded[j, k])
                         if m >= 0 and _to_line(points, stretch, points[m], j, k, is_segment) < radii[m]:
                             continue
                     distance = _to_line(points, stretch, query, j, k, is_segment)
