@@ -156,9 +156,12 @@ def _fit_cell(plan: Plan, rows: Distinct, is_core: Flags, session: Session, dead
     terms, fitted, chosen = _refit(plan, cell, trials, best)
     validated = np.flatnonzero(cell.scored[cell.point] & plan.split.is_validated(cell.rows))
     points = cell.point[validated]
-    held_out = HeldOut(
-        cell.rows[validated], cell.held_out(kernel, best.solutions[0])[:, points], fitted[:, points]
-    )
+    scores = cell.held_out(kernel, best.solutions[0])
+    if plan.problem.loss == "one_class" and plan.folding.kind == "time":
+        # A one-class score grows with the rows, and early folds have few: give each the final model's mass.
+        masses = best.solutions[0][0].coefficients[0].sum(axis=1)
+        scores *= sum(term.coefficients.sum() for term in terms) / np.maximum(masses[cell.folds.fold], 1e-30)
+    held_out = HeldOut(cell.rows[validated], scores[:, points], fitted[:, points])
     model = CellModel(cell.intercept, [term.renumbered(cell.rows.number[cell.first_row]) for term in terms])
     spots = sorted(trials.outcomes)
     log = CellLog(
