@@ -11,9 +11,10 @@ from sklearn.exceptions import DataConversionWarning
 
 from cellsvm.errors import DataError
 from cellsvm.features.outcomes import Labels
-from cellsvm.model import GivenLabel
-from cellsvm.table import as_table
+from cellsvm.model import GivenLabel, Model
+from cellsvm.table import as_table, reading_of
 from cellsvm.table.frames import from_columns
+from cellsvm.table.names import listed, positional_names
 from cellsvm.table.spelling import fold, shown, text_of
 from cellsvm_schema.roles import Roles
 
@@ -50,6 +51,24 @@ def gather(X: Any, given: Mapping[str, Any], has_classes: bool) -> Arguments:
             name += "_"
         table, roles[ROLE_OF[argument]] = table.append_column(name, column), name
     return Arguments(table, Roles.model_validate(roles), labels)
+
+
+def with_target(X: Any, y: Any, model: Model) -> pa.Table:
+    """X with y as the model's target column."""
+    table, names = feature_table(X), [column.name for column in model.inputs]
+    column = column_of(y, "y", len(table))
+    if not (reading_of(table).header and has_names(model)):
+        if table.num_columns != len(names):
+            raise DataError(
+                f"X has {table.num_columns} columns, but the model takes {len(names)}: {listed(names)}."
+            )
+        table = pa.Table.from_arrays(table.columns, names)
+    table = table.select([name for name in table.column_names if name != model.target])
+    return table.append_column(model.target, spelt_out(column)[0] if model.classes else column)
+
+
+def has_names(model: Model) -> bool:
+    return [column.name for column in model.inputs] != positional_names(len(model.inputs))
 
 
 def feature_table(X: Any) -> pa.Table:

@@ -1,6 +1,7 @@
 """What every estimator does: train on `fit`'s arguments, answer from the model, and show its report."""
 
 from collections.abc import Collection
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -10,13 +11,14 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from cellsvm import analysis
 from cellsvm.errors import DataError
-from cellsvm.estimators.arguments import Arguments, gather
-from cellsvm.estimators.options import config_of, constructor_for, described, threads_of
+from cellsvm.estimators.arguments import Arguments, gather, has_names, with_target
+from cellsvm.estimators.options import checked, config_of, constructor_for, described, threads_of
 from cellsvm.model import Model
 from cellsvm.outputs.prediction import Extra, Prediction
-from cellsvm.table.names import positional_names
 from cellsvm.training import train
+from cellsvm_schema.analysis import Evaluation, ExplainOptions, Explanation, Selection
 from cellsvm_schema.config import UNSUPERVISED, WITH_CLASSES, Scenario
 from cellsvm_schema.report import Candidate, Report
 
@@ -55,6 +57,24 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         return self._answer(X).predictions
 
+    def evaluate(self, X: Any, y: Any = None, coverage: float = 0.9) -> Evaluation:
+        """The metrics that suit the scenario. Without `y`, the target must be a column of X."""
+        table = with_target(X, y, self._model) if y is not None and self._model.target else X
+        return analysis.evaluate(self._model, table, coverage, threads_of(self.n_jobs))
+
+    def select(self, **options: Any) -> Self:
+        """A new estimator that decides by another `threshold`, `probability`, `costs`, `operating_point`, or
+        `false_alarm_rate` and `confidence`. Nothing is trained."""
+        selection = checked(Selection, options)
+        selected = copy(self)
+        selected.model_ = analysis.select(self._model, selection)
+        vars(selected).update(selection.model_dump(include=set(self.get_params()), exclude_none=True))
+        return selected
+
+    def explain(self, X: Any, **options: Any) -> Explanation:
+        """Each column's part in each row's score. The options are those of `ExplainOptions`."""
+        return analysis.explain(self._model, X, checked(ExplainOptions, options), threads_of(self.n_jobs))
+
     def save(self, path: str | Path) -> None:
         """Writes the model file, which `load` and the service open."""
         self._model.save(path)
@@ -79,10 +99,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
-        names = [column.name for column in self._model.inputs]
-        if names == positional_names(len(names)):
+        if not has_names(self._model):
             raise AttributeError("There is no feature_names_in_, because X had no column names.")
-        return np.array(names, object)
+        return np.array([column.name for column in self._model.inputs], object)
 
     @property
     def _model(self) -> Model:

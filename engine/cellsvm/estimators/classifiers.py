@@ -1,13 +1,13 @@
 """The estimators that answer with labels, which come back as `y` gave them."""
 
-from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from cellsvm import feature_lines
 from cellsvm.arrays import Doubles, Flags
 from cellsvm.estimators.base import Estimator
 from cellsvm.estimators.options import config_of
@@ -34,6 +34,13 @@ class _Labelling(ClassifierMixin, Estimator):  # type: ignore[misc]
         """[rows, classes]; with two classes [rows], above zero for `classes_[1]`."""
         scores = self._by_class(X, "scores")
         return scores[:, 1] if scores.shape[1] == 2 else scores
+
+    def select(self, **options: Any) -> Self:
+        """As for every estimator. A matrix of `costs` follows `classes_`."""
+        costs, rank = np.array(options.get("costs"), object), np.argsort(np.argsort(self._labels))
+        if costs.shape == (len(rank), len(rank)):
+            options["costs"] = costs[np.ix_(rank, rank)]
+        return super().select(**options)
 
     @property
     def _labels(self) -> NDArray[Any]:
@@ -80,7 +87,7 @@ class FeatureLineClassifier(_Labelling, scenario="feature_line"):
     def leave_one_out(self, X: Any, y: Any) -> NDArray[Any]:
         """Each row's label when it alone is held out. It leaves the estimator as it is."""
         given, config = self._gather(X, y), config_of(self, self._scenario)
-        positions = import_module("cellsvm.feature_lines").leave_one_out(given.table, given.roles, config)
+        positions = feature_lines.leave_one_out(given.table, given.roles, config)
         classes = survey_table(given.table, given.roles, config).encoder.outcomes.labels
         assert classes
         labels: NDArray[Any] = np.array(given.labels_of(classes))[positions]

@@ -15,6 +15,7 @@ from cellsvm_schema.config import APPLIES_TO, Config, Scenario
 
 Checked = TypeVar("Checked", bound=BaseModel)
 SEEDS = 2**31 - 1
+LABEL_OPTIONS = {"normal_class", "positive_class", "label"}
 
 
 def defaults_of(scenario: Scenario) -> dict[str, Any]:
@@ -52,17 +53,14 @@ def constructor_for(scenario: Scenario) -> Callable[..., None]:
 
 def config_of(estimator: object, scenario: Scenario) -> Config:
     options = {name: plain(getattr(estimator, name)) for name in defaults_of(scenario)}
-    options["n_jobs"], options["random_state"] = threads_of(options["n_jobs"]), _seed(options["random_state"])
-    if isinstance(weights := options.get("class_weight"), Mapping):
-        options["class_weight"] = {text_of(label): weight for label, weight in weights.items()}
-    if options.get("normal_class") is not None:
-        options["normal_class"] = text_of(options["normal_class"])
+    options["n_jobs"] = threads_of(options["n_jobs"])
     if isinstance(options.get("levels"), float):
         options["levels"] = [options["levels"]]
     return checked(Config, {**options, "scenario": scenario})
 
 
-def checked(kind: type[Checked], options: Mapping[str, Any]) -> Checked:
+def checked(kind: type[Checked], given: Mapping[str, Any]) -> Checked:
+    options = {name: _for_engine(name, plain(value)) for name, value in given.items()}
     try:
         return kind.model_validate(options)
     except ValidationError as error:
@@ -79,9 +77,9 @@ def checked(kind: type[Checked], options: Mapping[str, Any]) -> Checked:
 
 
 def plain(value: Any) -> Any:
-    """With Python's own numbers and lists in place of NumPy's."""
+    """With Python's own numbers and lists in place of NumPy's. A map's keys are labels, spelt out."""
     if isinstance(value, Mapping):
-        return {plain(key): plain(entry) for key, entry in value.items()}
+        return {text_of(plain(key)): plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple | range):
         return tuple(map(plain, value))
     return value.tolist() if hasattr(value, "tolist") else value
@@ -92,6 +90,12 @@ def threads_of(n_jobs: Any) -> Any:
     if isinstance(n_jobs, int | np.integer) and n_jobs < 0:
         return None if n_jobs == -1 else max((os.cpu_count() or 1) + 1 + int(n_jobs), 1)
     return n_jobs
+
+
+def _for_engine(name: str, value: Any) -> Any:
+    if name == "random_state":
+        return _seed(value)
+    return text_of(value) if name in LABEL_OPTIONS and value is not None else value
 
 
 def _seed(random_state: Any) -> Any:

@@ -23,6 +23,11 @@ class Regressor(_Measuring, scenario="regression"):
 class _AtLevels(_Measuring):
     _power: int  # of the miss, in the loss
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # `score` is never above zero
+        return tags
+
     @property
     def levels_(self) -> Doubles:
         return np.array(self._model.levels)
