@@ -1,5 +1,6 @@
 """Keyword options, sorted into the places where the API takes them. The service checks their values."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ import orjson
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import TrainingSpec
 
+_JSON_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 _BESIDE_CONFIG = {*TrainingSpec.model_fields, *ReadOptions.model_fields} - {"config"}
 
 
@@ -29,7 +31,20 @@ def as_text_fields(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def as_json(value: object) -> bytes:
-    return orjson.dumps(value, _as_plain, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+    """NaN becomes null, a gap. Infinity must not, so it is spelt out for the service to refuse."""
+    text = orjson.dumps(value, _as_plain, _JSON_OPTIONS)
+    return orjson.dumps(_spell_infinity(value), _as_plain, _JSON_OPTIONS) if b"null" in text else text
+
+
+def _spell_infinity(value: Any) -> Any:
+    match value.tolist() if hasattr(value, "tolist") else value:
+        case float(number) if math.isinf(number):
+            return str(number)
+        case dict(fields):
+            return {name: _spell_infinity(field) for name, field in fields.items()}
+        case list(items) | tuple(items):
+            return [_spell_infinity(item) for item in items]
+    return value
 
 
 def _as_plain(value: Any) -> Any:

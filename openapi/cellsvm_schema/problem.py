@@ -23,6 +23,8 @@ def explain(errors: Iterable[Mapping[str, Any]]) -> str:
     """One sentence per field from pydantic's errors, which hold one per member of a union."""
     reasons: dict[str, list[str]] = {}
     for error in errors:
+        if error["type"] == "callable_type":  # no request or flag can hold one
+            continue
         reason = _unknown_option(error["loc"]) if error["type"] == "extra_forbidden" else error["msg"]
         reasons.setdefault(_field(error), []).append(reason.removeprefix("Value error, ").rstrip("."))
     sentences = [

@@ -45,6 +45,14 @@ def test_a_gap_in_a_frame_of_one_column_is_still_a_row(client, iris):
     assert len(model.predict(pd.DataFrame({"petal_width": [0.1, np.nan, 2.0, np.nan]}))) == 4
 
 
+def test_nan_is_a_gap_and_infinity_is_refused(client, iris, iris_model):
+    model = client.model(iris_model)
+    assert model.predict(np.array([[5, np.nan, 1.4, 0.2]])) == ["setosa"]
+    for rows in (np.array([[5, np.inf, 1, 0]]), [[5, -np.inf, 1, 0]], iris.assign(sepal_width=np.inf)):
+        with pytest.raises(ApiError, match="sepal_width"):
+            model.predict(rows)
+
+
 def test_options_are_keywords_and_an_upload_can_be_reused(client, iris, tmp_path):
     dataset = client.upload(iris)
     job = client.train(

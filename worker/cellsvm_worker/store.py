@@ -8,10 +8,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeVar
 
-import orjson
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, from_url
 from pydantic import BaseModel
+from pydantic_core import from_json, to_json
 
 from cellsvm_worker.errors import StoreError
 from cellsvm_worker.settings import WorkerSettings
@@ -75,13 +75,13 @@ class Store:
     def create_record(self, key: str, record: BaseModel) -> bool:
         # Defaults are left out, so that a record does not name options that it never used.
         fields = record.model_dump(mode="json", exclude_defaults=True)
-        return self.create(key, orjson.dumps({"format": RECORD_FORMAT, "record": fields}))
+        return self.create(key, to_json({"format": RECORD_FORMAT, "record": fields}))
 
     def read_record(self, key: str, kind: type[Record]) -> Record | None:
         if (data := self.read(key)) is None:
             return None
         try:
-            stored = orjson.loads(data)
+            stored = from_json(data)
             if stored["format"] != RECORD_FORMAT:
                 raise StoreError(
                     f"The record {key} has format {stored['format']}, but this release reads format "
