@@ -9,7 +9,7 @@ import numpy as np
 from cellsvm.arrays import Ints
 from cellsvm.backend import Backend
 from cellsvm.expansion import CellModel, Expansion
-from cellsvm.model import Model
+from cellsvm.model import BACKGROUND_ROWS, Model
 from cellsvm.pool import Pool
 from cellsvm.report.writing import write_report
 from cellsvm.rows import Distinct
@@ -17,6 +17,7 @@ from cellsvm.training.answers import fit_outputs
 from cellsvm.training.parts import HeldOut, Part
 from cellsvm.training.planning import Plan
 from cellsvm.training.polish import polish
+from cellsvm.training.recurrence import fresh_draws, one_by_one
 from cellsvm.training.session import Session
 
 MOST_VOTED = 5000  # rows that are scored by every cell, to validate a vote
@@ -27,7 +28,7 @@ def assemble(plan: Plan, parts: Sequence[Part], session: Session) -> Model:
     session.control.on_progress(0.95, "assembling")
     backend, pool = session.backend(plan.budget.largest_matrix), session.pool
     expansion = _merge(plan, parts)
-    held = _held_out(plan, parts, expansion, backend, pool)
+    held = _with_fresh_draws(plan, _held_out(plan, parts, expansion, backend, pool))
     logs = [log for part in parts for log in part.logs]
     spot = Counter(log.chosen.spot for log in logs).most_common(1)[0][0] if logs else plan.start
     kept = _once_each(Distinct.join([part.kept for part in parts]))
@@ -40,7 +41,8 @@ def assemble(plan: Plan, parts: Sequence[Part], session: Session) -> Model:
     reserved_scores = expansion.scores(reserved.features, backend, pool)
     outputs = fit_outputs(plan, held, HeldOut(reserved, reserved_scores, reserved_scores))
     report = write_report(plan, logs, spot, held, expansion, outputs, warnings, backend, pool)
-    return Model(plan.encoder, plan.space, replace(expansion), outputs, report)
+    background = plan.notes.probes[:BACKGROUND_ROWS]
+    return Model(plan.encoder, plan.space, replace(expansion), outputs, report, background)
 
 
 def _merge(plan: Plan, parts: Sequence[Part]) -> Expansion:
@@ -68,6 +70,15 @@ def _once_each(rows: Distinct) -> Distinct:
 
 def _hash_order(rows: Distinct, some: Ints) -> Ints:
     return np.lexsort((rows.target[some], rows.group[some], rows.identity[some]))
+
+
+def _with_fresh_draws(plan: Plan, held: HeldOut) -> HeldOut:
+    is_fresh = fresh_draws(held.rows)
+    if plan.folding.kind == "time" or not is_fresh.any():
+        return held
+    rows, source = one_by_one(held.rows, is_fresh)
+    scores = np.where(is_fresh, held.fitted, held.scores)
+    return HeldOut(rows, scores[:, source], held.fitted[:, source], has_fresh_draws=True)
 
 
 def _held_out(
