@@ -86,6 +86,8 @@ def _validation(plan: Plan, logs: list[CellLog], held: HeldOut, outputs: Outputs
     method = f"{folds}, with copies of a row left out together"
     if plan.notes.space_name == "learned" or plan.global_term:
         method += ", on rows that nothing else was learned from"
+    if held.has_fresh_draws:
+        method += ", and fitted scores where many rows share their features"
     if plan.config.polish:
         method += ", of the cells before polishing"
     return estimate(

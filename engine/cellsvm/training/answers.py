@@ -11,6 +11,7 @@ from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.thresholds import NormalScores
 from cellsvm.training.parts import HeldOut
 from cellsvm.training.planning import Plan
+from cellsvm.training.recurrence import mostly_recur
 from cellsvm.training.split import confidence_of
 
 UNVALIDATED_OFFSET = 0.5  # half the score that the one-class dual aims for
@@ -37,6 +38,8 @@ def _classes(plan: Plan, held: HeldOut, reserved: HeldOut) -> ClassOutputs:
     normal = plan.split.normal_class
     if config.folds > 1:
         may_shift = config.metric in ("auto", "error", "log_loss") and config.C == "auto"
+        # Scores from fits that lacked a point must not overrule the machine where the point will come again.
+        may_shift = may_shift and (held.has_fresh_draws or not mostly_recur(rows, times=2))
         link = calibrate(
             outputs.held_class_scores, labelled.truth, rows.weight, may_shift, must_shift=normal is not None
         )

@@ -13,9 +13,10 @@ from cellsvm.kernel import Kernel
 from cellsvm.rows import Distinct, Rows, merge_copies
 from cellsvm.search.cell import Cell
 from cellsvm.search.lattice import Spot
-from cellsvm.search.strategies import finish, search_grid, search_race
+from cellsvm.search.strategies import finish, refine, search_grid, search_race
 from cellsvm.search.trials import Fit, Outcome, Trials, optimism
 from cellsvm.training.planning import Plan
+from cellsvm.training.recurrence import mostly_recur
 from cellsvm.training.session import Session
 
 
@@ -26,6 +27,7 @@ class HeldOut:
     rows: Distinct
     scores: Doubles  # [outputs, rows]
     fitted: Doubles  # the scores that the cell's final model gives them
+    has_fresh_draws: bool = False  # whether rows at crowded points have their fitted scores in `scores` too
 
     @classmethod
     def join(cls, pieces: list["HeldOut"]) -> "HeldOut":
@@ -117,12 +119,7 @@ def _fit_chunks(
 ) -> list[_Fitted]:
     """Usually one chunk. Ties can make a cell too large, and a time limit can leave room for only some rows."""
     affordable = len(rows)
-    if (
-        (deadline < math.inf
-        and plan.budget.method != "none")
-        or (deadline < math.inf
-        and plan.problem.loss == "squared")
-    ):
+    if deadline < math.inf and (plan.budget.method != "none" or plan.problem.loss == "squared"):
         solves = 0 if plan.problem.loss != "squared" else 1.5 if plan.folding.kind == "leave_one_out" else 3
         affordable = plan.budget.affordable_rows(
             len(rows), rows.features.shape[1], deadline - time.time(), solves
@@ -146,7 +143,7 @@ def _fit_cell(plan: Plan, rows: Distinct, is_core: Flags, session: Session, dead
     metric = None if config.metric == "auto" or not plan.cells_search else config.metric
     trials = Trials([cell], plan.lattice, config.tol, metric, deadline, per_fold=config.refit == "per_fold")
     if not plan.cells_search or not cell.blocks:
-        trials.run(plan.start)
+        refine(trials, plan.start, plan.pilot_loss)
     elif config.search == "grid":
         search_grid(trials, session.pool)
     else:
@@ -193,8 +190,11 @@ def _refit(plan: Plan, cell: Cell, trials: Trials, best: Fit) -> tuple[list[Term
             for term in cell.terms(kernel, [np.sum(block, axis=0) for block in zip(*folds, strict=True)])
         ]
     else:
-        # Folds in time have not seen the latest rows, so their average will not do.
-        if not cell.folds.trained.all() and (plan.config.refit == "full" or plan.folding.kind == "time"):
+        # An average will not do if folds have missed the latest rows, or points that will come again.
+        needs_all = plan.folding.kind == "time" or (
+            plan.problem.loss != "one_class" and mostly_recur(cell.rows)
+        )
+        if not cell.folds.trained.all() and (plan.config.refit == "full" or needs_all):
             solutions = _solve_on_all(cell, trials, kernel_at(outcome.spot), best)
             gap = max((solution.gap for solution in solutions), default=0.0)
             outcome = replace(outcome, gap=gap, converged=gap <= trials.tol)
