@@ -1,6 +1,8 @@
 """The `cellsvm` command. It imports a subcommand only when that one is asked for."""
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -17,6 +19,8 @@ COMMANDS = {
 
 
 def main() -> int:
+    gc.set_threshold(100_000)  # collecting during imports and at exit takes a third of a short run
+    atexit.register(gc.freeze)
     parser = argparse.ArgumentParser(
         prog="cellsvm", description="Send a raw table, get back a tuned kernel machine."
     )

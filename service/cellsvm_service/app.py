@@ -34,7 +34,8 @@ def create_app(settings: Settings) -> Api:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         service = app.state.service = Service(settings)
         service.store.sweep_drafts()
-        with service.watch.listening(), every(RECONCILE_SECONDS, service.jobs.reconcile):
+        service.watch.start_listening()
+        with every(RECONCILE_SECONDS, service.jobs.reconcile):
             yield
 
     problem = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}

@@ -1,10 +1,12 @@
 """Options as they arrive in forms and queries, where every value is text."""
 
+from functools import lru_cache
 from typing import Any
 
 import orjson
 from fastapi import UploadFile
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
+from starlette.datastructures import QueryParams
 
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import PredictOptions, TrainingSpec
@@ -25,13 +27,30 @@ class TrainForm(ReadFields, TrainingSpec):
 
     file: UploadFile
 
+    @model_validator(mode="before")
+    @classmethod
+    def _require_file(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(fields.get("file", ""), str):
+            raise ValueError("Send a multipart form with the table in `file`, as in curl -F file=@rows.csv")
+        return fields
+
     @property
     def spec(self) -> TrainingSpec:
         return TrainingSpec(**{name: getattr(self, name) for name in TrainingSpec.model_fields})
 
 
 class PredictQuery(ReadFields, PredictOptions):
-    @field_validator("outputs", mode="before")
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def parse(query_string: bytes) -> "PredictQuery":
+        """FastAPI's own parsing of a query takes longer than predicting a row."""
+        query = QueryParams(query_string)
+        outputs = [name.strip() for names in query.getlist("outputs") for name in names.split(",") if name]
+        return PredictQuery.model_validate({**query, "outputs": outputs})
+
     @classmethod
-    def _split_at_commas(cls, values: list[str]) -> list[str]:
-        return [output.strip() for value in values for output in value.split(",") if output]
+    def openapi_parameters(cls) -> list[dict[str, Any]]:
+        return [
+            {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
+            for name, schema in cls.model_json_schema()["properties"].items()
+        ]

@@ -1,10 +1,12 @@
 """Follows jobs for the requests that wait on them. News from Redis wakes them; the store tells the truth."""
 
 import asyncio
+import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 
+from redis import RedisError
 from starlette.concurrency import run_in_threadpool
 
 from cellsvm_schema.resources import Job
@@ -20,17 +22,18 @@ class JobWatch:
         self._waiters: dict[asyncio.Event, str] = {}
         self._is_closing = False
 
-    @contextmanager
-    def listening(self) -> Iterator[None]:
+    def start_listening(self) -> None:
         loop = asyncio.get_running_loop()
-        thread = self._state.broker.listen(
-            on_news=lambda job_id: loop.call_soon_threadsafe(self._wake, job_id),
-            on_error=lambda: time.sleep(POLL_SECONDS),
-        )
-        try:
-            yield
-        finally:
-            thread.stop()
+
+        def listen() -> None:
+            while True:
+                with suppress(RedisError):
+                    for job_id in self._state.broker.news():
+                        if not self._is_closing:
+                            loop.call_soon_threadsafe(self._wake, job_id)
+                time.sleep(POLL_SECONDS)
+
+        threading.Thread(target=listen, daemon=True).start()
 
     def release_waiters(self) -> None:
         """End every wait, so that the server can stop."""

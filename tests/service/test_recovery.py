@@ -1,9 +1,14 @@
 """What was acknowledged survives the death of any process."""
 
+import asyncio
 import shutil
 import signal
 
+import httpx
 import pytest
+
+from cellsvm_service.app import create_app
+from cellsvm_worker.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +54,19 @@ def test_while_redis_is_down_prediction_works_and_training_is_refused(victim, ir
     finally:
         victim.process.send_signal(signal.SIGCONT)
     eventually(lambda: victim.http.get(victim.url + "/readyz").status_code == 200)
+
+
+def test_the_api_starts_and_predicts_without_redis(victim, iris, tmp_path):
+    model = victim.train(iris, target="species")["model"]
+    settings = Settings(data_dir=victim.data_dir, redis_url=f"unix://{tmp_path}/none.sock")
+    app = create_app(settings)
+
+    async def start_and_predict():
+        http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost/api/v1")
+        async with app.router.lifespan_context(app), http:
+            return await http.post(f"/models/{model}/predict", json={"rows": [[5, 3, 1, 0]]})
+
+    assert asyncio.run(start_and_predict()).json()["predictions"] == ["setosa"]
 
 
 def test_an_orderly_stop_costs_a_job_no_attempt(victim):

@@ -22,7 +22,7 @@ def test_a_stored_data_set_trains_with_roles_and_can_then_be_deleted(server, iri
         "dataset": dataset["id"],
         "target": "petal_width",
         "ignore": ["sepal_width"],
-        "config": {"folds": 3},
+        "config": {"folds": 3, "n_jobs": 10**30},
     }
     job = server.http.post("/jobs?wait=100", json=spec).json()
     assert server.http.delete(f"/datasets/{dataset['id']}").status_code == 204
@@ -70,7 +70,8 @@ def test_a_request_that_cannot_work_is_refused_and_leaves_nothing(
 
 def test_bodies_of_the_wrong_shape_are_refused(server, refused):
     refused(server.post_train(b"", target="y"), 422)
-    refused(server.http.post("/train", data={"target": "y"}), 422, "file")
+    refused(server.http.post("/train", data={"target": "y"}), 422, "file=@")
+    refused(server.http.post("/train", data={"file": "rows.csv"}), 422, "file=@")
     refused(server.http.post("/datasets", files={"table": b"a,b\n1,2\n"}), 422, "`file`")
     refused(server.http.post("/jobs", data={"dataset": "d"}), 400, "application/json")
     refused(server.http.post("/jobs", content="{", headers={"content-type": "application/json"}), 400, "JSON")

@@ -1,12 +1,11 @@
 """What is in motion, in Redis: the queue, leases, progress and news. None of it is the only copy."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 import orjson
 from redis import Redis, RedisError
-from redis.client import PubSubWorkerThread
 from redis.lock import Lock
 from rq import Queue
 from rq.serializers import JSONSerializer
@@ -81,11 +80,13 @@ class Broker:
     def announce(self, job_id: str) -> None:
         self.redis.publish(NEWS_CHANNEL, job_id)
 
-    def listen(self, on_news: Callable[[str], object], on_error: Callable[[], object]) -> PubSubWorkerThread:
-        """Call `on_news`, from a new thread, with the id of each job that changes."""
-        pubsub = self.redis.pubsub()
-        pubsub.subscribe(**{NEWS_CHANNEL: lambda message: on_news(message["data"].decode())})
-        return pubsub.run_in_thread(sleep_time=1, daemon=True, exception_handler=lambda *_: on_error())
+    def news(self) -> Iterator[str]:
+        """The id of each job that changes, until the connection fails."""
+        with self.redis.pubsub(ignore_subscribe_messages=True) as pubsub:
+            pubsub.subscribe(NEWS_CHANNEL)
+            while True:
+                if message := pubsub.get_message(timeout=TIMEOUT_SECONDS):
+                    yield message["data"].decode()
 
     def live_workers(self) -> int:
         # Each RQ worker listens on a channel of its own, and Redis drops that the moment it dies.

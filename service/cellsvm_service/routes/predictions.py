@@ -1,13 +1,11 @@
-"""Prediction: the hot route. Its rows and its answer bypass pydantic."""
-
-from typing import Annotated
+"""Prediction: the hot route. Its query, rows and answer bypass FastAPI's conversions."""
 
 import orjson
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from cellsvm_schema.resources import Predictions, Rows
-from cellsvm_service.context import Context, Ref
+from cellsvm_service.context import Ref, service_of
 from cellsvm_service.forms import PredictQuery
 from cellsvm_service.request_rows import RequestRows
 from cellsvm_service.uploads import FILE_CONTENT
@@ -15,17 +13,17 @@ from cellsvm_service.uploads import FILE_CONTENT
 router = APIRouter(prefix="/models", tags=["predictions"])
 
 _CONTENT = {"application/json": {"schema": Rows.model_json_schema()}, **FILE_CONTENT}
+_OPENAPI = {
+    "parameters": PredictQuery.openapi_parameters(),
+    "requestBody": {"required": True, "content": _CONTENT},
+}
 
 
-@router.post(
-    "/{ref}/predict",
-    response_model=Predictions,
-    openapi_extra={"requestBody": {"required": True, "content": _CONTENT}},
-)
-async def predict(
-    ref: Ref, request: Request, query: Annotated[PredictQuery, Query()], service: Context
-) -> Response:
+@router.post("/{ref}/predict", response_model=Predictions, openapi_extra=_OPENAPI)
+async def predict(ref: Ref, request: Request) -> Response:
     """Predict for `{"rows": [...]}`, or for a file in any format that training reads."""
+    service = await service_of(request)
+    query = PredictQuery.parse(request.scope["query_string"])
     model_id, model = await service.cache.get(ref)
     rows = await RequestRows.receive(request, query, service.max_body_size)
 
