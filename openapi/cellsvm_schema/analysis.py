@@ -2,11 +2,12 @@
 
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from cellsvm_schema.config import Fraction, Label, NonNegative, Scenario
 
 MAX_INFLUENTIAL_ROWS = 100
+MAX_THRESHOLD = 1e6  # scores are of the order of 1, and a larger offset would round them away
 
 
 class _Record(BaseModel):
@@ -48,7 +49,7 @@ class Evaluation(_Record):
 class Selection(_Record):
     """A new way to decide from the same scores. Give one of them; `confidence` goes with the rate."""
 
-    threshold: FiniteFloat | None = None
+    threshold: Annotated[float, Field(ge=-MAX_THRESHOLD, le=MAX_THRESHOLD)] | None = None
     """Predict the positive class where its score, as the model reports it now, is above this.
     For one_class, a row whose score is below it is novel."""
     probability: Fraction | None = None

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -57,10 +58,13 @@ def test_costs_choose_the_class_of_least_expected_cost(trained, fresh, name):
     )
 
 
-def test_a_later_selection_replaces_an_earlier_one(trained, fresh):
-    twice = choose(choose(trained("binary"), costs=[[0, 9], [1, 0]]), probability=0.6)
-    assert twice.to_bytes() == choose(trained("binary"), probability=0.6).to_bytes()
-    assert [choice.value for choice in twice.report.choices if choice.name == "decision"] == ["probability"]
+@pytest.mark.parametrize(
+    ("first", "second"), [*permutations([{"costs": [[0, 9], [1, 0]]}, {"probability": 0.6}])]
+)
+def test_a_later_selection_replaces_an_earlier_one(trained, first, second):
+    twice = choose(choose(trained("binary"), **first), **second)
+    assert twice.to_bytes() == choose(trained("binary"), **second).to_bytes()
+    assert [choice.value for choice in twice.report.choices if choice.name == "decision"] == list(second)
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,10 @@ def decide(model: Model, selection: Selection) -> Decision:
         return _for_novelty(outputs, selection, _guarantee(model))
     assert isinstance(outputs, ClassOutputs) and labels
     if selection.costs is not None:
-        outputs = replace(outputs, costs=_cost_matrix(selection.costs, labels))
+        threshold = (
+            outputs.threshold if model.scenario in TWO_CLASS else None
+        )  # theirs names the positive class
+        outputs = replace(outputs, threshold=threshold, costs=_cost_matrix(selection.costs, labels))
         reason = f"The class of least expected cost, by true and then predicted class: {selection.costs}."
         return Decision(outputs, reason, "costs")
     positive, outputs = _positive(model, selection, labels), replace(outputs, costs=None)

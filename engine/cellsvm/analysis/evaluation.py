@@ -136,7 +136,7 @@ def _unlabelled(model: Model, answers: Prediction) -> Evaluation:
     sizes = np.bincount(labels, minlength=scores.shape[1])
     metrics = {
         "largest_share": sizes.max() / len(labels),
-        "mean_distance": _defined(-scores.max(axis=1).mean()),
+        "mean_distance": _defined(np.abs(scores).min(axis=1).mean()),
     }
     return Evaluation(
         scenario=model.scenario, rows=len(labels), metrics=metrics, cluster_sizes=sizes.tolist()

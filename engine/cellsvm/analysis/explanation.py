@@ -15,9 +15,9 @@ from cellsvm.model import Model
 from cellsvm.outputs.prediction import Prediction
 from cellsvm_schema.analysis import ExplainOptions, Explanation, RowExplanation
 
-# Work is counted as rows scored, times the vectors that each meets, times the features.
+# Work is counted as rows scored, times the vectors that each meets, times the features and outputs.
 WORK_PER_ROW = 4e9  # beyond it, fewer background rows are used
-MOST_WORK = 4e11  # in one call
+MOST_WORK = 3e11  # in one call
 MOST_ROWS = 1000
 FEWEST_BACKGROUND_ROWS = 4
 
@@ -94,7 +94,8 @@ def _asked_column(model: Model, labels: Labels | None, options: ExplainOptions) 
 
 def _affordable_background(model: Model, columns: int, rows: int) -> Floats:
     """How many are used depends on the model alone. Refuses more rows than one call may explain."""
-    per_score = max(model.expansion.vectors_met, 1) * max(len(model.encoder.sources), 16)
+    per_vector = max(len(model.encoder.sources), 16) + len(model.classes or model.levels or ())
+    per_score = max(model.expansion.vectors_met, 1) * per_vector
     per_background_row = per_score * coalitions_per_background_row(columns)
     background = model.background[: max(int(WORK_PER_ROW / per_background_row), FEWEST_BACKGROUND_ROWS)]
     most = min(int(MOST_WORK / (per_background_row * len(background))), MOST_ROWS)
