@@ -15,6 +15,7 @@ COMMANDS = {
     "worker": "Start one more training worker for a service.",
     "train": "Train a model on a table.",
     "predict": "Predict for the rows of a table.",
+    "evaluate": "Score a model on a table that has its target.",
 }
 
 

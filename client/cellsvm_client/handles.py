@@ -12,8 +12,9 @@ import orjson
 
 from cellsvm_client.connection import Connection
 from cellsvm_client.errors import JobFailed, WaitTimeout
-from cellsvm_client.options import as_text_fields
+from cellsvm_client.options import as_json, as_text_fields
 from cellsvm_client.tables import Rows, rows_body
+from cellsvm_schema.analysis import Evaluation, Explanation
 from cellsvm_schema.report import Report
 from cellsvm_schema.resources import Job, ModelInfo, Output, Predictions
 
@@ -46,11 +47,22 @@ class ModelHandle:
         self, outputs: Sequence[Output], rows: Rows, *, coverage: float | None = None, **read_options: Any
     ) -> Predictions:
         """Predictions together with probabilities, scores, intervals or sets."""
-        file, implied = rows_body(rows)
-        query = as_text_fields({"outputs": outputs, "coverage": coverage, **implied, **read_options})
-        with file:
-            response = self._connection.send("POST", "models", self.id, "predict", content=file, params=query)
-        return Predictions.model_construct(**orjson.loads(response.content))  # too long to validate again
+        answer = self._post_rows("predict", rows, {"outputs": outputs, "coverage": coverage, **read_options})
+        return Predictions.model_construct(**orjson.loads(answer))  # too long to validate again
+
+    def evaluate(self, rows: Rows, **options: Any) -> Evaluation:
+        """Metrics on rows that have the target. Options are `coverage` and the reading options."""
+        return Evaluation.model_validate_json(self._post_rows("evaluate", rows, options))
+
+    def explain(self, rows: Rows, **options: Any) -> Explanation:
+        """Each column's contribution to each row's score. Options are ExplainOptions and reading options."""
+        return Explanation.model_validate_json(self._post_rows("explain", rows, options))
+
+    def select(self, **selection: Any) -> "ModelHandle":
+        """A new model, the next version of this one's name, that decides by the fields of a Selection."""
+        body = {"content": as_json(selection), "headers": {"Content-Type": "application/json"}}
+        info = self._connection.fetch(ModelInfo, "POST", "models", self.id, "select", **body)
+        return ModelHandle(self._connection, info.id)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Download the file that `cellsvm.load` opens."""
@@ -58,6 +70,14 @@ class ModelHandle:
 
     def delete(self) -> None:
         self._connection.send("DELETE", "models", self.id)
+
+    def _post_rows(self, action: str, rows: Rows, options: dict[str, Any]) -> bytes:
+        file, implied = rows_body(rows)
+        with file:
+            query = as_text_fields({**implied, **options})
+            return self._connection.send(
+                "POST", "models", self.id, action, content=file, params=query
+            ).content
 
 
 class JobHandle:

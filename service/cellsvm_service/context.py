@@ -1,5 +1,6 @@
 """What a route can reach, and the parameters that routes share."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
@@ -11,6 +12,7 @@ from cellsvm_worker.settings import Settings
 from cellsvm_worker.state import State
 
 PAGE_SIZE = 100
+EXPLANATIONS_AT_ONCE = 2  # each can hold a thread for seconds, and predictions need those threads
 
 
 class Service(State):
@@ -19,6 +21,7 @@ class Service(State):
         self.max_body_size = int(settings.max_body_size)
         self.cache = ModelCache(self.models, settings.model_cache_size)
         self.watch = JobWatch(self, on_new_model=self.cache.forget_refs)
+        self.explaining = asyncio.Semaphore(EXPLANATIONS_AT_ONCE)
 
 
 async def service_of(request: Request) -> Service:

@@ -11,7 +11,11 @@ from fastapi import HTTPException, Request
 from cellsvm.model import Model
 from cellsvm.table import read_table
 from cellsvm_schema.reading import ReadOptions
-from cellsvm_service.uploads import uploaded_bytes
+from cellsvm_schema.resources import Rows
+from cellsvm_service.uploads import FILE_CONTENT, uploaded_bytes
+
+_CONTENT = {"application/json": {"schema": Rows.model_json_schema()}, **FILE_CONTENT}
+ROWS_BODY = {"requestBody": {"required": True, "content": _CONTENT}}
 
 # Within both limits a prediction takes about as long as handing it to a thread would.
 QUICK_BODY_BYTES = 16 * 2**10

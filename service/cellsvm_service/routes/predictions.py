@@ -4,19 +4,14 @@ import orjson
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from cellsvm_schema.resources import Predictions, Rows
+from cellsvm_schema.resources import Predictions
 from cellsvm_service.context import Ref, service_of
 from cellsvm_service.forms import PredictQuery
-from cellsvm_service.request_rows import RequestRows
-from cellsvm_service.uploads import FILE_CONTENT
+from cellsvm_service.request_rows import ROWS_BODY, RequestRows
 
 router = APIRouter(prefix="/models", tags=["predictions"])
 
-_CONTENT = {"application/json": {"schema": Rows.model_json_schema()}, **FILE_CONTENT}
-_OPENAPI = {
-    "parameters": PredictQuery.openapi_parameters(),
-    "requestBody": {"required": True, "content": _CONTENT},
-}
+_OPENAPI = {"parameters": PredictQuery.openapi_parameters(), **ROWS_BODY}
 
 
 @router.post("/{ref}/predict", response_model=Predictions, openapi_extra=_OPENAPI)

@@ -1,0 +1,66 @@
+"""Evaluating a model, selecting another decision, and explaining predictions. All work off the event loop."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from cellsvm import analysis
+from cellsvm_schema.analysis import EvaluateOptions, Evaluation, ExplainOptions, Explanation, Selection
+from cellsvm_schema.names import new_id
+from cellsvm_schema.resources import API_PREFIX, ModelInfo
+from cellsvm_service.context import Context, Ref
+from cellsvm_service.forms import ReadFields
+from cellsvm_service.request_rows import ROWS_BODY, RequestRows
+
+router = APIRouter(prefix="/models", tags=["analysis"])
+
+
+class EvaluateQuery(ReadFields, EvaluateOptions):
+    pass
+
+
+class ExplainQuery(ReadFields, ExplainOptions):
+    pass
+
+
+@router.post("/{ref}/evaluate", openapi_extra=ROWS_BODY, response_model_exclude_none=True)
+async def evaluate(
+    ref: Ref, request: Request, query: Annotated[EvaluateQuery, Query()], service: Context
+) -> Evaluation:
+    """The metrics that suit the model, on rows that have its target."""
+    model_id, model = await service.cache.get(ref)
+    rows = await RequestRows.receive(request, query, service.max_body_size)
+    found = await run_in_threadpool(lambda: analysis.evaluate(model, rows.for_model(model), query.coverage))
+    return found.model_copy(update={"model": model_id})
+
+
+@router.post("/{ref}/select", status_code=201)
+async def select(ref: Ref, selection: Selection, response: Response, service: Context) -> ModelInfo:
+    """Store a new model that decides differently, without training. It is the next version of the name."""
+    source_id, model = await service.cache.get(ref)
+
+    def store() -> ModelInfo:
+        name, model_id = service.models.get(source_id).name, new_id("model")
+        service.models.stage(model_id, analysis.select(model, selection))
+        try:
+            return service.models.publish(model_id, name)
+        finally:
+            service.models.discard_unpublished(model_id)
+
+    info = await run_in_threadpool(store)
+    service.cache.forget_refs()
+    response.headers["Location"] = f"{API_PREFIX}/models/{info.id}"
+    return info
+
+
+@router.post("/{ref}/explain", openapi_extra=ROWS_BODY, response_model_exclude_none=True)
+async def explain(
+    ref: Ref, request: Request, query: Annotated[ExplainQuery, Query()], service: Context
+) -> Explanation:
+    """Each column's contribution to each row's score, and the most influential training rows."""
+    model_id, model = await service.cache.get(ref)
+    rows = await RequestRows.receive(request, query, service.max_body_size)
+    async with service.explaining:
+        found = await run_in_threadpool(lambda: analysis.explain(model, rows.for_model(model), query))
+    return found.model_copy(update={"model": model_id})
