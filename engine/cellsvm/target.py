@@ -8,6 +8,8 @@ from cellsvm.arrays import Doubles
 
 SKEWED = 1.0
 LOG_MARGIN = 0.1  # the logarithm's pole lies this share of the shorter half beyond the data
+FEWEST_TO_FENCE = 20
+TAIL, FENCE = 0.01, 5  # a target is wild if it lies this many times the span between the tails beyond them
 
 
 @dataclass(frozen=True)
@@ -16,10 +18,12 @@ class TargetScale:
     half_range: float = 1.0
     pole: float | None = None  # with one, what is fitted is side * log(side * (target - pole))
     side: float = 1.0
+    clips: bool = False  # whether targets beyond the range are fitted as if they were at its end
 
     def inward(self, target: Doubles) -> Doubles:
         if self.pole is None:
-            return (target - self.centre) / self.half_range
+            spanned = (target - self.centre) / self.half_range
+            return np.clip(spanned, -1, 1) if self.clips else spanned
         logged = self.side * np.log(np.maximum(self.side * (target - self.pole), 1e-300))
         return np.clip((logged - self.centre) / self.half_range, -2, 2)
 
@@ -43,6 +47,16 @@ def _spanning(scale: TargetScale, values: Doubles) -> TargetScale:
 
 def linear_scale(target: Doubles) -> TargetScale:
     return _spanning(TargetScale(), target)
+
+
+def fenced_scale(target: Doubles, levels: tuple[float, ...]) -> TargetScale:
+    """For losses that ask only which side of the fit a wild target is on. Its size would dwarf `tol`."""
+    tail = min([TAIL, *(min(level, 1 - level) / 2 for level in levels)])
+    low, high = np.quantile(target, tail, method="higher"), np.quantile(target, 1 - tail, method="lower")
+    fenced = np.clip(target, low - FENCE * (high - low), high + FENCE * (high - low))
+    if len(target) < FEWEST_TO_FENCE or high <= low or (fenced == target).all():
+        return linear_scale(target)
+    return _spanning(TargetScale(clips=True), fenced)
 
 
 def log_scale(target: Doubles) -> TargetScale | None:

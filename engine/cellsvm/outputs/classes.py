@@ -15,7 +15,8 @@ from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.outputs.thresholds import NormalScores
 from cellsvm.problems import Problem
 
-SHIFT_EVIDENCE = 1.0  # standard errors by which shifting the classes must cut the held-out errors
+TIED_LOGITS = 0.02
+SHIFT_EVIDENCE = 2.0  # standard errors by which shifting the classes must cut the held-out errors
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class ClassOutputs:
             if probabilities is not None and "probabilities" in extras
             else None,
             scores=self._decisive(raw).T if "scores" in extras else None,
-            sets=(-probabilities <= self._surprises.bound(coverage)).T
+            sets=(probabilities >= self._least_probability(coverage)).T
             if probabilities is not None and "sets" in extras
             else None,
         )
@@ -101,6 +102,11 @@ class ClassOutputs:
         else:
             return self.link.shifted(raw)
         return np.stack([-margin, margin]) if self.problem.classes == 2 else raw
+
+    def _least_probability(self, coverage: float) -> float:
+        """Of a class in a set. Where scores level off, only rounding would tell a row from the bound."""
+        least = -self._surprises.bound(coverage)
+        return least - TIED_LOGITS * least * (1 - least)
 
     @cached_property
     def _surprises(self) -> Ranking:

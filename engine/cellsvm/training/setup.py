@@ -13,7 +13,7 @@ from cellsvm.folds import FoldKind, lone_classes
 from cellsvm.problems import Loss, Problem
 from cellsvm.rows import Distinct, merge_copies
 from cellsvm.search.cell import Folding
-from cellsvm.target import linear_scale
+from cellsvm.target import fenced_scale, linear_scale
 from cellsvm.training.split import Split, reserve
 from cellsvm_schema.config import CLASSIFIERS, TWO_CLASS, WITH_LEVELS, Config
 
@@ -79,11 +79,11 @@ def _problem(survey: Survey, sample: Distinct) -> Problem:
         return _class_problem(config, loss, len(survey.encoder.classes), sample)
     if loss == "one_class":
         return Problem(loss)
-    problem = Problem(
-        loss,
-        levels=config.levels if config.scenario in WITH_LEVELS else (),
-        scale=linear_scale(sample.target),
+    problem = Problem(loss, levels=config.levels if config.scenario in WITH_LEVELS else ())
+    scale = (
+        linear_scale(sample.target) if problem.is_quadratic else fenced_scale(sample.target, problem.levels)
     )
+    problem = replace(problem, scale=scale)
     if loss != "epsilon":
         return problem
     if config.epsilon == "auto":
