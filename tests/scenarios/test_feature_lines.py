@@ -104,15 +104,15 @@ def test_threads_and_row_order_change_nothing():
 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_probabilities_agree_with_labels_and_sets_cover(classes):
-    X, y = make_blobs(2600, 4, centers=classes, cluster_std=5, random_state=0)
-    model = Model.from_bytes(train(*job(X[:600], y[:600])).to_bytes())
-    answers, truth = model.predict(X[600:], ["probabilities", "scores", "sets"]), y[600:]
+    X, y = make_blobs(3500, 4, centers=classes, cluster_std=5, random_state=0)
+    model = Model.from_bytes(train(*job(X[:1500], y[:1500])).to_bytes())
+    answers, truth = model.predict(X[1500:], ["probabilities", "scores", "sets"]), y[1500:]
     assert (answers.probabilities.argmax(axis=1) == answers.predictions).all()
     assert (answers.scores.argmax(axis=1) == answers.predictions).all()
     accuracy = np.mean(answers.predictions == truth)
-    assert answers.probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.06)  # 3 standard errors
+    assert answers.probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
     assert answers.sets[np.arange(2000), truth].mean() == pytest.approx(0.9, abs=0.04)
-    assert model.report.validation.estimate == pytest.approx(1 - accuracy, abs=0.05)
+    assert model.report.validation.estimate == pytest.approx(1 - accuracy, abs=0.04)
 
 
 def test_copies_do_not_flatter_the_report():
