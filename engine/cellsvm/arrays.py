@@ -4,6 +4,7 @@ A record is a dataclass of JSON values, other records and the arrays named here.
 into JSON, in which each array is the name of a tensor. Nothing is pickled.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
@@ -44,9 +45,7 @@ Hashes = Annotated[NDArray[np.uint64], _stored(np.uint64)]
 Flags = Annotated[NDArray[np.bool_], _stored(np.bool_)]
 
 
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def to_tensors(record: object) -> Tensors:

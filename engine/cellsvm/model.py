@@ -74,11 +74,12 @@ class Model:
     def predict(
         self, data: Any, outputs: Collection[str] = (), coverage: float = 0.9, threads: int | None = None
     ) -> Prediction:
-        """`data` is a table, a frame, an array, or a list of dicts or lists. `outputs` are the extras wanted."""
+        """`data` is a table, a frame, an array, or a list of dicts or lists. `outputs` are extras."""
         if missing := [name for name in outputs if name not in self.outputs.extras]:
             raise DataError(
-                f"This {self.scenario} model has no {missing[0]!r}; it offers {', '.join(sorted(self.outputs.extras))}. "
-                "Probabilities and sets need a classifier, intervals a regressor, and all of them folds above 1."
+                f"This {self.scenario} model has no {missing[0]!r}; it offers "
+                f"{', '.join(sorted(self.outputs.extras))}. Probabilities and sets need a classifier, "
+                "intervals a regressor, and all of them folds above 1."
             )
         if not 0 < coverage < 1:
             raise DataError(f"coverage must be between 0 and 1, but it is {coverage!r}.")

@@ -44,8 +44,8 @@ def read_model_file(kind: type[Record], content: bytes) -> Record:
             raise ModelFileError("This is a safetensors file, but not a cellsvm model.")
         if metadata.get("version") != VERSION:
             raise ModelFileError(
-                f"The model file has format version {metadata.get('version')}, and this release reads version "
-                f"{VERSION}. Upgrade cellsvm."
+                f"The model file has format version {metadata.get('version')}, and this release reads "
+                f"version {VERSION}. Upgrade cellsvm."
             )
         if metadata.get("checksum") != _checksum(tensors):
             raise ModelFileError(

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Self, TypeVar
 
@@ -34,7 +34,7 @@ class Pool:
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         waiting = list(enumerate(items))[::-1]
         results: dict[int, Result] = {}
-        helpers = []
+        helpers: list[Future[None]] = []
 
         def drain(recruit: bool) -> None:
             while True:

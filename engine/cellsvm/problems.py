@@ -136,7 +136,7 @@ class Problem:
         )
 
     def class_scores(self, scores: Doubles) -> Doubles:
-        """[classes, rows] from [outputs, rows]. With pairs, a class scores its worst margin against another."""
+        """[classes, rows] from [outputs, rows]. With pairs, a class scores its worst margin."""
         if self.classes == 2:
             return np.stack([np.zeros(scores.shape[1]), scores[len(scores) // 2]])
         if not self.pairs:

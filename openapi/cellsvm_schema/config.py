@@ -96,7 +96,7 @@ class Config(BaseModel):
     false_alarm_rate: Fraction = 0.05
     """The share of normal rows that may be flagged."""
     confidence: Fraction | None = None
-    """How sure the false-alarm rate is to hold. Unset: 0.95 for neyman_pearson, no guarantee for one_class."""
+    """How sure the false-alarm rate is to hold. Unset: 0.95 for neyman_pearson, none for one_class."""
     normal_class: Label | None = None
     """The class whose errors are false alarms. Unset: the larger class."""
     rule: Literal["rnfls", "nfl", "nearest"] = "rnfls"

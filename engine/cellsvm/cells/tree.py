@@ -110,7 +110,7 @@ def _split(points: Floats, rows: Ints, cells: int, rng: np.random.Generator) -> 
         return None
     some = points[rows[:: -(-len(rows) // DIRECTION_ROWS)]].astype(np.float64)
     some -= some.mean(axis=0)
-    direction = rng.standard_normal(points.shape[1])
+    direction = rng.standard_normal(points.shape[1:])
     for _ in range(POWER_STEPS):
         turned = (some @ direction) @ some
         direction = turned / length if (length := np.sqrt(turned @ turned)) > 0 else direction

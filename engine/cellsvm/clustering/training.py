@@ -17,7 +17,7 @@ from cellsvm.model import BACKGROUND_ROWS, Model
 from cellsvm.pool import Pool
 from cellsvm.report.plain import plain_report
 from cellsvm.rows import Distinct, merge_copies
-from cellsvm.training.budget import set_budget
+from cellsvm.training.budget import Workload, set_budget
 from cellsvm_schema.config import Config
 from cellsvm_schema.report import Choice
 
@@ -74,8 +74,10 @@ def train_clustering(survey: Survey, pool: Pool, started: float) -> Model:
 
 def _affordable_rows(config: Config, rows: Distinct, deadline: float) -> int:
     count, features = min(len(rows), MOST_ROWS), rows.features.shape[1]
-    budget = set_budget(config, count, features, count, 1, deadline if config.time_limit else None)
-    return budget.affordable_rows(count, features, (deadline - time.time()) / PASSES, solves=0)
+    budget = set_budget(
+        config, Workload(count, features, 0), count, 1, deadline if config.time_limit else None
+    )
+    return budget.affordable_rows(count, (deadline - time.time()) / PASSES)
 
 
 def _sample(rows: Distinct, most: int, seed: int) -> Distinct:

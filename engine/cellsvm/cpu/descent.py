@@ -142,7 +142,7 @@ def _pair_steps(
 ) -> int:
     slope, down, up, scale = state[0], state[1], state[2], state[3]
     best = _step_and_pick(state, scale, scale, np.float32(0), np.float32(0))
-    enough = max(np.int32(best).view(np.float32) / GAIN_FALL, 1e-30)
+    enough = np.int32(best).view(np.float32) / GAIN_FALL + 1e-30
     steps = 0
     while steps < 4 * len(working) and np.int32(best & ~INDEX_MASK).view(np.float32) > enough:
         i = best & INDEX_MASK

@@ -4,6 +4,7 @@ Distances are sums of squared differences, never |x|^2 + |z|^2 - 2xz: a repeated
 exactly 0, and a row's result does not depend on the batch it came in.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -52,8 +53,7 @@ def _fill_panels(points: Floats, panels: Floats) -> None:
             panels[column // PANEL, feature, column % PANEL] = point[feature]
 
 
-@intrinsic
-def _distance_tile(_: Any, queries: Any, first: Any, panel: Any, out: Any, row: Any, column: Any) -> Any:
+def _emit_distance_tile(_: Any, queries: Any, first: Any, panel: Any, out: Any, row: Any, column: Any) -> Any:
     """out[row + q, column : column + PANEL] = squared distances from queries[first + q] to a panel.
 
     Written in LLVM's portable vector types because numba would keep the sums in memory, not in registers.
@@ -94,6 +94,9 @@ def _distance_tile(_: Any, queries: Any, first: Any, panel: Any, out: Any, row: 
     return types.void(queries, types.intp, panel, out, types.intp, types.intp), generate
 
 
+_distance_tile: Callable[..., None] = intrinsic(_emit_distance_tile)
+
+
 @njit(inline="always", fastmath=FASTMATH)
 def _decay(x: np.float32) -> np.float32:
     """exp(-x) for x >= 0, as 2^whole * 2^fraction, which vectorises where np.exp does not.
@@ -109,7 +112,7 @@ def _decay(x: np.float32) -> np.float32:
     series = series * t + np.float32(2.4022651e-1)
     series = series * t + np.float32(6.9314720e-1)
     scale: np.float32 = np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32)
-    return (series * t + np.float32(1)) * scale
+    return np.float32((series * t + np.float32(1)) * scale)
 
 
 @njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")

@@ -58,7 +58,7 @@ def _call(kernel: Kernel, left: Floats, right: Floats) -> Floats:
     if values.shape != (len(left), len(right)) or not np.isfinite(values).all():
         raise DataError(
             f"The kernel must return a finite matrix of shape {(len(left), len(right))}, but its result "
-            f"has shape {values.shape} and {np.count_nonzero(~np.isfinite(values))} values that are not finite."
+            f"has shape {values.shape} and {np.count_nonzero(~np.isfinite(values))} non-finite values."
         )
     return values
 

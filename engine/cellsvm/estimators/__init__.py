@@ -3,29 +3,17 @@
 from pathlib import Path
 
 from cellsvm.estimators.base import ESTIMATOR_FOR, Estimator
-from cellsvm.estimators.classifiers import (
-    Classifier,
-    FeatureLineClassifier,
-    NeymanPearsonClassifier,
-    RocClassifier,
-)
-from cellsvm.estimators.regressors import ExpectileRegressor, QuantileRegressor, Regressor
-from cellsvm.estimators.unsupervised import Clustering, OneClass
+from cellsvm.estimators.classifiers import Classifier as Classifier
+from cellsvm.estimators.classifiers import FeatureLineClassifier as FeatureLineClassifier
+from cellsvm.estimators.classifiers import NeymanPearsonClassifier as NeymanPearsonClassifier
+from cellsvm.estimators.classifiers import RocClassifier as RocClassifier
+from cellsvm.estimators.regressors import ExpectileRegressor as ExpectileRegressor
+from cellsvm.estimators.regressors import QuantileRegressor as QuantileRegressor
+from cellsvm.estimators.regressors import Regressor as Regressor
+from cellsvm.estimators.unsupervised import Clustering as Clustering
+from cellsvm.estimators.unsupervised import OneClass as OneClass
 from cellsvm.kernel import KernelFunction
 from cellsvm.model import Model
-
-__all__ = [
-    "Classifier",
-    "Clustering",
-    "ExpectileRegressor",
-    "FeatureLineClassifier",
-    "NeymanPearsonClassifier",
-    "OneClass",
-    "QuantileRegressor",
-    "Regressor",
-    "RocClassifier",
-    "load",
-]
 
 
 def load(path: str | Path, kernel: KernelFunction | None = None) -> Estimator:

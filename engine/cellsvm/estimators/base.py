@@ -68,7 +68,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         selection = checked(Selection, options)
         selected = copy(self)
         selected.model_ = analysis.select(self._model, selection)
-        vars(selected).update(selection.model_dump(include=set(self.get_params()), exclude_none=True))
+        selected.set_params(**selection.model_dump(include=set(self.get_params()), exclude_none=True))
         return selected
 
     def explain(self, X: Any, **options: Any) -> Explanation:

@@ -90,7 +90,7 @@ def _moments(features: Floats, weight: Doubles) -> Doubles:
 
 @njit(cache=True, nogil=True)
 def _knots(ordered: Floats, levels: Doubles) -> Doubles:
-    """Quantiles of each feature's distinct values, so that ties waste no piece, and their ranks among the rows."""
+    """Quantiles of each feature's distinct values, so that ties waste no piece, and their ranks."""
     found = np.empty((2, len(levels), len(ordered)))
     for f, values in enumerate(ordered):
         starts = np.empty(len(values) + 1, np.int64)

@@ -117,7 +117,7 @@ class ClassOutputs:
 
 
 def _eliminate(scores: Doubles, classes: int) -> Ints:
-    """The first and the last class left meet, and the loser goes (Platt, Cristianini and Shawe-Taylor, 2000)."""
+    """The first and the last class left meet, and the loser goes (Platt et al., 2000)."""
     rows = np.arange(scores.shape[1])
     first, last = np.zeros(len(rows), np.int64), np.full(len(rows), classes - 1)
     for _ in range(classes - 1):
@@ -129,7 +129,7 @@ def _eliminate(scores: Doubles, classes: int) -> Ints:
 def calibrate(
     scores: Doubles, truth: Ints, weight: Doubles, may_shift: bool, must_shift: bool = False
 ) -> Link:
-    """From [classes, rows]. The machine's own labels stand unless shifting the classes clearly does better."""
+    """From [classes, rows]. The machine's own labels stand unless shifts clearly do better."""
     if (may_shift or must_shift) and len(truth):
         link = fit_link(scores, truth, weight, shifts=True)
         saved = weight * (

@@ -27,9 +27,7 @@ class Ranking:
         count = len(self.values)
         if not self.reaches(coverage):
             raise DataError(
-                f"coverage={coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-9):,} held-out rows, but "
-                f"the model has {count:,}. Lower coverage, or train on more rows."
+                f"coverage={coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-9):,} held-out "
+                f"rows, but the model has {count:,}. Lower coverage, or train on more rows."
             )
-        return float(
-            self.values[min(np.searchsorted(self.shares, coverage * (count + 1) / count - 1e-12), count - 1)]
-        )
+        return float(self.values[np.searchsorted(self.shares[:-1], coverage * (count + 1) / count - 1e-12)])

@@ -8,6 +8,7 @@ import numpy as np
 
 from cellsvm.arrays import Doubles, Ints
 from cellsvm.outputs.conformal import Ranking
+from cellsvm.outputs.levels import level_shifts
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.problems import Problem
 
@@ -21,6 +22,7 @@ class NumberOutputs:
     misses: Ranking | None = (
         None  # by how much held-out targets fell outside the predictions, on the fitted scale
     )
+    shifts: Doubles | None = None  # [levels], on the fitted scale
     kind: Literal["numbers"] = "numbers"
 
     @property
@@ -28,7 +30,7 @@ class NumberOutputs:
         return {"scores", "intervals"} if self.misses else {"scores"}
 
     def predict(self, scores: Doubles, extras: Collection[Extra], coverage: float) -> Prediction:
-        scores = np.sort(scores, axis=0) if len(scores) > 1 else scores
+        scores = self._in_order(scores)
         values = self._outward(scores, self.stretch)
         intervals = None
         if "intervals" in extras and self.misses:
@@ -39,6 +41,15 @@ class NumberOutputs:
         answers = values.T if self.problem.levels else values[0]
         return Prediction(answers, scores=answers if "scores" in extras else None, intervals=intervals)
 
+    def _in_order(self, scores: Doubles) -> Doubles:
+        scores = np.sort(scores, axis=0) if len(scores) > 1 else scores
+        return scores if self.shifts is None else np.sort(scores + self.shifts[:, None], axis=0)
+
+    def recentred(self, scores: Doubles, target: Doubles, weight: Doubles) -> "NumberOutputs":
+        """A fit misses its own rows by less than new ones, so its outer levels lie too close together."""
+        residuals = self.problem.scale.inward(target) - self._in_order(scores)
+        return replace(self, shifts=level_shifts(self.problem, residuals, weight))
+
     def _outward(self, scores: Doubles, stretch: float) -> Doubles:
         values = self.problem.scale.outward(scores, stretch)
         return (
@@ -48,7 +59,7 @@ class NumberOutputs:
         )
 
     def calibrated(self, scores: Doubles, target: Doubles, weight: Doubles, copies: Ints) -> "NumberOutputs":
-        scale = self.problem.scale
+        scale, scores = self.problem.scale, self._in_order(scores)
         fitted = scale.inward(target)
         misses = np.maximum(scores.min(axis=0) - fitted, fitted - scores.max(axis=0))
         # A target on a limit is covered by any interval that reaches the limit.

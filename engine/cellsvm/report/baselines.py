@@ -4,6 +4,7 @@ import numpy as np
 
 from cellsvm.arrays import Doubles, Floats
 from cellsvm.features.scaling import Scalings
+from cellsvm.outputs.levels import level_shifts
 from cellsvm.problems import Problem
 from cellsvm.report.validation import headline, headline_losses
 from cellsvm.rows import Distinct
@@ -12,7 +13,6 @@ from cellsvm_schema.report import Baselines
 MOST_ROWS = 10_000
 MOST_OPERATIONS = 1e8  # rows times features squared
 RIDGE = 1.0
-EXPECTILE_STEPS = 12
 
 
 def baselines(problem: Problem, sample: Distinct, scalings: Scalings) -> Baselines | None:
@@ -28,7 +28,9 @@ def baselines(problem: Problem, sample: Distinct, scalings: Scalings) -> Baselin
         if problem.classes:
             predictions = problem.least_squares().class_scores(guesses).argmax(axis=0)
         else:
-            predictions = guesses.T + _offsets(problem, y[0] - guesses[0]) if problem.levels else guesses[0]
+            predictions = guesses[0]
+        if problem.levels:
+            predictions = guesses.T + level_shifts(problem, y - guesses, weight)
         return headline(
             problem, float(headline_losses(problem, predictions, rows.target) @ weight / weight.sum())
         )
@@ -49,13 +51,3 @@ def _left_out(features: Floats, y: Doubles, weight: Doubles) -> Doubles:
     leverage = weight * (np.einsum("ij,ij->i", influence, centred) + 1 / weight.sum())
     guesses: Doubles = y - (y - (y * weight) @ centred @ influence.T) / np.maximum(1 - leverage, 1e-6)
     return guesses
-
-
-def _offsets(problem: Problem, residual: Doubles) -> Doubles:
-    """The residuals' quantile or expectile at each level."""
-    levels = np.array(problem.levels)
-    offsets: Doubles = np.quantile(residual, levels)
-    for _ in range(EXPECTILE_STEPS if problem.loss == "expectile" else 0):
-        pull = np.where(residual[:, None] > offsets, levels, 1 - levels)
-        offsets = residual @ pull / pull.sum(axis=0)
-    return offsets

@@ -24,11 +24,11 @@ def headline_of(problem: Problem) -> Headline:
 def headline_losses(problem: Problem, predictions: NDArray[Any], target: Doubles) -> Doubles:
     """For each row; for `rmse`, the squared error."""
     if problem.loss == "one_class":
-        return (predictions < 0) * 1.0
+        return np.asarray(predictions < 0, np.float64)
     if problem.classes:
         return np.asarray(predictions != target, np.float64)
     if not problem.levels:
-        return np.square(predictions - target)
+        return np.square(target - np.asarray(predictions, np.float64))
     levels, residual = np.array(problem.levels), target[:, None] - predictions
     size = np.abs(residual) ** (2 if problem.loss == "expectile" else 1)
     losses: Doubles = (np.where(residual > 0, levels, 1 - levels) * size).mean(axis=1)

@@ -108,6 +108,8 @@ def _warnings(plan: Plan, logs: list[CellLog]) -> list[str]:
             f"The chosen solve did not converge in {len(gaps):,} of {len(logs):,} cells: "
             f"the duality gap is up to {np.max(gaps):.3g}, and tol is {plan.config.tol:g}."
         )
+    if plan.budget.used_share < 1:
+        warnings.append(f"The time limit left room for only {plan.budget.used_share:.1%} of the rows.")
     if plan.notes.was_cut_short:
         warnings.append("The time limit ended the pilot search early.")
     if late := sum(log.was_cut_short for log in logs):

@@ -65,7 +65,7 @@ class Cell:
             rows, wanted, kept, starts = rows[order], wanted[order], kept[order], starts[order]
             offset = None if offset is None else offset[:, order]
         self.rows, self.problem, self.backend = rows, problem, backend
-        self.point: Ints = np.cumsum(starts) - 1  # of each row
+        self.point: Ints = np.cumsum(starts, dtype=np.int64) - 1  # of each row
         self.first_row: Ints = np.flatnonzero(starts)  # of each point
         self.features = rows.features if starts.all() else rows.features[starts]
         self.weight: Doubles = np.add.reduceat(rows.weight, self.first_row)

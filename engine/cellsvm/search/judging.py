@@ -29,7 +29,7 @@ def point_losses(cell: Cell, kernel: Kernel, solutions: Sequence[Solution], metr
         members = block.task.members
         own = _smooth_losses(cell.problem, block.task.dual, solution.held_out)
         if is_repeated[members].any():
-            # A row that recurs in training will recur later too, so fitting it counts as much as predicting it.
+            # A row that recurs in training will recur later too, so fitting it counts for half.
             seen = _smooth_losses(cell.problem, block.task.dual, solution.fitted)
             own = np.where(is_repeated[members], (own + seen) / 2, own)
         losses[members] += own
@@ -54,7 +54,7 @@ def metric_losses(cell: Cell, kernel: Kernel, solutions: Sequence[Solution], met
     scores = cell.held_out(kernel, solutions)[:, cell.point[rows]]
     weight = cell.rows.weight[rows]
     losses = weight * row_losses(metric, cell.problem, cell.rows.target[rows], scores, weight)
-    return np.bincount(cell.point[rows], losses, len(cell))
+    return np.asarray(np.bincount(cell.point[rows], losses, len(cell)), np.float64)
 
 
 def row_losses(
@@ -75,16 +75,16 @@ def row_losses(
         return (residual / _deviation(target)) ** (2 if metric == "mse" else 1)
     truth, by_class = target.astype(np.int64), problem.class_scores(scores)
     guess, totals = by_class.argmax(axis=0), np.bincount(truth, weight, problem.classes)
-    is_wrong = (guess != truth).astype(np.float64)
+    is_wrong: Doubles = (guess != truth).astype(np.float64)
     match metric:
         case "balanced_error":
-            return is_wrong * weight.sum() / (totals[truth] * np.count_nonzero(totals))
+            return np.asarray(is_wrong * weight.sum() / (totals[truth] * np.count_nonzero(totals)))
         case "f1":  # 1 - F1 of a class is its mistakes over its true and its predicted weight
             mass = totals + np.bincount(guess, weight, problem.classes)
             sought = totals.argmin() if positive is None else positive
             counted = np.arange(problem.classes) == sought if problem.classes == 2 else mass > 0
             price = counted / np.maximum(mass, 1e-300) * weight.sum() / counted.sum()
-            return is_wrong * (price[truth] + price[guess])
+            return np.asarray(is_wrong * (price[truth] + price[guess]))
         case "auc":
             present = [
                 k for k in range(problem.classes == 2, problem.classes) if 0 < totals[k] < weight.sum()
@@ -114,7 +114,7 @@ def share_above(scores: Doubles, others: Doubles, weight: Doubles) -> Doubles:
     """For each score, the weighted share of `others` that is higher, a tie counting half."""
     order = np.argsort(others)
     below = np.concatenate([[0], np.cumsum(weight[order])]) / weight.sum()
-    return (
+    return np.asarray(
         1
         - (
             below[np.searchsorted(others[order], scores)]
@@ -130,7 +130,7 @@ def _background(points: Floats) -> Floats:
     shuffled = np.take_along_axis(
         points, rng.integers(len(points), size=(BACKGROUND_ROWS, points.shape[1])), axis=0
     )
-    return (shuffled + points.std(axis=0) * rng.normal(0, 0.5, shuffled.shape)).astype(np.float32)
+    return np.asarray(shuffled + points.std(axis=0) * rng.normal(0, 0.5, shuffled.shape), np.float32)
 
 
 def _background_losses(cell: Cell, kernel: Kernel, solutions: Sequence[Solution]) -> Doubles:

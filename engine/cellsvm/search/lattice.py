@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cellsvm.arrays import Floats
+from cellsvm.arrays import Doubles
 from cellsvm.cpu.kernels import distances_between, to_panels
 from cellsvm.kernel import Kernel
 from cellsvm.problems import Problem
@@ -71,7 +71,7 @@ def _automatic(smallest: float, start: float, largest: float, size: int) -> Axis
     return Axis(tuple(values.tolist()), extra, int(np.abs(np.log(values / start)).argmin()))
 
 
-def _relative_distances(cell: Cell) -> Floats:
+def _relative_distances(cell: Cell) -> Doubles:
     """From a few of the cell's points to all the others, each row rising."""
     probes = np.ascontiguousarray(cell.features[:: -(-len(cell) // PROBES)])
     squared = np.sort(distances_between(probes, to_panels(cell.features))[:, : len(cell)])

@@ -8,6 +8,7 @@ from cellsvm.search.trials import Fit, Trials
 
 LOOSENESS = 10.0  # a race compares candidates at this multiple of tol, and finishes only the winner
 WORTHWHILE = 0.005  # the share by which the loss must fall for a race to go on that way
+NOISIER = 2.0  # times the loss in the pilot
 STRIDE = 5  # a race's first moves along gamma are this fraction of the axis
 
 
@@ -84,6 +85,18 @@ def search_race(trials: Trials, pool: Pool, start: Spot | None = None) -> None:
         if better:
             _, way, best = min(better)
             directions = [way]
+
+
+def refine(trials: Trials, start: Spot, expected_loss: float | None) -> None:
+    """Solves at the pilot's choice. A cell that is far noisier than the pilot's then tries smaller Cs."""
+    best = trials.run(start)
+    if expected_loss is None or best.outcome.loss < NOISIER * expected_loss:
+        return
+    while not trials.is_over and trials.lattice.holds(following := (start[0], best.outcome.spot[1] - 1)):
+        fit = trials.run(following, best)
+        if not _improves(fit, best):
+            return
+        best = fit
 
 
 def finish(trials: Trials) -> Fit:

@@ -1,5 +1,6 @@
 """Training in three calls, `plan`, `fit_part` and `assemble`, and `train`, which runs them in one process."""
 
+import math
 import time
 from collections.abc import Iterator
 
@@ -27,15 +28,17 @@ __all__ = ["Part", "Plan", "Session", "assemble", "check_job", "fit_part", "plan
 
 SAMPLE_ROWS = 1 << 17
 SAMPLED_PER_CELL = 32
+SAMPLED_PER_SECOND = 10_000  # of a time limit
 
 
 def survey_table(table: pa.Table, roles: Roles, config: Config) -> Survey:
     size = CELL_ROWS if config.cell_size == "auto" else config.cell_size
+    least = int(min(SAMPLE_ROWS, SAMPLED_PER_SECOND * (1 + (config.time_limit or math.inf))))
 
     def batches() -> Iterator[pa.Table]:
         yield table
 
-    return take_survey(batches, roles, config, lambda rows: max(SAMPLE_ROWS, SAMPLED_PER_CELL * rows // size))
+    return take_survey(batches, roles, config, lambda rows: max(least, SAMPLED_PER_CELL * rows // size))
 
 
 def check_job(table: pa.Table, roles: Roles, config: Config) -> Config:

@@ -14,6 +14,7 @@ from cellsvm.training.planning import Plan
 from cellsvm.training.recurrence import mostly_recur
 from cellsvm.training.split import confidence_of
 
+FEWEST_TO_RECENTRE = 20
 UNVALIDATED_OFFSET = 0.5  # half the score that the one-class dual aims for
 
 
@@ -24,6 +25,10 @@ def fit_outputs(plan: Plan, held: HeldOut, reserved: HeldOut) -> Outputs:
     if plan.problem.loss == "one_class":
         return _novelty(plan, held, reserved)
     outputs, rows = NumberOutputs(plan.problem, 1.0, *plan.notes.target_limits), held.rows
+    # Folds in time train on fewer rows than the model, and a given C asks for the dual's own solution.
+    may_recentre = plan.config.C == "auto" and plan.folding.kind != "time" and len(rows) >= FEWEST_TO_RECENTRE
+    if plan.problem.levels and may_recentre:
+        outputs = outputs.recentred(held.scores, rows.target, rows.weight)
     return outputs.calibrated(held.scores, rows.target, rows.weight, rows.copies) if len(rows) else outputs
 
 

@@ -14,13 +14,17 @@ from cellsvm.pool import Pool
 from cellsvm.report.writing import write_report
 from cellsvm.rows import Distinct
 from cellsvm.training.answers import fit_outputs
+from cellsvm.training.global_term import GlobalTerm
 from cellsvm.training.parts import HeldOut, Part
 from cellsvm.training.planning import Plan
 from cellsvm.training.polish import polish
 from cellsvm.training.recurrence import fresh_draws, one_by_one
 from cellsvm.training.session import Session
 
-MOST_VOTED = 5000  # rows that are scored by every cell, to validate a vote
+FEWEST_VOTED, VOTED_VALUES = (
+    1000,
+    3e8,
+)  # rows that every cell scores to validate a vote, and their kernel values
 
 
 def assemble(plan: Plan, parts: Sequence[Part], session: Session) -> Model:
@@ -32,11 +36,10 @@ def assemble(plan: Plan, parts: Sequence[Part], session: Session) -> Model:
     logs = [log for part in parts for log in part.logs]
     spot = Counter(log.chosen.spot for log in logs).most_common(1)[0][0] if logs else plan.start
     kept = _once_each(Distinct.join([part.kept for part in parts]))
-    is_reserved, warnings = plan.split.is_reserved(kept), []
+    is_reserved = plan.split.is_reserved(kept)
+    warnings: list[str] = []
     if plan.config.polish:
-        polished, converged = polish(plan, expansion, kept[~is_reserved], spot, backend)
-        warnings = [] if converged else ["The polishing solve did not converge."]
-        expansion = polished if converged or plan.budget.deadline is None else expansion
+        expansion, warnings = polish(plan, expansion, kept[~is_reserved], spot, backend)
     reserved = kept[is_reserved & plan.split.is_normal(kept)]
     reserved_scores = expansion.scores(reserved.features, backend, pool)
     outputs = fit_outputs(plan, held, HeldOut(reserved, reserved_scores, reserved_scores))
@@ -47,7 +50,7 @@ def assemble(plan: Plan, parts: Sequence[Part], session: Session) -> Model:
 
 def _merge(plan: Plan, parts: Sequence[Part]) -> Expansion:
     """Stores each row once, however many cells and halos use it."""
-    sources = [*parts, *filter(None, [plan.global_term])]
+    sources: list[Part | GlobalTerm] = [*parts, *filter(None, [plan.global_term])]
     numbers = np.unique(np.concatenate([source.numbers for source in sources]))
     vectors = np.empty((len(numbers), len(plan.encoder.sources)), np.float32)
     positions = [np.searchsorted(numbers, source.numbers) for source in sources]
@@ -84,13 +87,13 @@ def _with_fresh_draws(plan: Plan, held: HeldOut) -> HeldOut:
 def _held_out(
     plan: Plan, parts: Sequence[Part], expansion: Expansion, backend: Backend, pool: Pool
 ) -> HeldOut:
-    """In hash order. Where cells vote, a row's own cells give their held-out scores and the others their usual ones."""
+    """In hash order. Where cells vote, a row's own cells give their held-out scores."""
     held = HeldOut.join([part.held_out for part in parts])
     _, first, row = np.unique(held.rows.number, return_index=True, return_inverse=True)
     order = _hash_order(held.rows, first)
     if not plan.router.votes:
         return HeldOut(held.rows[first[order]], held.scores[:, first[order]], held.fitted[:, first[order]])
-    order = order[:MOST_VOTED]
+    order = order[: max(FEWEST_VOTED, int(VOTED_VALUES / max(expansion.vectors_met, 1)))]
     rows = held.rows[first[order]]
     fitted = expansion.scores(rows.features, backend, pool)
     voters = np.bincount(plan.router.for_scoring(rows.features).row, minlength=len(rows))

@@ -1,36 +1,57 @@
-"""How large a cell may be, given the rows, the memory and the time."""
+"""How large a cell may be, and how many rows can be used, given the memory and the time."""
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cellsvm.cells.centres import OVERLAP
 from cellsvm.cells.routers import Method
 from cellsvm.errors import LimitError
 from cellsvm.machine import free_memory
 from cellsvm_schema.config import Config
 
 LARGEST_SINGLE_CELL = 8192  # beyond this, one cell costs far more than it gains
-CELL_ROWS = 1400
-SMALLEST_CELL = 100
+CELL_ROWS, SMALLEST_CELL = 1000, 400
+FEWEST_ROWS = 200  # that a cell is thinned to, when time has run out
 HALO = 0.5  # of a tree cell's own rows
 OVERSIZE = 3  # a cell this many times its planned size, which only ties can cause, is cut into chunks
+
 USABLE_MEMORY = 0.7
 ROW_COPIES = 4  # encoded, placed, in parts, in the model
 BYTES_PER_ROW = 250  # beside its features
 BYTES_PER_SOLVE = 64  # for a row, an output and a fold
 SOLVER_BYTES = 100e6  # a working set's sub-matrix and the like
-VALUE_FLOPS = 100  # the time to turn a distance into a kernel value and store it, in operations
-CELL_SHARE = 0.5  # of the time left, that cells are sized to take
+
+# Times, as the number of a factorisation's operations that take as long.
+VALUE_FLOPS = 100  # to turn a distance into a kernel value and store it
+DESCENT_FLOPS = 600  # to solve by descent, for each kernel value
+ROW_FLOPS = 10_000  # to place, route and copy a row, for each feature and as many again as FIXED_FEATURES
+FIXED_FEATURES = 20
+CELL_FLOPS = 2e8  # to set a cell up
+CELL_SHARE = 0.7  # of the time left, that the cells are sized to take
+
+
+@dataclass(frozen=True)
+class Workload:
+    rows: int  # distinct ones
+    features: int
+    factorisations: float  # for each cell; 0 if it is solved by descent
+
+    def solve_flops(self, rows: float) -> float:
+        solving = self.factorisations * rows / 3 or DESCENT_FLOPS
+        return rows**2 * (2 * self.features + VALUE_FLOPS + solving)
 
 
 @dataclass(frozen=True)
 class Budget:
+    workload: Workload
     method: Method
     cells: int
     largest_cell: int
     largest_matrix: int
+    used_share: float = 1.0  # of the rows
     deadline: float | None = None  # by time.time()
     flops: float | None = None  # a second, on one thread; measured only under a time limit
 
@@ -38,17 +59,19 @@ class Budget:
     def halo(self) -> float:
         return HALO if self.method == "tree" else 0.0
 
-    def affordable_rows(self, rows: int, features: int, seconds: float, solves: float) -> int:
-        """The most rows, up to `rows`, whose matrix can be built and factorised `solves` times."""
-        while (
-            self.flops and rows > SMALLEST_CELL and _operations(rows, features, solves) > self.flops * seconds
-        ):
+    def affordable_rows(self, rows: int, seconds: float) -> int:
+        """The most rows, up to `rows`, that one solve can take in that time."""
+        while self.flops and rows > FEWEST_ROWS and self.workload.solve_flops(rows) > self.flops * seconds:
             rows = int(rows * 0.9)
         return rows
 
-
-def _operations(rows: float, features: int, solves: float) -> float:
-    return rows**2 * (2 * features + VALUE_FLOPS) + solves * rows**3 / 3
+    def total_flops(self, threads: int) -> float:
+        """On the busiest thread."""
+        rows, features = self.workload.rows * self.used_share, self.workload.features
+        cells = self.cells * (OVERLAP if self.method == "overlap" else 1)
+        solving = cells * (CELL_FLOPS + self.workload.solve_flops(rows / self.cells * (1 + self.halo)))
+        routing = 4 * cells * (2 * features + VALUE_FLOPS) if self.method in ("voronoi", "overlap") else 0
+        return solving / min(threads, cells) + rows * (routing + ROW_FLOPS * (features + FIXED_FEATURES))
 
 
 def _measure_flops() -> float:
@@ -73,26 +96,37 @@ def largest_matrix(config: Config, rows: int, features: int, outputs: int, threa
             f"{free / 1e6:,.0f} MB is free. Use fewer rows or columns, or allow more memory."
         )
     matrices = 2 * threads + 1  # the distances, and each thread's kernel matrix and a part of it
-    return max(int(math.sqrt(USABLE_MEMORY * (free - needed) / (4 * matrices))), 4 * SMALLEST_CELL)
+    return max(int(math.sqrt(USABLE_MEMORY * (free - needed) / (4 * matrices))), SMALLEST_CELL)
 
 
 def set_budget(
-    config: Config, rows: int, features: int, matrix: int, threads: int, deadline: float | None
+    config: Config, workload: Workload, matrix: int, threads: int, deadline: float | None
 ) -> Budget:
-    """`rows` are the distinct ones, and `matrix` is from `largest_matrix`."""
-    flops = None if deadline is None else _measure_flops()
-    if config.cells == "none":
-        return Budget("none", 1, 2**62, matrix, deadline, flops)
-    size = config.cell_size
-    if size == "auto":
-        size = rows if config.cells == "auto" and rows <= min(LARGEST_SINGLE_CELL, matrix) else CELL_ROWS
-        size = min(size, matrix if size >= rows else int(matrix / (1 + HALO) / 1.2))
-        while flops and deadline and size > SMALLEST_CELL:
-            cells = -(-rows // size)
-            work = cells * _operations(size * (1 + HALO * (cells > 1)), features, solves=1.5)
-            if work / flops / min(threads, cells) <= CELL_SHARE * (deadline - time.time()):
-                break
+    """Short of time, automatic cells shrink first, and then only a share of the rows is used."""
+
+    def split(size: int, share: float) -> Budget:
+        cells = math.ceil(workload.rows * share / size)
+        method = config.cells if config.cells != "auto" else "tree" if cells > 1 else "none"
+        largest_cell = 2**62 if config.cells == "none" else min(OVERSIZE * size, max(matrix, 2 * size))
+        return Budget(workload, method, cells, largest_cell, matrix, share)
+
+    size, share = _cell_size(config, workload.rows, matrix), 1.0
+    if deadline is None:
+        return split(size, share)
+    flops = _measure_flops()
+    while split(size, share).total_flops(threads) > CELL_SHARE * flops * (deadline - time.time()):
+        if config.cell_size == "auto" and config.cells != "none" and size > SMALLEST_CELL:
             size = min(int(size * 0.8), CELL_ROWS)
-    cells = -(-rows // size)
-    method = config.cells if config.cells != "auto" else "tree" if cells > 1 else "none"
-    return Budget(method, cells, min(OVERSIZE * size, max(matrix, 2 * size)), matrix, deadline, flops)
+        elif workload.rows * share > 2 * SMALLEST_CELL:
+            share *= 0.85
+        else:
+            break
+    return replace(split(size, share), deadline=deadline, flops=flops)
+
+
+def _cell_size(config: Config, rows: int, matrix: int) -> int:
+    if config.cell_size != "auto":
+        return config.cell_size
+    if config.cells == "none" or (config.cells == "auto" and rows <= min(LARGEST_SINGLE_CELL, matrix)):
+        return rows
+    return min(CELL_ROWS, matrix // 2)

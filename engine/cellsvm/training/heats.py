@@ -64,7 +64,7 @@ class Heats:
         self.deadline = math.inf if end is None else now + PILOT_SHARE * (end - now)
         self.backend = self.session.backend(self.budget.largest_matrix)
         self.is_large = self.setup.distinct_rows > LARGE_TABLE
-        self._scale = min(max(round((self.setup.distinct_rows / 4000) ** 0.5), 1), 6)
+        self._scale = min(max(round((self.setup.distinct_rows / 4000) ** 0.4), 1), 6)
         self._leaves: list[Ints] = []
         self._cells: dict[tuple[object, ...], list[Cell]] = {}
         self._held: dict[tuple[Recipe, bool], tuple[Ints, Doubles, Doubles, Doubles]] = {}
@@ -73,8 +73,8 @@ class Heats:
         self.session.control.check()
         return time.time() > self.deadline
 
-    def draw_leaves(self, space: Space, local: bool = True) -> None:
-        """Neighbourhoods in `space`, or random rows. Those with mixed targets go first: the rest teach nothing."""
+    def draw_leaves(self, space: Space) -> None:
+        """Neighbourhoods in `space`, or random rows for random cells. Those with mixed targets go first."""
         sample, rng = self.setup.sample, np.random.default_rng(self.setup.config.random_state)
         count, size = (
             DUEL_CELLS * self._scale,
@@ -82,7 +82,7 @@ class Heats:
         )
         if len(sample) <= min(1.5 * size, self.budget.largest_matrix) and self.budget.cells == 1:
             leaves = [np.arange(len(sample))]
-        elif local:
+        elif self.budget.method not in ("random", "bootstrap") or self.setup.config.polish:
             leaves = some_leaves(space.place(sample.features), size, 4 * count, rng)
         else:
             leaves = np.array_split(
@@ -90,7 +90,7 @@ class Heats:
             )
         leaves.sort(
             key=lambda rows: (
-                -min(np.count_nonzero(sample.target[rows] != np.median(sample.target[rows])), size // 50)
+                -min(int(np.count_nonzero(sample.target[rows] != np.median(sample.target[rows]))), size // 50)
             )
         )
         if len(leaves) > 1 or not self._leaves:
@@ -106,7 +106,9 @@ class Heats:
                 rows = self.setup.sample[leaf]
                 rows = replace(rows, features=recipe.space.place(rows.features))
                 wanted = self.setup.split.is_audited(rows) if for_duel else np.ones(len(rows), bool)
-                offset = recipe.global_term and recipe.global_term.scores(rows.features, self.backend)
+                offset = (
+                    recipe.global_term.scores(rows.features, self.backend) if recipe.global_term else None
+                )
                 self._cells[key].append(Cell(rows, wanted, recipe.problem, folding, self.backend, offset))
         return self._cells[key]
 
@@ -152,6 +154,13 @@ class Heats:
             float(saved.sum() / (losses[1].sum() or 1)),
             float(saved.mean() / (saved.std() or 1) * len(saved) ** 0.5),
         )
+
+    def unexplained(self, recipe: Recipe) -> float:
+        """The share of the targets' variance that a raced recipe leaves."""
+        _, target, _, scores = self._held_out(recipe, audited=False)
+        variance = recipe.problem.targets(self.setup.sample.target[:PILOT_ROWS]).var(axis=1).sum()
+        left = np.square(scores - recipe.problem.targets(target)).sum() / max(len(target), 1)
+        return float(left / variance) if variance else 1.0
 
     def _held_out(self, recipe: Recipe, audited: bool) -> tuple[Ints, Doubles, Doubles, Doubles]:
         """Row numbers, targets, weights and scores."""

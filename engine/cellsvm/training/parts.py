@@ -1,6 +1,5 @@
 """`fit_part`: trains one group of cells. It depends only on the plan and the rows."""
 
-import math
 import time
 from dataclasses import dataclass, replace
 
@@ -117,13 +116,8 @@ def _average(models: list[CellModel], numbers: Ints) -> CellModel:
 def _fit_chunks(
     plan: Plan, rows: Distinct, is_core: Flags, session: Session, deadline: float
 ) -> list[_Fitted]:
-    """Usually one chunk. Ties can make a cell too large, and a time limit can leave room for only some rows."""
-    affordable = len(rows)
-    if deadline < math.inf and (plan.budget.method != "none" or plan.problem.loss == "squared"):
-        solves = 0 if plan.problem.loss != "squared" else 1.5 if plan.folding.kind == "leave_one_out" else 3
-        affordable = plan.budget.affordable_rows(
-            len(rows), rows.features.shape[1], deadline - time.time(), solves
-        )
+    """Usually one chunk. Ties can make a cell too large, and a time limit can thin it."""
+    affordable = plan.budget.affordable_rows(len(rows), deadline - time.time())
     if affordable < len(rows):
         some = np.linspace(0, len(rows) - 1, affordable).astype(np.int64)
         fitted = _fit_cell(plan, rows[some], is_core[some], session, deadline)
@@ -138,7 +132,7 @@ def _fit_chunks(
 def _fit_cell(plan: Plan, rows: Distinct, is_core: Flags, session: Session, deadline: float) -> _Fitted:
     config, backend = plan.config, session.backend(plan.budget.largest_matrix)
     wanted = is_core if plan.cells_search else is_core & plan.split.is_validated(rows)
-    offset = plan.global_term and plan.global_term.scores(rows.features, backend)
+    offset = plan.global_term.scores(rows.features, backend) if plan.global_term else None
     cell = Cell(rows, wanted, plan.problem, plan.folding, backend, offset)
     metric = None if config.metric == "auto" or not plan.cells_search else config.metric
     trials = Trials([cell], plan.lattice, config.tol, metric, deadline, per_fold=config.refit == "per_fold")

@@ -23,7 +23,7 @@ FEWEST_TO_COMPARE = 500  # rows; with fewer, chance decides most contests betwee
 NOISELESS = 0.02  # the unexplained share of the variance under which it does not
 FEWEST_AUDITED = 5
 SOME_EVIDENCE, STRONG_EVIDENCE = 0.5, 2.0  # standard errors
-NOISY = 0.1  # the ridge of a row from which a global term is worth trying
+NOISY = 0.3  # the unexplained share from which a global term is worth trying, for a rough kernel
 SCALING_NAMES = {"tamed": "standard, with heavy tails made normal"}
 
 
@@ -66,9 +66,9 @@ class Pilot:
 
     def _settle(self, name: str, values: tuple[str, str], verdict: Verdict, evidence: float) -> bool:
         """Notes whether the challenger, the first of `values`, replaces the holder."""
-        wins = verdict.certainty > evidence
+        wins, errors = verdict.certainty > evidence, abs(verdict.certainty)
         change = f"{abs(verdict.gain):.1%} {'lower' if verdict.gain > 0 else 'higher'}"
-        reason = f"With {values[0]}, the held-out loss was {change} ({abs(verdict.certainty):.1f} standard errors)."
+        reason = f"With {values[0]}, the held-out loss was {change} ({errors:.1f} standard errors)."
         self._note(name, values[0] if wins else values[1], reason)
         return wins
 
@@ -184,8 +184,7 @@ class Pilot:
         tried = [self._raced(recipe)]
         smoother: list[KernelName] = ["matern", "gaussian"]
         if len(self.sample) < FEWEST_TO_COMPARE:
-            variance = float(recipe.problem.targets(self.sample.target).var())
-            if recipe.problem.classes or tried[0].loss > NOISELESS * variance:
+            if recipe.problem.classes or self.heats.unexplained(tried[0]) > NOISELESS:
                 self._note(
                     "kernel", "matern", "With so few rows, the kernel of middling smoothness is the safest."
                 )
@@ -215,10 +214,9 @@ class Pilot:
             return recipe
         holder = self._raced(recipe)
         assert holder.lattice and holder.spot
-        cell = self.heats.cells(holder)[0]
-        ridge = 0.5 / holder.lattice.costs.values[holder.spot[1]]
-        if holder.kernel.name == "laplace" and ridge * cell.rows.copies.sum() / cell.weight.sum() < NOISY:
+        if holder.kernel.name != "gaussian" and self.heats.unexplained(holder) < NOISY:
             return holder
+        ridge = 0.5 / holder.lattice.costs.values[holder.spot[1]]
         rows = self.sample[~self.setup.split.is_audited(self.sample)]
         rows = replace(rows, features=holder.space.place(rows.features))
         kernel = holder.lattice.kernel_at(holder.spot, typical_distance(rows.features))
@@ -263,4 +261,6 @@ class Pilot:
             raced.lattice.costs.values[raced.spot[1]] / raced.lattice.costs.values[raced.lattice.costs.start]
         )
         carried = cost if recipe.problem.is_quadratic else cost**0.5
-        return replace(recipe, spot=(raced.spot[0], costs.nearest(costs.values[costs.start] * carried)))
+        spot = raced.spot[0], costs.nearest(costs.values[costs.start] * carried)
+        # Reweighting the classes of a least-squares problem hardly moves its best parameters.
+        return replace(recipe, spot=spot, loss=raced.loss if recipe.problem.loss == "squared" else np.inf)

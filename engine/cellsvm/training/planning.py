@@ -10,6 +10,7 @@ import numpy as np
 from cellsvm.arrays import Ints
 from cellsvm.cells.routers import Router, fit_router
 from cellsvm.cells.routes import positions_by_key
+from cellsvm.chance import lots
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.scaling import Space
 from cellsvm.features.survey import Survey
@@ -18,7 +19,7 @@ from cellsvm.report.notes import Notes, take_notes
 from cellsvm.rows import Rows
 from cellsvm.search.cell import Folding
 from cellsvm.search.lattice import Axis, Lattice, Spot
-from cellsvm.training.budget import Budget, largest_matrix, set_budget
+from cellsvm.training.budget import Budget, Workload, largest_matrix, set_budget
 from cellsvm.training.global_term import GlobalTerm
 from cellsvm.training.heats import Heats, Recipe
 from cellsvm.training.pilot import Pilot
@@ -28,6 +29,7 @@ from cellsvm.training.split import Split, validated_share
 from cellsvm_schema.config import Config
 
 CELLS_PER_PART = 16
+ROUTED_PER_CELL = 2000  # more sampled rows than this would not place the cells any better
 FITTING_SHARE = 0.92  # of a time limit; the rest is for assembling
 
 
@@ -44,6 +46,7 @@ class Plan:
     lattice: Lattice
     start: Spot
     cells_search: bool  # whether each cell searches from `start`, or only solves there
+    pilot_loss: float | None  # what a cell that only solves can expect, if it is to notice being noisier
     global_term: GlobalTerm | None
     notes: Notes
 
@@ -55,6 +58,10 @@ class Plan:
         return range(part * CELLS_PER_PART, min((part + 1) * CELLS_PER_PART, self.router.count))
 
     def place(self, rows: Rows) -> Rows:
+        """The rows that there is time for, in the model's space."""
+        if self.budget.used_share < 1:
+            is_used = lots(rows.identity, self.split.seed, "use") < self.budget.used_share
+            rows = rows[is_used | self.split.is_reserved(rows)]
         return replace(rows, features=self.space.place(rows.features))
 
     def route(self, placed: Rows) -> Iterator[tuple[int, Ints]]:
@@ -74,21 +81,25 @@ def plan(survey: Survey, session: Session, started: float | None = None) -> Plan
     config, features = setup.config, setup.sample.features.shape[1]
     deadline = config.time_limit and (started or time.time()) + FITTING_SHARE * config.time_limit
     matrix = largest_matrix(config, survey.rows, features, setup.problem.outputs, threads)
-    heats = Heats(
-        setup, set_budget(config, setup.distinct_rows, features, matrix, threads, deadline), session
-    )
+    is_loo = folding_for(setup.problem, setup.folding, config, fits_in_memory=True).kind == "leave_one_out"
+    factorisations = (1.3 if is_loo else (config.folds + 1) / 2) * max(len(setup.problem.odds), 1)
+    workload = Workload(setup.distinct_rows, features, factorisations * (setup.problem.loss == "squared"))
+    heats = Heats(setup, set_budget(config, workload, matrix, threads, deadline), session)
     session.control.on_progress(0.05, "choosing features and kernel")
     pilot = Pilot(heats, survey.encoder.is_indicator)
     recipe, cells_search = _prepare_search(pilot.choose(), heats)
     assert recipe.lattice and recipe.spot
 
-    budget = set_budget(config, setup.distinct_rows, features, matrix, threads, deadline)
-    placed = recipe.space.place(setup.sample.features[: None if budget.cells > 1 else 1])
+    budget = set_budget(config, workload, matrix, threads, deadline)
+    placed = recipe.space.place(setup.sample.features[: max(ROUTED_PER_CELL * (budget.cells - 1), 1)])
     router = fit_router(
         budget.method, placed, budget.cells, 0 if config.polish else budget.halo, config.random_state
     )
-    fits_in_memory = min(setup.distinct_rows, budget.largest_cell) <= budget.largest_matrix
+    fits_in_memory = (
+        min(setup.distinct_rows * budget.used_share, budget.largest_cell) <= budget.largest_matrix
+    )
     folding = folding_for(recipe.problem, setup.folding, config, fits_in_memory)
+    refines = budget.cells > 1 and config.metric == "auto" and not config.polish
     return Plan(
         config,
         survey.encoder,
@@ -96,11 +107,12 @@ def plan(survey: Survey, session: Session, started: float | None = None) -> Plan
         recipe.problem,
         router,
         folding,
-        _split(setup, recipe, scores_are_free=cells_search or folding.kind != "leave_one_out"),
+        _split(setup, recipe, budget, scores_are_free=cells_search or folding.kind != "leave_one_out"),
         budget,
         _shared_by_cells(recipe, heats) if config.polish else recipe.lattice,
         recipe.spot,
         cells_search,
+        recipe.loss if refines and recipe.loss < math.inf else None,
         recipe.global_term,
         take_notes(survey, pilot, recipe, budget, cells_search),
     )
@@ -122,9 +134,10 @@ def _prepare_search(recipe: Recipe, heats: Heats) -> tuple[Recipe, bool]:
     return (recipe if recipe.loss < math.inf else heats.race(recipe)), config.refit == "per_fold"
 
 
-def _split(setup: Setup, recipe: Recipe, scores_are_free: bool) -> Split:
+def _split(setup: Setup, recipe: Recipe, budget: Budget, scores_are_free: bool) -> Split:
     audited_only = recipe.space_name == "learned" or recipe.global_term is not None
-    share = validated_share(setup.distinct_rows, recipe.problem.outputs, audited_only, scores_are_free)
+    rows = math.ceil(setup.distinct_rows * budget.used_share)
+    share = validated_share(rows, recipe.problem.outputs, audited_only, scores_are_free)
     return replace(setup.split, validated_share=share)
 
 

@@ -1,6 +1,7 @@
 """The exact form of parallel SMO: the cells' solutions start one solve on all the rows."""
 
 import math
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -18,8 +19,12 @@ TIGHTENING = 0.01  # a gap of tol bounds the loss; reaching the optimum itself t
 
 def polish(
     plan: Plan, cells: Expansion, rows: Distinct, spot: Spot, backend: Backend
-) -> tuple[Expansion, bool]:
-    """The unsplit model, and whether it converged."""
+) -> tuple[Expansion, list[str]]:
+    """The unsplit model and any warning; or the cells' model, if the time limit leaves no room to finish."""
+    deadline = plan.budget.deadline or math.inf
+    out_of_time = cells, ["The time limit left no room to polish, so this is the cells' model."]
+    if plan.budget.affordable_rows(len(rows), deadline - time.time()) < len(rows):
+        return out_of_time
     whole = Cell(rows, np.zeros(len(rows), bool), plan.problem, replace(plan.folding, count=1), backend)
     by_number = np.argsort(whole.rows.number)
     point_of_vector = whole.point[by_number[np.searchsorted(whole.rows.number[by_number], cells.numbers)]]
@@ -38,17 +43,19 @@ def polish(
                 plan.config.tol * TIGHTENING,
                 guess=guess[block.task.outputs][:, block.task.members],
                 clipped=False,
-                deadline=plan.budget.deadline or math.inf,
+                deadline=deadline,
             )
             for block in whole.blocks
         ]
     )
     converged = all(solution.converged for solution in solutions)
+    if not converged and time.time() > deadline:
+        return out_of_time
     terms = whole.terms(kernel, [solution.coefficients[:, 0] for solution in solutions])
     support = np.unique(np.concatenate([point_of_vector[:0], *(term.rows for term in terms)]))
     positions = np.searchsorted(support, np.arange(len(whole)))
     model = CellModel(whole.intercept, terms).renumbered(positions)
     router = fit_router("none", whole.features[:1], 1, 0, 0)
-    return Expansion(
-        whole.features[support], whole.rows.number[whole.first_row[support]], router, [model], []
-    ), converged
+    numbers = whole.rows.number[whole.first_row[support]]
+    warnings = [] if converged else ["The polishing solve did not converge."]
+    return Expansion(whole.features[support], numbers, router, [model], []), warnings
