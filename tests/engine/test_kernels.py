@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from cellsvm.cpu import linear_algebra
+from cellsvm.cpu.backend import CpuBackend
+from cellsvm.cpu.kernels import aligned, padded
+from cellsvm.cpu.sources import CpuPoints, fill_matrix
+from cellsvm.kernel import Kernel
+from cellsvm.pool import Pool
+
+NAMES = ["gaussian", "laplace", "matern"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_matrices_and_expansions_match_the_formula_at_any_shape(witness, seed):
+    rng = np.random.default_rng(seed)
+    count, width, queries, outputs = rng.integers(1, [600, 70, 40, 5])
+    points, others = np.split(np.float32(50 + rng.normal(size=(count + queries, width))), [count])
+    kernel = Kernel(NAMES[seed % 3], 10 ** rng.uniform(-2, 0.5) / width**0.5)
+    loaded, expected = CpuPoints(points), witness.kernel(kernel.name, kernel.gamma, points, points)
+    for _ in range(2):  # the second is from stored distances
+        matrix = aligned(padded(count), padded(count))
+        fill_matrix(loaded, kernel, matrix, Pool(2))
+        np.testing.assert_allclose(matrix[:count, :count], expected, atol=1e-6)
+        assert (matrix.diagonal()[:count] == 1).all()
+    coefficients = rng.standard_normal((outputs, count), np.float32)
+    np.testing.assert_allclose(
+        CpuBackend(Pool(1)).evaluate(others, loaded, kernel, coefficients),
+        coefficients @ witness.kernel(kernel.name, kernel.gamma, points, others),
+        atol=1e-4,
+    )
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_row_scores_exactly_the_same_alone_and_in_a_batch(name):
+    rng, backend = np.random.default_rng(0), CpuBackend(Pool(1))
+    rows, coefficients = rng.standard_normal((333, 19), np.float32), rng.standard_normal((3, 333), np.float32)
+    points, kernel = backend.load(rows), Kernel(name, 0.1)
+    alone = [backend.evaluate(row[None], points, kernel, coefficients) for row in rows[:11]]
+    np.testing.assert_array_equal(
+        np.hstack(alone), backend.evaluate(rows, points, kernel, coefficients)[:, :11]
+    )
+
+
+@pytest.mark.parametrize("size", [1, 63, 200, 2300])
+def test_the_tiled_factor_and_its_inverse_match_numpy_on_any_threads(witness, size):
+    points = np.random.default_rng(size).normal(size=(size, 4))
+    matrix = witness.kernel("laplace", 0.5, points, points) + 0.1 * np.eye(size)
+    expected, results = np.linalg.cholesky(matrix), []
+    for pool in (Pool(1), Pool(2)):
+        factor = np.asfortranarray(matrix, np.float32)
+        assert linear_algebra.factorise(factor, pool)
+        np.testing.assert_allclose(np.tril(factor), expected, atol=1e-4)
+        linear_algebra.invert_factor(factor, pool)
+        results.append(np.tril(factor))
+    np.testing.assert_allclose(results[0] @ expected, np.eye(size), atol=1e-4)
+    np.testing.assert_array_equal(*results)

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from cellsvm import Classifier, Regressor
+from cellsvm.features.scaling import Scalings
+from cellsvm.features.weights import loss_gradient
+from cellsvm.pool import Pool
+
+
+def choices(model):
+    return {choice.name: choice.value for choice in model.report_.choices}
+
+
+def rmse(model, X, y):
+    return np.sqrt(np.mean((model.predict(X) - y) ** 2))
+
+
+@pytest.mark.parametrize("in_pieces", [False, True])
+def test_plain_scalings_follow_their_formulas_outside_the_data_too(in_pieces):
+    rng = np.random.default_rng(0)
+    X, weight = np.float32(rng.normal(5, 3, (400, 3))), rng.uniform(0.5, 2, 400)
+    scalings, queries = Scalings(X, weight, np.zeros(3, bool)), np.float32(rng.normal(5, 30, (50, 3)))
+    mean = np.average(X, 0, weight)
+    expected = {
+        "standard": (queries - mean) / np.sqrt(np.average((X - mean) ** 2, 0, weight)),
+        "minmax": (queries - X.min(axis=0)) / np.ptp(X, axis=0),
+        "none": queries,
+    }
+    for name, placed in expected.items():
+        np.testing.assert_allclose(scalings.space(name, in_pieces).place(queries), placed, atol=1e-4)
+
+
+def test_the_leave_one_out_gradient_matches_finite_differences(witness):
+    rng = np.random.default_rng(0)
+    points, y, weight = rng.normal(size=(40, 3)), rng.normal(size=(40, 2)), rng.uniform(0.5, 2, 40)
+
+    def loss(points, ridge):
+        inverse = np.linalg.inv(witness.kernel("laplace", 1, points, points) + np.diag(ridge / weight))
+        return weight @ ((inverse @ y / inverse.diagonal()[:, None]) ** 2).sum(axis=1) / 2
+
+    by_points, by_ridge = loss_gradient(np.float32(points), np.float32(y), weight, 0.2, Pool(1))
+    step = 1e-5 * rng.normal(size=points.shape)
+    assert 2 * (by_points * step).sum() == pytest.approx(
+        loss(points + step, 0.2) - loss(points - step, 0.2), rel=2e-3
+    )
+    assert by_ridge * 2e-5 == pytest.approx(
+        loss(points, 0.2 * np.exp(1e-5)) - loss(points, 0.2 * np.exp(-1e-5)), rel=2e-3
+    )
+
+
+def test_learned_weights_find_the_two_features_that_matter(wavy):
+    (X, y), test = wavy(1500, features=20), wavy(2000, features=20, seed=1)
+    learned, plain = Regressor().fit(X, y), Regressor(feature_weights="none").fit(X, y)
+    assert choices(learned)["feature_weights"] == "learned"
+    assert rmse(learned, *test) < 0.5 * rmse(plain, *test)
+    assert set(list(learned.report_.importances)[:2]) == {"c1", "c2"}
+
+
+def test_a_multiplicative_target_is_fitted_as_a_logarithm(wavy):
+    (X, y), (queries, truth) = wavy(1100, seed=2, noise=0.1), wavy(2000, seed=1, noise=0.1)
+    model = Regressor().fit(X, np.exp(y))
+    assert choices(model)["target"] == "a logarithm"
+    assert np.mean(model.predict(queries)) == pytest.approx(np.exp(truth).mean(), rel=0.04)
+
+
+def test_learning_from_pure_noise_does_not_flatter_the_estimate():
+    estimates = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        model = Classifier(feature_weights="learned", random_state=seed).fit(
+            rng.normal(size=(700, 12)), rng.integers(2, size=700)
+        )
+        estimates.append(model.report_.validation.estimate)
+    assert np.mean(estimates) == pytest.approx(0.5, abs=0.035)
