@@ -39,7 +39,7 @@ class CpuBackend:
         assert isinstance(points, CpuPoints)
         if request.folds.leave_one_out:
             return ridge.solve_once(request, points, self.scratch, self.pool)
-        is_single = bool(request.folds.trained.all())
+        is_single = len(request.folds.trained) == 1 and bool(request.folds.trained.all())
         # One fit reads only its support vectors' rows, so a whole matrix would be mostly wasted.
         is_wasteful = is_single and len(points) > MAX_WORKING_SET and not request.dual.quadratic
         if len(points) > self.largest_matrix or is_wasteful:
