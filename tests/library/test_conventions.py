@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -135,3 +136,10 @@ def test_heavy_imports_wait_until_they_are_needed():
         "import cellsvm.model, cellsvm.training; print('sklearn' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "False"]
+
+
+def test_the_manual_s_example_runs(monkeypatch, tmp_path):
+    manual, names = (Path(__file__).parents[2] / "docs" / "library.md").read_text(), {}
+    monkeypatch.chdir(tmp_path)
+    exec(manual.split("```python")[1].split("```")[0], names)
+    assert names["model"].report_.validation.estimate < 0.1

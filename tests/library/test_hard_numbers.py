@@ -98,3 +98,17 @@ def test_a_kernel_that_is_zero_at_most_rows_gives_finite_scores():
 def test_a_handful_of_rows_predicts_near_their_targets(train, Estimator, rows):
     X, y = train.X[:rows], train.y[:rows]
     assert np.abs(Estimator().fit(X, y).predict(X) - y.mean()).max() <= 1.5 * np.ptp(y)
+
+
+@pytest.mark.parametrize(
+    "model", [QuantileRegressor(levels=0.5), Regressor(loss="epsilon"), Regressor(metric="mae")], ids=repr
+)
+def test_wild_targets_do_not_spoil_a_robust_loss(train, fresh, model):
+    wild = np.concatenate([[1e6, -1e6], train.y[2:]])
+    assert np.abs(model.fit(train.X, wild).predict(fresh.X) - fresh.y).mean() < 0.35
+
+
+def test_sets_cover_where_the_scores_level_off():
+    X, queries = np.split(np.random.default_rng(0).normal(size=(3000, 1)), [700])
+    model = Classifier(kernel="laplace", feature_weights="none").fit(X, X[:, 0] > 0)
+    assert model.predict_set(queries)[range(len(queries)), (queries[:, 0] > 0) * 1].mean() > 0.87

@@ -21,6 +21,12 @@ def test_classes_of_five_four_and_one_rows_train(options):
     assert any("too small to validate" in text and "'one'" in text for text in model.report_.warnings)
 
 
+@pytest.mark.parametrize("loss", ["hinge", "squared"])
+def test_a_pair_of_classes_that_are_both_too_small_to_validate_trains(loss):
+    X, y = np.array([0, 0.1, 0.2, 0.3, 0.4, 5, 10])[:, None], [0, 0, 0, 0, 0, 1, 2]
+    assert Classifier(loss=loss, multiclass="ava", folds=3).fit(X, y).predict(X).tolist() == y
+
+
 @pytest.mark.parametrize("options", [{}, {"loss": "hinge"}, {"search": "grid"}])
 def test_two_rows_each_get_their_own_class(options):
     model = Classifier(**options).fit([[0.0], [1.0]], ["a", "b"])

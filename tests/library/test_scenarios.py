@@ -96,7 +96,7 @@ def test_regression(train, fresh, options):
 def test_quantiles(train, fresh, options):
     model = fit(cellsvm.QuantileRegressor, {**options, "levels": (0.1, 0.5, 0.9)}, train.X, train.y)
     assert np.mean(fresh.y[:, None] < model.predict(fresh.X), axis=0) == pytest.approx(
-        model.levels_, abs=0.13
+        model.levels_, abs=0.09
     )
     assert (np.diff(model.predict(3 * fresh.X)) >= 0).all()
     assert model.score(fresh.X, fresh.y) > -0.12
@@ -108,7 +108,7 @@ def test_expectiles(train, fresh, options):
     model = fit(cellsvm.ExpectileRegressor, {**options, "levels": (0.1, 0.5, 0.9)}, train.X, train.y)
     miss = fresh.y[:, None] - model.predict(fresh.X)
     assert np.maximum(-miss, 0).sum(axis=0) / np.abs(miss).sum(axis=0) == pytest.approx(
-        model.levels_, abs=0.15
+        model.levels_, abs=0.12
     )
     assert (np.diff(model.predict(3 * fresh.X)) >= 0).all()
     assert model.score(fresh.X, fresh.y) > -0.08
