@@ -47,7 +47,7 @@ def _report(model: Model, decision: Decision) -> Report:
 def _validation(before: Validation, decision: Decision) -> Validation:
     outputs = decision.outputs
     if isinstance(outputs, ClassOutputs):
-        problem, weight = outputs.problem, outputs.held_out.weight
+        problem, weight = outputs.problem, outputs.held_out.weight / outputs.held_out.copies
         losses = headline_losses(problem, outputs.held_labels(), outputs.held_out.truth.astype(float))
     else:
         problem, weight, losses = Problem("one_class"), outputs.weight, outputs.held_alarms().astype(float)

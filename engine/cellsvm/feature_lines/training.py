@@ -46,7 +46,7 @@ def train_lines(survey: Survey, pool: Pool) -> Model:
         lambda features: scored.scores(fit.space.place(features), backend, pool),
         fit.lines.vectors_met,
         support_vectors=len(rows),
-        validation=estimate(fit.problem, losses, held.weight, 0, METHOD) if len(held) else None,
+        validation=estimate(fit.problem, losses, held.weight / held.copies, 0, METHOD) if len(held) else None,
     )
     details = {
         "choices": [Choice(name="rule", value=survey.config.rule, reason="As configured; nothing is tuned.")],

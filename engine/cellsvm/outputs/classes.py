@@ -113,7 +113,7 @@ class ClassOutputs:
         assert self.link
         truth = self.held_out.truth
         own = self.link.probabilities(self.held_class_scores)[truth, np.arange(len(truth))]
-        return Ranking.of(-own, self.held_out.copies)
+        return Ranking.of(-own)
 
 
 def _eliminate(scores: Doubles, classes: int) -> Ints:

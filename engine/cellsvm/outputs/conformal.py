@@ -12,12 +12,13 @@ from cellsvm.errors import DataError
 @dataclass(frozen=True)
 class Ranking:
     values: Doubles  # rising
-    shares: Doubles  # of the rows, copies counted, at or below each value
+    shares: Doubles  # of the rows at or below each value
 
     @classmethod
-    def of(cls, values: Doubles, copies: Ints) -> "Ranking":
+    def of(cls, values: Doubles, copies: Ints | None = None) -> "Ranking":
         order = np.argsort(values, kind="stable")
-        return cls(values[order], np.cumsum(copies[order]) / copies.sum())
+        counts = np.ones(len(values)) if copies is None else copies[order]
+        return cls(values[order], np.cumsum(counts) / counts.sum())
 
     def reaches(self, coverage: float) -> bool:
         return coverage * (len(self.values) + 1) <= len(self.values) + 1e-9

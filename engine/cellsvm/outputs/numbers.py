@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Ints
+from cellsvm.arrays import Doubles
 from cellsvm.outputs.conformal import Ranking
 from cellsvm.outputs.levels import level_shifts
 from cellsvm.outputs.prediction import Extra, Prediction
@@ -58,7 +58,7 @@ class NumberOutputs:
             else np.clip(values, self.floor, self.ceiling)
         )
 
-    def calibrated(self, scores: Doubles, target: Doubles, weight: Doubles, copies: Ints) -> "NumberOutputs":
+    def calibrated(self, scores: Doubles, target: Doubles, weight: Doubles) -> "NumberOutputs":
         scale, scores = self.problem.scale, self._in_order(scores)
         fitted = scale.inward(target)
         misses = np.maximum(scores.min(axis=0) - fitted, fitted - scores.max(axis=0))
@@ -66,4 +66,4 @@ class NumberOutputs:
         misses = np.where(target == self.floor, scores.min(axis=0) - fitted, misses)
         misses = np.where(target == self.ceiling, fitted - scores.max(axis=0), misses)
         stretch = 1.0 if self.problem.levels else scale.best_stretch(scores[0], target, weight)
-        return replace(self, stretch=stretch, misses=Ranking.of(misses, copies))
+        return replace(self, stretch=stretch, misses=Ranking.of(misses))

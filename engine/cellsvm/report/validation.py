@@ -45,6 +45,7 @@ def lone_class_warning(classes: list[Label], lone: Sequence[int]) -> str:
 
 
 def estimate(problem: Problem, losses: Doubles, weight: Doubles, optimism: float, method: str) -> Validation:
+    """A row that is new is more like a rare row than a common one, so `weight` is that of one copy."""
     metric, shares = headline_of(problem), weight / weight.sum()
     mean, count = float(shares @ losses), 1 / float(shares @ shares)
     if metric in ("error", "false_alarm_rate"):  # Wilson's interval

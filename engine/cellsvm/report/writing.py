@@ -93,7 +93,7 @@ def _validation(plan: Plan, logs: list[CellLog], held: HeldOut, outputs: Outputs
     return estimate(
         plan.problem,
         losses,
-        rows.weight,
+        rows.weight / rows.copies,
         optimism * (plan.problem.loss != "one_class"),
         f"{method}; corrected for tuning.",
     )

@@ -1,7 +1,7 @@
 """The grid of gamma and C. Automatic axes come from the data's own distances, and can be extended."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,6 +54,11 @@ class Lattice:
 
     def holds(self, spot: Spot) -> bool:
         return 0 <= spot[0] < len(self.gammas.values) and 0 <= spot[1] < len(self.costs.values)
+
+    def over(self, distance: float) -> "Lattice":
+        """With every relative width multiplied by `distance`."""
+        values = tuple(self.kernel_at((at, 0), distance).gamma for at in range(len(self.gammas.values)))
+        return replace(self, gammas=replace(self.gammas, values=values))
 
     def kernel_at(self, spot: Spot, spread: float) -> Kernel:
         kernel = Kernel(self.kernel.name, self.gammas.values[spot[0]], self.kernel.function)

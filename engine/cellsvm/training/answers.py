@@ -29,7 +29,7 @@ def fit_outputs(plan: Plan, held: HeldOut, reserved: HeldOut) -> Outputs:
     may_recentre = plan.config.C == "auto" and plan.folding.kind != "time" and len(rows) >= FEWEST_TO_RECENTRE
     if plan.problem.levels and may_recentre:
         outputs = outputs.recentred(held.scores, rows.target, rows.weight)
-    return outputs.calibrated(held.scores, rows.target, rows.weight, rows.copies) if len(rows) else outputs
+    return outputs.calibrated(held.scores, rows.target, rows.weight) if len(rows) else outputs
 
 
 def _classes(plan: Plan, held: HeldOut, reserved: HeldOut) -> ClassOutputs:
@@ -62,7 +62,7 @@ def _novelty(plan: Plan, held: HeldOut, reserved: HeldOut) -> NoveltyOutputs:
     config = plan.config
     held_out, kept = (NormalScores(-known.scores[0], known.rows.copies) for known in (held, reserved))
     outputs = NoveltyOutputs(
-        UNVALIDATED_OFFSET, held_out, held.rows.weight, kept if config.confidence else None
+        UNVALIDATED_OFFSET, held_out, held.rows.weight / held.rows.copies, kept if config.confidence else None
     )
     has_rows = config.confidence or len(held.rows)
     return outputs.at_rate(config.false_alarm_rate, config.confidence) if has_rows else outputs

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cellsvm.arrays import Ints
+from cellsvm.arrays import Floats, Ints
 from cellsvm.cells.routers import Router, fit_router
 from cellsvm.cells.routes import positions_by_key
 from cellsvm.chance import lots
@@ -16,9 +16,10 @@ from cellsvm.features.scaling import Space
 from cellsvm.features.survey import Survey
 from cellsvm.problems import Problem
 from cellsvm.report.notes import Notes, take_notes
+from cellsvm.report.surface import geometric_mean
 from cellsvm.rows import Rows
-from cellsvm.search.cell import Folding
-from cellsvm.search.lattice import Axis, Lattice, Spot
+from cellsvm.search.cell import Folding, typical_distance
+from cellsvm.search.lattice import Lattice, Spot
 from cellsvm.training.budget import Budget, Workload, largest_matrix, set_budget
 from cellsvm.training.global_term import GlobalTerm
 from cellsvm.training.heats import Heats, Recipe
@@ -91,7 +92,7 @@ def plan(survey: Survey, session: Session, started: float | None = None) -> Plan
     assert recipe.lattice and recipe.spot
 
     budget = set_budget(config, workload, matrix, threads, deadline)
-    placed = recipe.space.place(setup.sample.features[: max(ROUTED_PER_CELL * (budget.cells - 1), 1)])
+    placed = recipe.space.place(setup.sample.features[: ROUTED_PER_CELL * budget.cells])
     router = fit_router(
         budget.method, placed, budget.cells, 0 if config.polish else budget.halo, config.random_state
     )
@@ -109,7 +110,7 @@ def plan(survey: Survey, session: Session, started: float | None = None) -> Plan
         folding,
         _split(setup, recipe, budget, scores_are_free=cells_search or folding.kind != "leave_one_out"),
         budget,
-        _shared_by_cells(recipe, heats) if config.polish else recipe.lattice,
+        _lattice_for_cells(recipe, heats, router, placed),
         recipe.spot,
         cells_search,
         recipe.loss if refines and recipe.loss < math.inf else None,
@@ -141,12 +142,18 @@ def _split(setup: Setup, recipe: Recipe, budget: Budget, scores_are_free: bool) 
     return replace(setup.split, validated_share=share)
 
 
-def _shared_by_cells(recipe: Recipe, heats: Heats) -> Lattice:
-    """The lattice with one meaning of gamma in all cells, as a global solve needs."""
-    lattice = recipe.lattice
+def _lattice_for_cells(recipe: Recipe, heats: Heats, router: Router, placed: Floats) -> Lattice:
+    """Carries the pilot's widths over to the real cells, which are larger. `placed` is from the sample."""
+    lattice, config, pilots = recipe.lattice, heats.setup.config, heats.cells(recipe)
     assert lattice
-    spread = float(np.exp(np.mean([np.log(cell.spread) for cell in heats.cells(recipe)])))
-    gammas = tuple(lattice.kernel_at((at, 0), spread).gamma for at in range(len(lattice.gammas.values)))
-    return replace(
-        lattice, gammas=Axis(gammas, lattice.gammas.first, lattice.gammas.start), is_relative=False
+    spread = geometric_mean([cell.spread for cell in pilots])
+    if config.polish:  # a global solve needs one gamma for all cells
+        return replace(lattice.over(spread), is_relative=False)
+    if not heats.history or config.search == "grid" or router.kind in ("random", "bootstrap"):
+        return lattice
+    routes = router.for_training(placed, heats.setup.sample.group[: len(placed)])
+    homes = router.for_scoring(np.array([cell.features.mean(axis=0) for cell in pilots])).cell
+    members = [routes.row[routes.cell == home] for home in homes]
+    return lattice.over(
+        spread / geometric_mean([typical_distance(placed[rows]) for rows in members if len(rows)] or [spread])
     )

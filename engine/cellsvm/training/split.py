@@ -65,8 +65,8 @@ def reserve(config: Config, sample: Distinct, normal_class: int | None, sampled_
     fewest = needed + min(needed, FEWEST_UNRESERVED)
     if len(tickets) < fewest:
         raise DataError(
-            f"A false-alarm rate of {config.false_alarm_rate:g} with confidence {confidence:g} needs at least "
-            f"{fewest:,} distinct normal rows ({needed:,} of them set aside), but there are "
+            f"A false-alarm rate of {config.false_alarm_rate:g} with confidence {confidence:g} needs "
+            f"at least {fewest:,} distinct normal rows ({needed:,} of them set aside), but there are "
             f"{len(tickets):,}. Add rows, or raise false_alarm_rate or lower confidence."
         )
     wanted = max(needed, int(min(RESERVED_SHARE * len(tickets), MOST_RESERVED * sampled_share)))
