@@ -7,15 +7,19 @@ import pyarrow as pa
 import pyarrow.csv
 
 # We wrote the file, so nothing about it is left to be guessed.
-READ_OPTIONS = {"format": "csv", "header": True, "delimiter": ",", "decimal": ".", "encoding": "utf-8"}
+READ_OPTIONS = {
+    "format": "csv",
+    "header": True,
+    "delimiter": ",",
+    "decimal": ".",
+    "encoding": "utf-8",
+    "all_rows": True,
+}
 
 
-def as_csv(frame: Any, *, keep_empty_rows: bool) -> BinaryIO:
-    table = _as_arrow(frame)
-    if keep_empty_rows:  # the service skips lines with nothing in them
-        table = table.append_column("cellsvm filler", pa.repeat(0, len(table)))
+def as_csv(frame: Any) -> BinaryIO:
     file = io.BytesIO()
-    pyarrow.csv.write_csv(table, file)
+    pyarrow.csv.write_csv(_as_arrow(frame), file)
     file.seek(0)
     return file
 

@@ -36,21 +36,15 @@ def table_body(table: Table) -> Body:
     if isinstance(table, bytes):
         return Body(io.BytesIO(table))
     if isinstance(table, Frame):
-        return _frame_body(table, keep_empty_rows=False)
+        from cellsvm_client.frames import READ_OPTIONS, as_csv  # pyarrow is slow to import
+
+        return Body(as_csv(table), READ_OPTIONS)
     return Body(io.BytesIO(as_json(table)))
 
 
 def rows_body(rows: Rows) -> Body:
-    if isinstance(rows, str | os.PathLike | bytes):
+    if isinstance(rows, str | os.PathLike | bytes | Frame):
         return table_body(rows)
-    if isinstance(rows, Frame):
-        return _frame_body(rows, keep_empty_rows=True)
     if isinstance(rows, Mapping):
         raise TypeError("Give a list of rows. For one row, that is [row].")
     return Body(io.BytesIO(as_json({"rows": rows})))
-
-
-def _frame_body(frame: Frame, *, keep_empty_rows: bool) -> Body:
-    from cellsvm_client.frames import READ_OPTIONS, as_csv  # pyarrow is slow to import
-
-    return Body(as_csv(frame, keep_empty_rows=keep_empty_rows), READ_OPTIONS)

@@ -25,6 +25,8 @@ class ReadOptions(BaseModel):
     """The decimal mark. The other mark then separates thousands."""
     encoding: str | None = None
     """The text encoding, such as utf-8 or cp1250."""
+    all_rows: bool | None = None
+    """Take every row of a CSV below the header as data, even if it is empty or looks like units or totals."""
     types: dict[str, ColumnType] | None = None
     """What the named columns hold. date_dmy and date_mdy say whether the day or the month is first."""
 
@@ -53,6 +55,8 @@ class Reading(BaseModel):
     decimal: DecimalMark = "."
     title_rows: tuple[str, ...] = ()
     """The lines above the table, which were skipped."""
+    margin_rows: tuple[str, ...] = ()
+    """The rows of units above the data and of totals below it, which were skipped."""
     empty_rows: int = 0
     """How many rows with nothing in any cell were skipped."""
     types: dict[str, ColumnType] = {}

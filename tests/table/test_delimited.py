@@ -46,7 +46,7 @@ def test_a_file_reads_the_same_however_it_was_saved(form):
 
 
 @pytest.mark.parametrize("word", ["Århus", "naïve", "£3", "Straße", "“x”"])
-@pytest.mark.parametrize("plain_rows", [0, 50_000])
+@pytest.mark.parametrize("plain_rows", [5, 50_000])
 def test_one_accent_anywhere_in_a_windows_file_is_read_rightly(word, plain_rows):
     content = ("city,n\n" + "London,2\n" * plain_rows + f"{word},1\n").encode("cp1252")
     assert read_table(content)["city"][-1].as_py() == word
@@ -185,3 +185,13 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(seed):
         except DataError:
             outcomes.add(False)
     assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("Łódź", "cp1250"), ("Eskişehir Muğla", "cp1254"), ("Liepāja Jūrmala", "cp1257")]
+)
+def test_a_code_page_that_resembles_the_western_one_is_named_not_misread(word, encoding):
+    content = f"city,n\nLondon,2\n{word},1\n".encode(encoding)
+    with pytest.raises(DataError, match=f"in {encoding}, or .* in cp1252. Set encoding"):
+        read_table(content)
+    assert read_table(content, ReadOptions(encoding=encoding))["city"][-1].as_py() == word

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,13 +14,13 @@ from cellsvm.errors import DataError
 from cellsvm.table.decimals import find_decimal
 from cellsvm.table.dialect import find_delimiter, without_stray_blanks
 from cellsvm.table.header import HEAD_ROWS, count_titles, has_header, usual_width
+from cellsvm.table.margins import row_at, without_margins
 from cellsvm.table.metadata import with_reading
 from cellsvm.table.names import positional_names, tidy_names
 from cellsvm.table.spelling import shown
 from cellsvm_schema.reading import Reading, ReadOptions
 
 _BLOCK_BYTES = 2**21  # also the longest row
-_EMPTY_LINE = re.compile(rb"\n(?=\n)")
 
 
 class _Line(NamedTuple):
@@ -37,21 +36,28 @@ def read_delimited(content: bytes, options: ReadOptions, expected: Sequence[str]
     titles = count_titles([line.cells for line in head], options.header, expected)
     rows = [line.cells for line in head[titles:]]
     header = has_header(rows, expected) if options.header is None else options.header
-    start = head[titles].end if header else head[titles].start
+    # Predictions are matched to the user's rows by position, so a row of gaps must keep its place.
+    keeps_places = expected is not None or bool(options.all_rows)
+    start = head[titles].end if header else 0 if keeps_places and not titles else head[titles].start
     width = usual_width(rows[1:]) if header and len(rows) > 1 else usual_width(rows)
-    table, empty_rows = _body(content, start, width, delimiter)
+    body, empty_lines = _body(content, start, width, delimiter, keeps_places and width == 1)
+    table = body if options.all_rows else _without_empty_rows(body, only_at_end=keeps_places)
     table = _named(table, rows[0] if header else [], delimiter)
     is_plain = delimiter == "," and b'"' not in content  # so no cell holds a comma
+    decimal = options.decimal or ("." if is_plain else find_decimal(table, delimiter))
+    data, margins = (table, []) if options.all_rows else without_margins(table, header, decimal)
+    empty_above = content.count(b"\n", 0, head[titles].start) - titles if start else 0
     title_rows = tuple(content[line.start : line.end].decode().strip() for line in head[:titles])
     reading = Reading(
         format="tsv" if delimiter == "\t" else "csv",
         header=header,
         delimiter=delimiter,
-        decimal=options.decimal or ("." if is_plain else find_decimal(table, delimiter)),
+        decimal=decimal,
         title_rows=title_rows,
-        empty_rows=empty_rows + content.count(b"\n", 0, head[titles].start) - titles,
+        margin_rows=tuple(delimiter.join(row_at(table, position)) for position in margins),
+        empty_rows=empty_above + empty_lines + len(body) - len(table),
     )
-    return with_reading(table, reading)
+    return with_reading(data, reading)
 
 
 def _head(content: bytes, delimiter: str) -> list[_Line]:
@@ -75,19 +81,22 @@ def _head(content: bytes, delimiter: str) -> list[_Line]:
     return head
 
 
-def _body(content: bytes, start: int, width: int, delimiter: str) -> tuple[pa.Table, int]:
-    """The rows from byte `start` on, and how many empty ones were left out."""
+def _body(content: bytes, start: int, width: int, delimiter: str, keeps_lines: bool) -> tuple[pa.Table, int]:
+    """The rows from byte `start` on, and how many lines were left out. `keeps_lines` keeps empty ones."""
     names = positional_names(width)
     schema = pa.schema(dict.fromkeys(names, pa.string()))
     if start == len(content):
         return schema.empty_table(), 0
     misfits: list[arrow_csv.InvalidRow] = []
-    blanks: list[arrow_csv.InvalidRow] = []
+    blanks = 0
 
     def skip_if_empty(row: arrow_csv.InvalidRow) -> str:
-        is_filled = row.text.replace(delimiter, "").strip()
-        (misfits if is_filled else blanks).append(row)
-        return "error" if is_filled else "skip"
+        nonlocal blanks
+        if row.text.replace(delimiter, "").strip():
+            misfits.append(row)
+            return "error"
+        blanks += 1
+        return "skip"
 
     try:
         table = arrow_csv.read_csv(
@@ -95,7 +104,10 @@ def _body(content: bytes, start: int, width: int, delimiter: str) -> tuple[pa.Ta
             # With threads, the row that is reported need not be the first that does not fit.
             arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
             arrow_csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_if_empty
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=not keeps_lines,
+                invalid_row_handler=skip_if_empty,
             ),
             arrow_csv.ConvertOptions(column_types=schema, check_utf8=False),
         )
@@ -103,9 +115,14 @@ def _body(content: bytes, start: int, width: int, delimiter: str) -> tuple[pa.Ta
         raise _misfit_error(content, start, delimiter, misfits) from None
     if len(table) and "\n" in table[-1][-1].as_py() and not content.rstrip().endswith(b'"'):
         raise DataError(f"Row {len(table)} opens a quote that is never closed. Close it, or remove it.")
-    filled = _without_empty_rows(table)
-    empty_lines = len(_EMPTY_LINE.findall(content, max(start - 1, 0)))
-    return filled, len(blanks) + empty_lines + len(table) - len(filled)
+    return table, blanks + (0 if keeps_lines else _count_empty_lines(content, max(start - 1, 0)))
+
+
+def _count_empty_lines(content: bytes, start: int) -> int:
+    if content.find(b"\n\n", start) < 0:
+        return 0
+    ends_a_line = np.frombuffer(content, np.uint8, offset=start) == ord("\n")
+    return int(np.count_nonzero(ends_a_line[1:] & ends_a_line[:-1]))
 
 
 def _misfit_error(
@@ -130,13 +147,13 @@ def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.equal(pc.utf8_trim_whitespace(column), "")
 
 
-def _without_empty_rows(table: pa.Table) -> pa.Table:
+def _without_empty_rows(table: pa.Table, *, only_at_end: bool) -> pa.Table:
     is_empty = np.ones(len(table), bool)
     for column in table.columns:
         is_empty &= _is_blank(column).to_numpy()
         if not is_empty.any():
             return table
-    return table.filter(~is_empty)
+    return table.filter(~(np.logical_and.accumulate(is_empty[::-1])[::-1] if only_at_end else is_empty))
 
 
 def _named(table: pa.Table, header: list[str], delimiter: str) -> pa.Table:

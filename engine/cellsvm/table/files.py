@@ -1,5 +1,6 @@
 """From a file's bytes to its table: unpack, tell the format, and hand over to that format's reader."""
 
+import codecs
 import gzip
 import io
 import re
@@ -15,6 +16,7 @@ from cellsvm.table.delimited import read_delimited
 from cellsvm.table.metadata import reading_of, with_reading
 from cellsvm.table.names import Names
 from cellsvm.table.records import read_json
+from cellsvm.table.spelling import shown
 from cellsvm_schema.reading import Format, ReadOptions
 
 # A reader takes UTF-8 with \n line ends, and returns a table that carries its Reading.
@@ -50,7 +52,7 @@ def read_table(
     max_bytes: int | None = None,
     expected: Sequence[str] | None = None,
 ) -> pa.Table:
-    """Read a file. `max_bytes` bounds its unpacked size; `expected` are names that a header would hold."""
+    """Read a file. `max_bytes` bounds its unpacked size; `expected` are the inputs of its model."""
     content, is_gzip = _unpack(source, max_bytes)
     for description, start in _UNREAD_FORMATS.items():
         if start.match(content):
@@ -90,12 +92,10 @@ def _unpack(source: bytes | Path, max_bytes: int | None) -> tuple[bytes, bool]:
 
 def _as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
     if encoding is None:
-        encoding = chardet.detect(
-            content,
-            encoding_era=chardet.EncodingEra.MODERN_WEB,
-            exclude_encodings=_LOOK_LIKE_CP1252,
-            max_bytes=len(content) + 1,
-        )["encoding"]
+        era = chardet.EncodingEra.MODERN_WEB
+        encoding = chardet.detect(content, encoding_era=era, max_bytes=len(content) + 1)["encoding"]
+        if encoding and (name := codecs.lookup(encoding).name) in _LOOK_LIKE_CP1252:
+            _refuse_two_readings(content, name)
     if encoding is None:
         raise DataError("The file is not text. Send CSV or JSON, or set encoding if it is text after all.")
     try:
@@ -104,3 +104,14 @@ def _as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
         return text.encode(), encoding.lower()
     except UnicodeError as error:
         raise DataError(f"The file is not {encoding} text ({error}). Set encoding.") from None
+
+
+def _refuse_two_readings(content: bytes, guess: str) -> None:
+    for word in re.finditer(rb"[\x80-\xff][\w\x80-\xff]{0,20}", content):
+        cell = content[max(word.start() - 8, 0) : word.end()].rpartition(b"\n")[2]
+        guessed, western = (cell.decode(name, "replace") for name in (guess, "cp1252"))
+        if guessed != western:
+            raise DataError(
+                f"The file does not state its encoding: it holds {shown(guessed)} in {guess}, or "
+                f"{shown(western)} in cp1252. Set encoding to the right one, or save the file as UTF-8."
+            )

@@ -43,13 +43,13 @@ def has_header(rows: Sequence[Row], expected: Sequence[str] | None) -> bool:
     first = [fold(cell) for cell in rows[0]]
     known = {fold(name) for name in expected or ()}
     names_found = known.intersection(first)
-    words_found = [name for name in names_found if not _is_value(name)]
+    words_found = [name for name in names_found if not is_value(name)]
     if known and (names_found == known or 2 * len(words_found) >= len(known)):
         return True
     judged = [at for at in range(len(first)) if min(at, len(first) - at) <= _COLUMNS_JUDGED]
     columns = [(first[at], [fold(row[at]) for row in rows[1:] if at < len(row)]) for at in judged]
-    above_values = [top for top, below in columns if top not in GAPS_AMONG_NUMBERS and _holds_values(below)]
-    words = sum(not _is_value(top) for top in above_values)
+    above_values = [top for top, below in columns if top not in GAPS_AMONG_NUMBERS and holds_values(below)]
+    words = sum(not is_value(top) for top in above_values)
     is_numbered = not known and len(rows) > 1 and _counts_up(first) and not _counts_up(rows[1])
     if words and (2 * words >= len(above_values) or is_numbered):
         return True
@@ -58,14 +58,14 @@ def has_header(rows: Sequence[Row], expected: Sequence[str] | None) -> bool:
             f"The first row, {listed(rows[0])}, could be the columns' names or data. "
             "Set header=true if it names them, or header=false."
         )
-    if above_values or (len(rows) == 1 and any(map(_is_value, filter(None, first)))):
+    if above_values or (len(rows) == 1 and any(map(is_value, filter(None, first)))):
         return False
     return bool(words_found) if known else not any(top in below for top, below in columns if top)
 
 
 def _may_be_title(row: Row, width: int) -> bool:
     filled = [cell for cell in row if cell]
-    if width == 1 or all(map(_is_value, filled[0].split())):
+    if width == 1 or all(map(is_value, filled[0].split())):
         return False
     if row[0].startswith("#") and len(row) != width:
         return True
@@ -74,18 +74,18 @@ def _may_be_title(row: Row, width: int) -> bool:
     return 2 * len(filled) <= width and bool(row[0]) and (len(row) != width or not any(row[len(filled) :]))
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return number_of(cell, ".") is not None or number_of(cell, ",") is not None or is_date(cell)
 
 
-def _holds_values(cells: Sequence[str]) -> bool:
+def holds_values(cells: Sequence[str]) -> bool:
     filled = [cell for cell in cells if cell not in GAPS_AMONG_NUMBERS][:_CELLS_JUDGED]
-    return bool(filled) and sum(map(_is_value, filled)) >= MOSTLY * len(filled)
+    return bool(filled) and sum(map(is_value, filled)) >= MOSTLY * len(filled)
 
 
 def _counts_up(row: Row) -> bool:
     """Whether the row's numbers are like 0, 1, 2 or 2019, 2020, 2021."""
-    values = [cell for cell in row if cell and _is_value(cell)]
+    values = [cell for cell in row if cell and is_value(cell)]
     return (
         len(values) >= _SHORTEST_RUN
         and all(cell.isdecimal() and len(cell) <= len("2024") for cell in values)
