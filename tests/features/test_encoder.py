@@ -152,3 +152,33 @@ def test_hashes_are_the_same_in_another_process(survey, shop, tmp_path):
     )
     rows = encoder.training_rows(as_table(shop), 0)
     assert printed.split() == [str(rows.identity.sum()), str(rows.group.sum())]
+
+
+@pytest.mark.parametrize(
+    "moments",
+    [
+        ["2024-03-25", "1969-12-31", "2025-01-02"],
+        ["2024-03-25 14:30", "2024-03-26T01:02:03.25", " NA "],
+        ["2024-03-25T14:30:00Z", "2024-03-25 16:30:00-02:30", None],
+        ["2024-03-25T14:30:00Z", "2024-03-25 16:30", "2024-03-25 2:30 PM"],
+    ],
+)
+def test_dates_in_a_table_and_in_records_give_the_same_features(survey, moments):
+    days = [f"2024-{month:02}-{month + 9} {month:02}:00" for month in range(1, 13)]
+    encoder = survey({"when": days, "y": ["a", "b"] * 6}).encoder
+    records = [{"when": moment} for moment in moments]
+    np.testing.assert_array_equal(encoder.features(as_table(records)), encoder.features(records))
+
+
+def test_mixed_types_in_a_batch_of_records_are_not_confused(survey):
+    encoder = survey({"kind": ["1", "true", "x"] * 4, "y": ["a", "b"] * 6}).encoder
+    records = [{"kind": cell} for cell in (1, True, " x", None)]
+    alone = np.vstack([encoder.features([record]) for record in records])
+    np.testing.assert_array_equal(encoder.features(records), alone)
+
+
+def test_a_closing_full_stop_does_not_make_another_category(survey):
+    encoder = survey({"job": ["admin.", "cook", "pilot"] * 4, "y": ["a", "b"] * 6}).encoder
+    np.testing.assert_array_equal(
+        encoder.features([["admin"], ["Cook."]]), encoder.features([["admin."], ["cook"]])
+    )

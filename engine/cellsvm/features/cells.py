@@ -5,7 +5,7 @@ A column is asked for by its `source`: its position among the names that the cel
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from operator import itemgetter
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,15 +14,16 @@ from numpy.typing import NDArray
 
 from cellsvm.arrays import Doubles, Ints
 from cellsvm.errors import DataError
-from cellsvm.table.columns import Parsed, Texts, numbers_in, pooled_array, spread, texts_in
+from cellsvm.table.columns import Parsed, Texts, iso_seconds, numbers_in, pooled_array, spread, texts_in
 from cellsvm.table.dates import ORDER_OF_TYPE, DateOrder, find_order, seconds_of
 from cellsvm.table.frames import cell_texts
-from cellsvm.table.spelling import number_of, shown
+from cellsvm.table.spelling import number_of, shown, text_of
 from cellsvm_schema.reading import Reading
 
 _CELLS_AT_ONCE = 2**19
 _FEWEST_ROWS_AT_ONCE = 2048
 _PLAIN_NUMBERS = {float, int, bool, type(None)}
+_PLAIN_TEXTS = {str, type(None)}
 _FIRST_ROW = np.zeros(1, np.int64)
 
 
@@ -99,6 +100,10 @@ class TableCells(Cells):
     def parsed(self, source: int) -> Parsed:
         return numbers_in(self.columns[source], self.reading.decimal)
 
+    def seconds(self, source: int, order: DateOrder | None) -> Doubles:
+        seconds = iso_seconds(self.columns[source])
+        return super().seconds(source, order) if seconds is None else seconds
+
 
 class ListCells(Cells):
     """Rows of Python values, or an array. For a few rows, Arrow would cost more than all the rest."""
@@ -107,16 +112,17 @@ class ListCells(Cells):
         self.rows, self.positions, self.names, self.row_numbers = rows, positions, names, range(len(rows))
 
     def _column(self, source: int) -> list[Any]:
-        position = self.positions[source]
-        return [row[position] for row in self.rows]
+        return list(map(itemgetter(self.positions[source]), self.rows))
 
     def texts(self, source: int) -> Texts:
-        texts = cell_texts(self._column(source), self.names[source])
-        if len(texts) == 1:
-            return Texts(texts, _FIRST_ROW)
-        codes: dict[str, int] = {}
-        rows = np.array([codes.setdefault(text, len(codes)) for text in texts], np.int64)
-        return Texts(list(codes), rows)
+        cells = self._column(source)
+        if len(cells) == 1:
+            return Texts(cell_texts(cells, self.names[source]), _FIRST_ROW)
+        if not set(map(type, cells)) <= _PLAIN_TEXTS:  # as keys, 1 and True would be the same
+            cells = cell_texts(cells, self.names[source])
+        codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+        rows = np.fromiter(map(codes.__getitem__, cells), np.int64, len(cells))
+        return Texts(list(map(text_of, codes)), rows)
 
     def parsed(self, source: int) -> Parsed:
         cells = [int(cell) if isinstance(cell, bool | np.bool_) else cell for cell in self._column(source)]
@@ -128,10 +134,10 @@ class ListCells(Cells):
         if isinstance(self.rows, np.ndarray):
             is_all = positions == list(range(self.rows.shape[1]))
             return self.rows if is_all else self.rows.take(positions, axis=1)
-        picked = [[row[position] for position in positions] for row in self.rows]
-        if set(map(type, chain.from_iterable(picked))) <= _PLAIN_NUMBERS:
+        picked = [row[position] for row in self.rows for position in positions]
+        if set(map(type, picked)) <= _PLAIN_NUMBERS:
             try:
-                return np.array(picked, np.float64).reshape(len(picked), len(positions))
+                return np.array(picked, np.float64).reshape(len(self), len(positions))
             except OverflowError:
                 pass  # an integer past float64, which the slow way finds and names
         return super().numbers(sources)

@@ -13,6 +13,8 @@ from cellsvm_schema.reading import DecimalMark
 
 NO_ROWS: Ints = np.empty(0, np.int64)
 _PROBE_ROWS = 32
+_PART_OF_A_DATE = r"\d[-/:]\d"  # no number holds this
+_MOMENT_TYPES = (pa.timestamp("us"), pa.timestamp("us", "UTC"))  # without and with a zone
 
 
 class Texts(NamedTuple):
@@ -46,7 +48,7 @@ def texts_in(column: pa.ChunkedArray) -> Texts:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     encoded = pc.dictionary_encode(column, null_encoding="encode").combine_chunks()
-    return Texts([text_of(value) for value in encoded.dictionary.to_pylist()], encoded.indices.to_numpy())
+    return Texts(list(map(text_of, encoded.dictionary.to_pylist())), encoded.indices.to_numpy())
 
 
 def numbers_in(column: pa.ChunkedArray, decimal: DecimalMark) -> Parsed:
@@ -55,10 +57,22 @@ def numbers_in(column: pa.ChunkedArray, decimal: DecimalMark) -> Parsed:
         return Parsed(column.to_numpy(), NO_ROWS)
     if pa.types.is_boolean(kind):
         return Parsed(column.cast(pa.float64()).to_numpy(), NO_ROWS)
-    if pa.types.is_string(kind) and (values := _plain_numbers(column, decimal)) is not None:
-        return Parsed(values, NO_ROWS)
+    if pa.types.is_string(kind):
+        if (values := _plain_numbers(column, decimal)) is not None:
+            return Parsed(values, NO_ROWS)
+        if pc.any(pc.match_substring_regex(column.slice(0, _PROBE_ROWS), _PART_OF_A_DATE)).as_py():
+            # As one word, all the dates are judged once.
+            column = pc.if_else(pc.match_substring_regex(column, _PART_OF_A_DATE), "date", column)
     texts = texts_in(column)
     return spread([number_of(text, decimal) for text in texts.distinct], texts)
+
+
+def iso_seconds(column: pa.ChunkedArray) -> Doubles | None:
+    """Seconds since 1970 with NaN for gaps, if the column holds nothing but ISO 8601 dates."""
+    for kind in _MOMENT_TYPES if pa.types.is_string(column.type) else ():
+        if (moments := _cast(column, kind)) is not None:
+            return np.asarray(moments.cast(pa.int64()).to_numpy() / 1e6)
+    return None
 
 
 def spread(parsed: list[float | None], texts: Texts) -> Parsed:
@@ -70,12 +84,17 @@ def spread(parsed: list[float | None], texts: Texts) -> Parsed:
 def _plain_numbers(column: pa.ChunkedArray, decimal: DecimalMark) -> Doubles | None:
     if decimal == ",":  # a point separates thousands, so it must not get through the cast
         column = pc.replace_substring(pc.replace_substring(column, ".", "_"), ",", ".")
+    numbers = _cast(column, pa.float64())
+    return None if numbers is None else np.asarray(numbers.to_numpy())
+
+
+def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
     for needs_tidying in (False, True):
         try:
             # A cast that fails is slow, as it goes on to the last row. So a few rows go first.
             for cells in (column.slice(0, _PROBE_ROWS), column):
-                numbers = (_without_padding_and_gaps(cells) if needs_tidying else cells).cast(pa.float64())
-            return np.asarray(numbers.to_numpy())
+                values = (_without_padding_and_gaps(cells) if needs_tidying else cells).cast(kind)
+            return values
         except pa.ArrowInvalid:
             continue
     return None

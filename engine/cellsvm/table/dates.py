@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Literal
 
 from cellsvm.errors import DataError
@@ -90,6 +91,7 @@ def find_order(texts: Iterable[str], column: str) -> DateOrder | None:
     )
 
 
+@lru_cache(maxsize=2**14)  # many moments share a day
 def _midnight(key: str, order: DateOrder | None) -> float | None:
     if match := _EITHER_ORDER.fullmatch(key):
         day, month = match["first"], match["second"]

@@ -61,6 +61,8 @@ def as_matrix(data: Any) -> NDArray[Any]:
 
 def check_rows(rows: Sequence[Any], kind: Any) -> None:
     """Refuse rows that are not all of this kind, and unnamed rows of different lengths."""
+    if kind is Mapping and set(map(type, rows)) <= {dict}:
+        return
     for number, row in enumerate(rows, 1):
         if not isinstance(row, kind):
             raise DataError(

@@ -67,8 +67,10 @@ def fold(text: str) -> str:
 
 
 def category_of(text: str) -> str:
-    """The folded text; empty for every spelling of a gap."""
+    """The folded text without a closing full stop; empty for every spelling of a gap."""
     key = fold(text)
+    if key.endswith(".") and key[-2:-1].isalpha() and key not in GAPS_AMONG_NUMBERS:
+        key = key[:-1]
     return "" if key in GAPS else key
 
 
