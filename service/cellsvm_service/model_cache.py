@@ -18,29 +18,43 @@ class Served(NamedTuple):
     model: Model
 
 
+class _Loaded(NamedTuple):
+    model: Model
+    nbytes: int
+
+
 class ModelCache:
     def __init__(self, models: Models, max_bytes: int) -> None:
         self._models = models
         self._ids: TTLCache[str, str] = TTLCache(MOST_REFS, REF_SECONDS)
         # A model larger than the whole cache has it to itself.
-        self._loaded: LRUCache[str, Model] = LRUCache(max_bytes, lambda model: min(model.nbytes, max_bytes))
+        self._loaded: LRUCache[str, _Loaded] = LRUCache(max_bytes, lambda held: min(held.nbytes, max_bytes))
         self._loading = asyncio.Lock()
 
     async def get(self, ref: str) -> Served:
         ids = self._ids
         if (model_id := ids.get(ref)) is None:
             model_id = ids[ref] = (await run_in_threadpool(self._models.resolve, ref)).id
-        if (model := self._loaded.get(model_id)) is None:
-            model = await self._load(model_id)
-        return Served(model_id, model)
+        held = self._loaded.get(model_id) or await self._load(model_id)
+        return Served(model_id, held.model)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self._loaded.currsize)
+
+    def drop(self, model_id: str) -> None:
+        self._loaded.pop(model_id, None)
+        self.forget_refs()
 
     def forget_refs(self) -> None:
         """Call this when a model has come or gone."""
         # A new object, so that a lookup still under way cannot put its old answer back.
         self._ids = TTLCache(MOST_REFS, REF_SECONDS)
 
-    async def _load(self, model_id: str) -> Model:
+    async def _load(self, model_id: str) -> _Loaded:
         async with self._loading:  # a burst of first requests loads the file once
-            if (model := self._loaded.get(model_id)) is None:
-                model = self._loaded[model_id] = await run_in_threadpool(self._models.load, model_id)
-            return model
+            if (held := self._loaded.get(model_id)) is None:
+                model, file_bytes = await run_in_threadpool(self._models.load, model_id)
+                # The file's size stands for the encoder, the calibration and the report.
+                held = self._loaded[model_id] = _Loaded(model, model.nbytes + file_bytes)
+            return held

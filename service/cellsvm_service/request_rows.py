@@ -7,6 +7,7 @@ from typing import Any, Self
 import orjson
 import pyarrow as pa
 from fastapi import HTTPException, Request
+from pydantic_core import from_json
 
 from cellsvm.model import Model
 from cellsvm.table import read_table
@@ -52,8 +53,11 @@ class RequestRows:
 def _parse_rows(body: bytes) -> list[Any]:
     try:
         document = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise HTTPException(400, f"The body is not valid JSON: {error}.") from error
+    except orjson.JSONDecodeError:
+        try:
+            document = from_json(body)  # slower, but it takes the NaN that Python writes for a gap
+        except ValueError as error:
+            raise HTTPException(400, f"The body is not valid JSON: {error}.") from error
     match document:
         case {"rows": list(rows), **others} if not others:
             return rows

@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import json
 
@@ -5,6 +6,10 @@ import numpy as np
 import pytest
 
 from cellsvm.model import Model
+from cellsvm_service.model_cache import ModelCache
+from cellsvm_worker.models import Models
+from cellsvm_worker.settings import Settings
+from cellsvm_worker.store import Store
 
 
 def test_every_way_to_send_rows_gives_the_same_predictions(server, iris, iris_model):
@@ -95,3 +100,26 @@ def test_a_damaged_model_file_is_named_and_harms_no_other_model(server, iris, ir
     refused(server.predict(damaged, [[5, 3, 1, 0]]), 500, damaged, "cannot be opened")
     assert server.predict(iris_model, [[5, 3, 1, 0]]).json()["predictions"] == ["setosa"]
     assert server.http.delete(f"/models/{damaged}").status_code == 204
+
+
+def test_a_line_of_empty_cells_gets_a_prediction_in_its_place(server, iris_model):
+    answer = server.http.post(f"/models/{iris_model}/predict", content="5,3,1,0\n,,,\n7,3,6,2.4\n").json()
+    assert answer == server.predict(iris_model, [[5, 3, 1, 0], [None] * 4, [7, 3, 6, 2.4]]).json()
+
+
+def test_the_cache_counts_a_models_whole_file_and_lets_a_deleted_one_go(server):
+    rows = [f"shop {n % 1000} {'x' * 200},{n % 7},{'ab'[n % 2]}\n" for n in range(3000)]
+    config = {"C": 1, "gamma": 1, "folds": 1}
+    model_id = server.train("".join(["shop,n,y\n", *rows]).encode(), config, target="y")["model"]
+    models = Models(Store(Settings(data_dir=server.data_dir)))
+    cache = ModelCache(models, 2**30)
+    served = asyncio.run(cache.get(model_id))
+    assert cache.nbytes >= served.model.nbytes + 1000 * 200
+    cache.drop(model_id)
+    assert cache.nbytes == 0
+
+
+def test_the_nan_that_python_writes_is_a_gap(server, iris_model):
+    body = json.dumps({"rows": [[5, float("nan"), 1, 0]]})
+    answer = server.http.post(f"/models/{iris_model}/predict", content=body).json()
+    assert answer == server.predict(iris_model, [[5, None, 1, 0]]).json()

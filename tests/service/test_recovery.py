@@ -5,6 +5,7 @@ import shutil
 import signal
 
 import httpx
+import psutil
 import pytest
 
 from cellsvm_service.app import create_app
@@ -97,3 +98,27 @@ def test_the_store_alone_brings_back_models_and_unfinished_jobs(victim, iris):
     for job in (*unfinished, unpublished):
         assert victim.job(job["id"], wait=100)["status"] == "succeeded"
     assert victim.http.get("/models/half-done@1").json()["id"] == unpublished["model"]
+
+
+@pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="needs Linux's prlimit")
+def test_a_job_that_meets_a_full_disk_fails_and_says_so(start_server, iris):
+    server = start_server()
+    worker = server.child("cellsvm_worker")
+    unlimited = worker.rlimit(psutil.RLIMIT_FSIZE)
+    worker.rlimit(psutil.RLIMIT_FSIZE, (0, unlimited[1]))  # it can no longer write a single byte
+    job = server.post_train(iris, target="species", wait=100).json()
+    assert job["status"] == "failed"
+    assert "disk is full" in job["error"]
+    worker.rlimit(psutil.RLIMIT_FSIZE, unlimited)
+    server.train(iris, target="species")
+    assert not list(server.data_dir.glob("store/spare-outcomes/*"))
+
+
+def test_a_trained_model_that_cannot_be_published_waits_and_says_why(victim, iris, eventually):
+    obstacle = victim.data_dir / "store" / "names" / "blocked"
+    obstacle.parent.mkdir(exist_ok=True)
+    obstacle.touch()
+    job = victim.post_train(iris, target="species", name="blocked").json()
+    eventually(lambda: "The store cannot be used" in (victim.job(job["id"])["stage"] or ""))
+    obstacle.unlink()
+    assert victim.job(job["id"], wait=100)["status"] == "succeeded"

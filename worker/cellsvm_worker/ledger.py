@@ -16,6 +16,11 @@ from cellsvm_schema.names import is_id
 from cellsvm_schema.resources import Ending, JobSpec
 from cellsvm_worker.store import Store
 
+NO_ROOM = (
+    "The store could not be written to, most likely because its disk is full. "
+    "Free some space, for example by deleting data sets or models, and send the job again."
+)
+
 
 class Request(BaseModel):
     spec: JobSpec
@@ -40,10 +45,14 @@ class Ledger:
         self._store = store
 
     def open(self, job_id: str, request: Request) -> None:
+        # Written now, since a disk that fills up later has no room for saying so.
+        spare = Outcome(status="failed", error=NO_ROOM, finished=request.created)
+        self._store.create_record(f"spare-outcomes/{job_id}", spare)
         self._store.create_record(f"open-jobs/{job_id}", request)
 
     def close(self, job_id: str) -> None:
         self._store.move(f"open-jobs/{job_id}", f"jobs/{job_id}")
+        self._store.delete(f"spare-outcomes/{job_id}")
 
     def open_request(self, job_id: str) -> Request | None:
         return self._store.read_record(f"open-jobs/{job_id}", Request)
@@ -80,6 +89,9 @@ class Ledger:
         """Success, failure and cancel compete: only the first call counts."""
         outcome = Outcome(status=status, error=error, finished=datetime.now(UTC))
         self._store.create_record(f"outcomes/{job_id}", outcome)
+
+    def fail_for_lack_of_room(self, job_id: str) -> None:
+        self._store.copy(f"spare-outcomes/{job_id}", f"outcomes/{job_id}")
 
     def erase(self, job_id: str) -> None:
         """The outcome stays, so that a worker that is still running the job cannot publish."""

@@ -34,7 +34,7 @@ class Models(Catalogue[ModelInfo]):
         """Safe to repeat. It describes the staged file, whichever attempt wrote that."""
         if published := self._find(model_id):
             return published
-        model, file_bytes = self._open(model_id)
+        model, file_bytes = self.load(model_id)
         info = ModelInfo(
             id=model_id,
             name=name,
@@ -66,29 +66,29 @@ class Models(Catalogue[ModelInfo]):
                     return info
         raise NotFound(f"There is no model {ref[:80]!r}. Give a model's id, its name, or name@version.")
 
-    def load(self, model_id: str) -> Model:
-        return self._open(model_id)[0]
-
-    def stream_file(self, model_id: str) -> Iterable[bytes]:
-        return self._store.stream(_file_key(model_id))
-
-    def delete(self, ref: str) -> None:
-        model_id = self.resolve(ref).id
-        self._store.delete(_record_key(model_id), _file_key(model_id))
-
-    def _ids(self) -> list[str]:
-        return self._store.list_folder("models")
-
-    def _find(self, item_id: str) -> ModelInfo | None:
-        return self._store.read_record(_record_key(item_id), ModelInfo)
-
-    def _open(self, model_id: str) -> tuple[Model, int]:
+    def load(self, model_id: str) -> tuple[Model, int]:
+        """The model, and the size of its file."""
         if (data := self._store.read(_file_key(model_id))) is None:
             raise NotFound(f"The file of {model_id} is no longer in the store.")
         try:
             return Model.from_bytes(data), len(data)
         except ModelFileError as error:
             raise StoreError(f"The stored file of {model_id} cannot be opened. {error}") from error
+
+    def stream_file(self, model_id: str) -> Iterable[bytes]:
+        return self._store.stream(_file_key(model_id))
+
+    def delete(self, ref: str) -> str:
+        """Returns the id of the model that went."""
+        model_id = self.resolve(ref).id
+        self._store.delete(_record_key(model_id), _file_key(model_id))
+        return model_id
+
+    def _ids(self) -> list[str]:
+        return self._store.list_folder("models")
+
+    def _find(self, item_id: str) -> ModelInfo | None:
+        return self._store.read_record(_record_key(item_id), ModelInfo)
 
     def _claim_version(self, name: str, model_id: str) -> int:
         number = max(self._version_numbers(name), default=1)

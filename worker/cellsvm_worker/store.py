@@ -61,6 +61,12 @@ class Store:
             self._objects.rename(source, target)
             self._sync(target)
 
+    def copy(self, source: str, target: str) -> None:
+        """Does nothing if the target is taken or the source is gone. In a folder it takes no room."""
+        with _as_store_error(), suppress(FileNotFoundError, AlreadyExistsError):
+            self._objects.copy(source, target, overwrite=False)
+            self._sync(target)
+
     def delete(self, *keys: str) -> None:
         for key in keys:
             with _as_store_error(), suppress(FileNotFoundError):

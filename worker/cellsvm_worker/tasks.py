@@ -17,6 +17,7 @@ from cellsvm.training import train
 from cellsvm_schema.names import model_id_of
 from cellsvm_schema.resources import JobSpec
 from cellsvm_worker.broker import Progress
+from cellsvm_worker.errors import StoreError
 from cellsvm_worker.periodic import every
 from cellsvm_worker.state import State
 
@@ -43,12 +44,23 @@ class Runner:
             if request := ledger.open_request(job_id):
                 with every(broker.lease_seconds / RENEWALS_PER_LEASE, lambda: _renew(lease)):
                     if ledger.outcome(job_id) is None:
-                        self._attempt(job_id, request.spec)
+                        self._decide(job_id, request.spec)
                     self._settle(job_id, request.spec)
-        finally:
-            with suppress(RedisError):
-                broker.announce(job_id)
-                lease.release()
+        except StoreError as error:
+            # Nothing is lost. The lease is left to run out, so that the next try is not at once.
+            log.warning("%s is held up. %s", job_id, error)
+            broker.report(job_id, Progress(0.0, f"held up. {error}"))
+            return
+        with suppress(RedisError):
+            broker.announce(job_id)
+            lease.release()
+
+    def _decide(self, job_id: str, spec: JobSpec) -> None:
+        try:
+            self._attempt(job_id, spec)
+        except StoreError as error:
+            log.warning("%s", error)
+            self.state.ledger.fail_for_lack_of_room(job_id)
 
     def _attempt(self, job_id: str, spec: JobSpec) -> None:
         ledger = self.state.ledger

@@ -45,5 +45,4 @@ def download_model(ref: Ref, service: Context) -> ModelFile:
 @router.delete("/{ref}", status_code=204)
 async def delete_model(ref: Ref, service: Context) -> None:
     """Delete one model. Its name then means the newest version that is left."""
-    await run_in_threadpool(service.models.delete, ref)
-    service.cache.forget_refs()
+    service.cache.drop(await run_in_threadpool(service.models.delete, ref))
