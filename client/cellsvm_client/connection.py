@@ -8,6 +8,7 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from cellsvm_client.errors import ApiError, ClientError, Unreachable
+from cellsvm_schema.loopback import is_loopback
 from cellsvm_schema.problem import Problem
 from cellsvm_schema.resources import API_PREFIX, Page
 
@@ -28,6 +29,8 @@ class Connection:
                 base_url=url.rstrip("/") + API_PREFIX,
                 headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
                 timeout=httpx.Timeout(timeout, connect=CONNECT_SECONDS),
+                # HTTP_PROXY would carry rows that are meant for this machine to another one.
+                trust_env=not (url.startswith("http://") and is_loopback(httpx.URL(url).host)),
             )
         except httpx.InvalidURL as error:
             raise ClientError(f"The service's URL is not valid: {error}.") from error

@@ -6,7 +6,7 @@ from fastapi import HTTPException, Response
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cellsvm_service.loopback import is_loopback
+from cellsvm_schema.loopback import is_loopback
 from cellsvm_service.problems import problem
 from cellsvm_worker.settings import Settings
 

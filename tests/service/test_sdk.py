@@ -106,3 +106,13 @@ def test_a_malformed_key_is_not_quoted():
     with pytest.raises(ClientError) as caught:
         Client(api_key="top\nsecret")
     assert "secret" not in str(caught.value)
+
+
+def test_rows_for_this_machine_never_go_through_a_proxy(server, iris_model, monkeypatch):
+    with socket.socket() as proxy:
+        proxy.bind(("127.0.0.1", 0))  # it does not listen, so a request through it would fail
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        with Client(server.url) as client:
+            assert client.model(iris_model).predict([[5, 3, 1, 0]]) == ["setosa"]

@@ -6,7 +6,7 @@ import socket
 from pathlib import Path
 from typing import IO
 
-from cellsvm_service.loopback import is_loopback
+from cellsvm_schema.loopback import is_loopback
 from cellsvm_worker.errors import StartError
 from cellsvm_worker.settings import Settings
 
