@@ -32,8 +32,6 @@ def table_bytes(arguments: Namespace) -> bytes:
 def open_here(arguments: Namespace, data: bytes, options: ReadOptions) -> tuple["Model", "pa.Table"]:
     from cellsvm.model import Model
     from cellsvm.table import read_table
-    from cellsvm_worker.compiling import announce_compiling
 
-    announce_compiling()
     model = Model.from_bytes(Path(arguments.model).read_bytes())
     return model, read_table(data, options, expected=[column.name for column in model.inputs])

@@ -49,9 +49,7 @@ def _train_here(arguments: Namespace, options: ReadOptions, roles: Roles, config
     from cellsvm.control import Control
     from cellsvm.table import read_table
     from cellsvm.training import train
-    from cellsvm_worker.compiling import announce_compiling
 
-    announce_compiling()
     with progress_line() as show:
         model = train(read_table(arguments.file, options), roles, config, Control(show))
     model.save(arguments.output)

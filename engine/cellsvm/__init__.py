@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cellsvm.compiling import ensure_cache_folder
+
 if TYPE_CHECKING:
     from cellsvm.estimators import (
         Classifier,
@@ -29,6 +31,8 @@ __all__ = [
     "RocClassifier",
     "load",
 ]
+
+ensure_cache_folder()
 
 
 def __getattr__(name: str) -> Any:

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from cellsvm.arrays import Doubles, Floats
 from cellsvm.clustering.clusters import ClusterOutputs, Clusters
+from cellsvm.compiling import announce_compiling
 from cellsvm.cpu.backend import CpuBackend
 from cellsvm.errors import DataError
 from cellsvm.expansion import Expansion
@@ -26,6 +27,8 @@ from cellsvm.pool import Pool
 from cellsvm_schema.config import Label, Scenario
 from cellsvm_schema.reading import InputColumn
 from cellsvm_schema.report import Report
+
+announce_compiling()  # whatever trains or predicts imports this module
 
 BACKGROUND_ROWS = 32
 

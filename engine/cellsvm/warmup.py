@@ -10,6 +10,7 @@ from cellsvm.kernel import Kernel
 from cellsvm.model import Model
 from cellsvm.pool import Pool
 from cellsvm.table import as_table
+from cellsvm.table.dialect import find_delimiter
 from cellsvm.training import train
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
@@ -24,6 +25,7 @@ JOBS: list[dict[str, object]] = [
 
 def warm_up(training: bool) -> None:
     """Without `training`, only what prediction needs."""
+    find_delimiter(b"a,b\n1,2\n")  # loads its library now, and not in a job or a request
     rng = np.random.default_rng(0)
     points = rng.standard_normal((120, 2), np.float32)
     table = as_table(np.column_stack([points, points.sum(axis=1) > 0]))

@@ -2,8 +2,6 @@
 
 import re
 
-from clevercsv import Detector
-
 from cellsvm.table.dates import is_date
 from cellsvm.table.spelling import number_of
 
@@ -15,6 +13,8 @@ _QUOTED = rb'("[^"]*+")'
 
 
 def find_delimiter(content: bytes) -> str:
+    from clevercsv import Detector  # slow to import, and only files need it
+
     if hint := _EXCEL_HINT.match(content):
         return hint[1].decode()
     content = content[:_LONGEST_SAMPLE].strip(b"\n ")
