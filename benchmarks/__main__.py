@@ -1,4 +1,4 @@
-"""Run cellsvm and its peers in turn, on one thread each, and print Markdown tables."""
+"""Run cellsvm and its peers in turn, and print Markdown tables."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -15,7 +15,7 @@ def main() -> int:
     arguments = parser.parse_args()
     sets = _choose_sets(parser, arguments)
     earlier = read_rows(arguments.reuse) if arguments.reuse else []
-    print(f"{cpu_model()}, one thread.")
+    print(f"{cpu_model()}, one thread unless a contender's name says more.")
     with Bench() as bench:
         runner = Runner(bench, arguments.folder, arguments.only, arguments.max_rows, arguments.json, earlier)
         all_suites = suites(sets)

@@ -17,6 +17,16 @@ def liquid_grid(split: Split) -> Grid:
     return {"gamma": (1 / widths**2).tolist(), "C": (1 / (2 * lambdas * fold_rows)).tolist()}
 
 
+def libsvm_grid(_: Split) -> Grid:
+    """The default grid of LIBSVM's grid.py."""
+    return {"gamma": (2.0 ** np.arange(-15, 4, 2)).tolist(), "C": (2.0 ** np.arange(-5, 16, 2)).tolist()}
+
+
+def one_point(split: Split) -> dict[str, float]:
+    """scikit-learn's `gamma="scale"`, and a moderate cost."""
+    return {"gamma": 1 / (split.X.shape[1] * float(split.X.var())), "C": 10.0}
+
+
 def epsilon_grid(split: Split) -> Grid:
     return {"gamma": _gammas(split), "C": np.geomspace(0.1, 100, POINTS).tolist()}
 

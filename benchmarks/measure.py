@@ -12,6 +12,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 from pkgutil import resolve_name
@@ -21,7 +22,6 @@ from typing import Any
 from benchmarks.data import Split
 from benchmarks.records import Contender, Measurement, Trial
 
-REPEAT_UNDER_SECONDS = 1.0
 REPEATS = 3
 MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
@@ -55,7 +55,7 @@ def _silence() -> None:
 
 
 def _host_run(contender: Contender, tiny: Split, file: Path) -> Measurement:
-    _trial(contender, tiny).fit()
+    _warm_up(contender, tiny)
     # Large data reaches code that the tiny fit did not. A second run finds it compiled, in numba's cache.
     for _ in range(2):
         with ProcessPoolExecutor(1, get_context("fork")) as fork:
@@ -66,7 +66,7 @@ def _host_run(contender: Contender, tiny: Split, file: Path) -> Measurement:
 
 
 def _run(contender: Contender, tiny: Split, file: Path) -> tuple[Measurement, bool]:
-    _trial(contender, tiny).fit()  # a fork has to map the library's pages again
+    _warm_up(contender, tiny)  # a fork has to map the library's pages again
     with file.open("rb") as stream:
         trial = _trial(contender, pickle.load(stream))
     numba_events = sys.modules.get("numba.core.event")
@@ -75,10 +75,16 @@ def _run(contender: Contender, tiny: Split, file: Path) -> tuple[Measurement, bo
     score = trial.score(model)
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MAXRSS_PER_MB
     times = [first]
-    if first < REPEAT_UNDER_SECONDS:
+    if first < contender.repeat_under_seconds:
         times += [_timed(trial)[1] for _ in range(REPEATS - 1)]
     has_compiled = bool(compilations and compilations.buffer)
+    score = replace(score, details={**score.details, **trial.audit()})
     return Measurement(statistics.median(times), len(times), peak_mb, score), has_compiled
+
+
+def _warm_up(contender: Contender, tiny: Split) -> None:
+    if contender.warm_up_rows:
+        _trial(contender, tiny).fit()
 
 
 def _trial(contender: Contender, split: Split) -> Trial:

@@ -29,6 +29,16 @@ def standard_target(split: Split) -> Split:
     return replace(split, y=(split.y - mean) / spread, y_test=(split.y_test - mean) / spread)
 
 
+def unit_range_target(split: Split) -> Split:
+    """From -1 to 1, where a cost means the same to cellsvm and to liquidSVM."""
+    centre, half_range = (split.y.max() + split.y.min()) / 2, np.ptp(split.y) / 2
+    return replace(split, y=(split.y - centre) / half_range, y_test=(split.y_test - centre) / half_range)
+
+
+def single_precision(split: Split) -> Split:
+    return replace(split, X=split.X.astype(np.float32), X_test=split.X_test.astype(np.float32))
+
+
 def unit_box(split: Split) -> Split:
     """Text coded as integers, then every column scaled to [0, 1]."""
     codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)

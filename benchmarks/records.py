@@ -14,6 +14,8 @@ class Trial:
 
     fit: Callable[[], Any]
     score: Callable[[Any], Score]
+    audit: Callable[[], dict[str, float]] = dict
+    """More details for the score, from work that must count towards neither time nor memory."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Contender:
     """`module:function` under `contenders`. It takes a split and the options, and returns a Trial."""
     options: Mapping[str, Any] = field(default_factory=dict)
     warm_up_rows: int = 150
+    """0 for no warm-up."""
+    repeat_under_seconds: float = 1.0
 
     @property
     def library(self) -> str:
@@ -30,7 +34,7 @@ class Contender:
 
     @property
     def is_ours(self) -> bool:
-        return self.library == "ours"
+        return self.library in ("ours", "rates", "startup")
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Case:
     rows: int | None = None
     steps: tuple[Callable[[Split], Split], ...] = ()
     split: SplitKind = "given"
+    is_core: bool = False
+    """Whether the set also counts towards a separate mean."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,7 @@ class Row:
     details: dict[str, float]
     cpu: str
     blocks: list[float]
+    is_core: bool = False
 
     @property
     def case(self) -> tuple[str, str, str, int]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks import tables
 from benchmarks.data import Split, load_split
+from benchmarks.markdown import header
 from benchmarks.measure import Bench
 from benchmarks.records import Case, Contender, Row
 from benchmarks.suites import RESERVED
@@ -40,7 +41,7 @@ class Runner:
     failures: list[str] = field(default_factory=list)
 
     def run_suite(self, suite: str, cases: list[Case]) -> None:
-        print(f"\n## {suite}\n\n{tables.header(*tables.RUN_COLUMNS)}", flush=True)
+        print(f"\n## {suite}\n\n{header(*tables.RUN_COLUMNS)}", flush=True)
         groups: dict[str, list[Row]] = {}
         for case in cases:
             title = f"{case.work}, reserved sets" if case.set in RESERVED else case.work
@@ -88,6 +89,7 @@ class Runner:
             test_rows=len(split.y_test),
             contender=contender.name,
             ours=contender.is_ours,
+            is_core=case.is_core,
             cpu=cpu_model(),
             **measured.pop("score"),
             **measured,

@@ -1,6 +1,6 @@
 """Test losses. Each is written once, and judges every contender alike."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -34,6 +34,22 @@ def prediction_error(split: Split, predictions: Array) -> Score:
     rmse = np.sqrt(squares.mean())
     # The square root's tangent at the mean: these rows average to the RMSE and carry its variance.
     return _mean_loss("rmse", rmse / 2 + squares / (2 * rmse))
+
+
+def batch_error(split: Split, predictions: Array, vectors: int) -> Score:
+    """The error of a timed prediction, with its work."""
+    work = kernel_work(len(predictions) * vectors, split.X.shape[1])
+    return replace(prediction_error(split, predictions), details={"vectors": vectors, **work})
+
+
+def kernel_work(pairs: int, features: int) -> dict[str, float]:
+    """Two flops for each feature and pair, which is what a GEMM would spend."""
+    return {"features": features, "pairs": pairs, "flops": 2 * features * pairs}
+
+
+def work_done(**counts: float) -> Score:
+    """For a run that predicts nothing."""
+    return Score("", 0.0, details=counts)
 
 
 def pinball_loss(split: Split, predictions: Array) -> Score:

@@ -1,8 +1,9 @@
 """The suites, as tables of cases."""
 
 from benchmarks import preparation as prepare
-from benchmarks.grids import epsilon_grid, liquid_grid
+from benchmarks.grids import epsilon_grid
 from benchmarks.records import Case, Contender
+from benchmarks.speed_suites import BINARY, speed_suites
 
 RESERVED = frozenset(
     {"adult", "phoneme", "pendigits", "letter", "shuttle"}
@@ -16,14 +17,9 @@ LIQUID_CELLS = Contender("liquidSVM", "liquid:predictor", {"partition_choice": 6
 XRFM = Contender("xRFM", "rfm:predictor")
 LIGHTGBM = Contender("LightGBM", "boosting:predictor")
 
-BINARY = (prepare.commonest_against_rest,)
 GUARANTEE_WARM_UP_ROWS = 1000  # a guarantee is refused on few rows
 EPSILON = 0.1
 
-# loss, training rows, steps before scaling, sets
-SAME_WORK = [
-    ("hinge", 4000, BINARY, ["covtype-5k", "bank-marketing", "cod-rna", "thyroid-ann", "magic"]),
-]
 # entry of both contenders, steps, sets
 SCENARIOS = [
     ("quantiles", (prepare.standard_target,), ["california-housing", "abalone", "power-plant"]),
@@ -46,7 +42,7 @@ def suites(sets: list[str]) -> dict[str, list[Case]]:
         Contender(rule, "ours:feature_lines", {"rule": rule}) for rule in ("nearest", "nfl", "rnfls")
     )
     return {
-        "same-work": _same_work(),
+        **speed_suites(),
         "defaults": [Case("defaults", name, (OURS, LIQUID, XRFM), rows=4000) for name in real],
         "full": [Case("full size", name, (OURS, LIGHTGBM)) for name in real],
         "large": [Case("cells", name, (OURS, LIQUID_CELLS)) for name in LARGE],
@@ -59,21 +55,6 @@ def suites(sets: list[str]) -> dict[str, list[Case]]:
         "guarantee": _guarantee(),
         "feature-lines": [Case("leave-one-out", name, rules, split="whole") for name in FEATURE_LINES],
     }
-
-
-def _same_work() -> list[Case]:
-    cases = []
-    for loss, rows, steps, sets in SAME_WORK:
-        plain = {"loss": loss, "kernel": "gaussian", "scaling": "none", "cells": "none"}
-        contenders = (
-            Contender("cellsvm-grid", OURS.entry, {**plain, "search": "grid", "grid": liquid_grid}),
-            Contender("cellsvm-race", OURS.entry, {**plain, "search": "race", "feature_weights": "none"}),
-            LIQUID,
-        )
-        cases += [
-            Case(f"{loss}, n={rows}", name, contenders, rows, (*steps, prepare.unit_box)) for name in sets
-        ]
-    return cases
 
 
 def _scenarios() -> list[Case]:

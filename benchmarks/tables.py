@@ -8,6 +8,8 @@ from statistics import fmean, geometric_mean
 import numpy as np
 from scipy.stats import binom
 
+from benchmarks import speed_tables
+from benchmarks.markdown import header, line, yes
 from benchmarks.records import Row
 from benchmarks.scoring import standard_error
 
@@ -20,18 +22,11 @@ RUN_COLUMNS = ("work", "set", "rows", "contender", "seconds", "peak MB", "metric
 Pair = tuple[Row, Row]
 
 
-def line(*cells: object) -> str:
-    return "| " + " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |"
-
-
-def header(*columns: str) -> str:
-    return f"{line(*columns)}\n{'|---' * len(columns)}|"
-
-
 def run_line(row: Row, is_reused: bool) -> str:
     notes = [f"{name} {value:.4g}" for name, value in row.details.items()] + ["earlier run"] * is_reused
     cost = (f"{row.seconds:.3f}", round(row.peak_mb))
-    return line(row.work, row.set, row.rows, row.contender, *cost, row.metric, row.error, ", ".join(notes))
+    error = row.error if row.metric else ""
+    return line(row.work, row.set, row.rows, row.contender, *cost, row.metric, error, ", ".join(notes))
 
 
 def summarise(suite: str, rows: list[Row]) -> str:
@@ -44,7 +39,8 @@ def _comparisons(rows: list[Row]) -> str:
     for ours, peer in product(rows, rows):
         if ours.ours and not peer.ours and ours.case == peer.case:
             pairings.setdefault(f"{ours.contender} against {peer.contender}", []).append((ours, peer))
-    return "\n\n".join(_comparison(title, pairs) for title, pairs in pairings.items())
+    comparisons = [_comparison(title, pairs) for title, pairs in pairings.items()]
+    return "\n\n".join(filter(None, [*comparisons, speed_tables.gaps(rows)]))
 
 
 def _comparison(title: str, pairs: list[Pair]) -> str:
@@ -52,21 +48,32 @@ def _comparison(title: str, pairs: list[Pair]) -> str:
     ratios = [_floored(ours) / _floored(peer) for ours, peer in pairs]
     memory = [ours.peak_mb / peer.peak_mb for ours, peer in pairs]
     columns = ("times faster", "memory ratio", "error ratio", "our error", "its error", "difference")
-    lines = [header(title, *columns, "standard error", "over 5% higher, beyond noise")]
+    lines = [header(title, "rows", *columns, "standard error", "over 5% higher, beyond noise")]
     for (ours, peer), *figures in zip(pairs, speedups, memory, ratios, strict=True):
         noise = standard_error(np.subtract(ours.blocks, peer.blocks))
         is_higher = ours.error - TOLERATED_RATIO * peer.error > NOISE * noise
         errors = (ours.error, peer.error, ours.error - peer.error)
-        lines.append(line(ours.set, *figures, *errors, *((noise, _yes(is_higher)) if ours.blocks else "--")))
-    lines.append(line("geometric mean", *map(geometric_mean, (speedups, memory, ratios)), *[""] * 5))
+        lines.append(
+            line(ours.set, ours.rows, *figures, *errors, *((noise, yes(is_higher)) if ours.blocks else "--"))
+        )
+    is_core = np.array([ours.is_core for ours, _ in pairs])
+    groups = {f"{is_core.sum()} core sets": is_core} if is_core.any() and not is_core.all() else {}
+    groups[f"all {len(pairs)} sets"] = np.ones(len(pairs), bool)
+    for name, chosen in groups.items():
+        means = [geometric_mean(np.array(column)[chosen]) for column in (speedups, memory, ratios)]
+        lines.append(line(f"geometric mean, {name}", "", *means, *[""] * 5))
     lines.append(f"\nOur error is at least as low on {_count(a.error <= b.error for a, b in pairs)} sets.")
     # RMSEs are in each target's own units, so only their ratios can be averaged.
     if unitless := [pair for pair in pairs if pair[0].metric != "rmse"]:
-        our_mean, its_mean = (fmean(row.error for row in side) for side in zip(*unitless, strict=True))
-        lines.append(
-            f"Mean {unitless[0][0].metric} on {len(unitless)} sets: {our_mean:.4g} against {its_mean:.4g}."
-        )
+        core = [pair for pair in unitless if pair[0].is_core]
+        lines += [_mean_errors(core, "core sets")] if 0 < len(core) < len(unitless) else []
+        lines.append(_mean_errors(unitless, "sets"))
     return "\n".join(lines)
+
+
+def _mean_errors(pairs: list[Pair], sets: str) -> str:
+    ours, its = (fmean(row.error for row in side) for side in zip(*pairs, strict=True))
+    return f"Mean {pairs[0][0].metric} on {len(pairs)} {sets}: {ours:.4g} against {its:.4g}."
 
 
 def _floored(row: Row) -> float:
@@ -87,8 +94,8 @@ def _honesty(rows: list[Row]) -> str:
     for row in rows:
         claim = row.details
         interval = f"{claim['low']:.4g} to {claim['high']:.4g}"
-        estimate = (claim["estimate"], interval, row.error, _yes(_agrees(row)))
-        lines.append(line(row.set, row.test_rows, *estimate, claim["coverage"], _yes(_covers(row))))
+        estimate = (claim["estimate"], interval, row.error, yes(_agrees(row)))
+        lines.append(line(row.set, row.test_rows, *estimate, claim["coverage"], yes(_covers(row))))
     bias = geometric_mean(_floored(row) / (row.details["estimate"] or 0.5 / row.rows) for row in rows)
     lines += [
         f"\nWithin sampling error, the estimate agrees on {_count(map(_agrees, rows))} sets,",
@@ -118,7 +125,7 @@ def _guarantee(rows: list[Row]) -> str:
     for row in rows:
         resamples = row.details["resamples"]
         limit = float(binom.ppf(0.95, resamples, ALLOWED_VIOLATIONS) / resamples)
-        lines.append(line(row.set, row.error, limit, _yes(row.error <= limit)))
+        lines.append(line(row.set, row.error, limit, yes(row.error <= limit)))
     return "\n".join(lines)
 
 
@@ -128,16 +135,15 @@ def _total_seconds(rows: list[Row]) -> str:
     return "\n".join([header("rule", "seconds"), *totals, line("all", sum(row.seconds for row in rows))])
 
 
-def _yes(holds: bool) -> str:
-    return "yes" if holds else "no"
-
-
 def _count(outcomes: Iterable[bool]) -> str:
     outcomes = list(outcomes)
     return f"{sum(outcomes)} of {len(outcomes)}"
 
 
 SUMMARIES: dict[str, Callable[[list[Row]], str]] = {
+    "prediction": speed_tables.prediction,
+    "threads": speed_tables.threads,
+    "limits": speed_tables.limits,
     "growth": _growth,
     "honesty": _honesty,
     "guarantee": _guarantee,

@@ -1,32 +1,54 @@
-"""cellsvm's estimators, on one thread, with default options unless a suite names others."""
+"""cellsvm's estimators, on one thread and with default options, unless a suite names others."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
 import cellsvm
 from benchmarks import scoring
 from benchmarks.data import Split
-from benchmarks.grids import Grid, one_class_grid
+from benchmarks.gaps import audit_gaps
+from benchmarks.grids import Grid, one_class_grid, one_point
 from benchmarks.preparation import NORMAL, NOVEL
 from benchmarks.records import Trial
 from benchmarks.scoring import Score
+from cellsvm.machine import usable_cores
 
 COVERAGE = 0.9
 
 
-def predictor(split: Split, grid: Callable[[Split], Grid] | None = None, **options: Any) -> Trial:
-    candidates = grid(split) if grid else {}
+def predictor(split: Split, **options: Any) -> Trial:
+    estimator = cellsvm.Regressor if split.is_regression else cellsvm.Classifier
+    return _trial(estimator, split, "predict", scoring.prediction_error, **options)
+
+
+def one_fit(split: Split) -> Trial:
+    options = {"loss": "hinge", "kernel": "gaussian", "scaling": "none", "cells": "none", "folds": 1}
+    return predictor(split, **one_point(split), **options)
+
+
+def prediction(split: Split) -> Trial:
+    model = one_fit(split).fit()
+    vectors = round(model.model_.expansion.vectors_met)
+    return Trial(
+        lambda: model.predict(split.X_test), lambda labels: scoring.batch_error(split, labels, vectors)
+    )
+
+
+def threaded(split: Split, n_jobs: int, **options: Any) -> Trial:
+    """The checksum covers every bit of the test rows' scores."""
+    if n_jobs > usable_cores():
+        raise RuntimeError(f"{n_jobs} threads need as many cores, but this process may use {usable_cores()}.")
+    trial = predictor(split, n_jobs=n_jobs, **options)
 
     def score(model: Any) -> Score:
-        if candidates and options.get("search") == "grid":
-            _require_whole_grid(model.cv_results_, len(candidates["gamma"]) * len(candidates["C"]))
-        return scoring.prediction_error(split, model.predict(split.X_test))
+        checksum = crc32(model.decision_function(split.X_test).tobytes())
+        return replace(trial.score(model), details={"checksum": checksum})
 
-    estimator = cellsvm.Regressor if split.is_regression else cellsvm.Classifier
-    return Trial(_fit(estimator, split, **candidates, **options), score)
+    return Trial(trial.fit, score)
 
 
 def self_assessment(split: Split) -> Trial:
@@ -43,12 +65,12 @@ def self_assessment(split: Split) -> Trial:
     return Trial(trial.fit, score)
 
 
-def quantiles(split: Split) -> Trial:
-    return _trial(cellsvm.QuantileRegressor, split, "predict", scoring.pinball_loss)
+def quantiles(split: Split, **options: Any) -> Trial:
+    return _trial(cellsvm.QuantileRegressor, split, "predict", scoring.pinball_loss, **options)
 
 
-def expectiles(split: Split) -> Trial:
-    return _trial(cellsvm.ExpectileRegressor, split, "predict", scoring.expectile_loss)
+def expectiles(split: Split, **options: Any) -> Trial:
+    return _trial(cellsvm.ExpectileRegressor, split, "predict", scoring.expectile_loss, **options)
 
 
 def neyman_pearson(split: Split) -> Trial:
@@ -93,12 +115,30 @@ def feature_lines(split: Split, rule: str) -> Trial:
     )
 
 
-def _fit(estimator: type, split: Split, **options: Any) -> Callable[[], Any]:
-    return lambda: estimator(n_jobs=1, **options).fit(split.X, split.y)
+def _fit(estimator: type, split: Split, n_jobs: int = 1, **options: Any) -> Callable[[], Any]:
+    return lambda: estimator(n_jobs=n_jobs, **options).fit(split.X, split.y)
 
 
-def _trial(estimator: type, split: Split, output: str, judge: Callable[..., Score]) -> Trial:
-    return Trial(_fit(estimator, split), lambda model: judge(split, getattr(model, output)(split.X_test)))
+def _trial(
+    estimator: type,
+    split: Split,
+    output: str,
+    judge: Callable[..., Score],
+    grid: Callable[[Split], Grid] | None = None,
+    **options: Any,
+) -> Trial:
+    candidates = grid(split) if grid else {}
+    fit = _fit(estimator, split, **candidates, **options)
+    trial = Trial(fit, lambda model: judge(split, getattr(model, output)(split.X_test)))
+    if not candidates or options.get("search") != "grid":
+        return trial
+    points = len(candidates["gamma"]) * len(candidates["C"])
+
+    def score(model: Any) -> Score:
+        _require_whole_grid(model.cv_results_, points)
+        return trial.score(model)
+
+    return Trial(fit, score, lambda: audit_gaps(fit, points))
 
 
 def _coverage(model: Any, split: Split) -> float:
