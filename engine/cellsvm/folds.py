@@ -21,7 +21,7 @@ class Folds:
     )
 
     def __getitem__(self, points: Ints | slice) -> "Folds":
-        return Folds(self.fold[points], self.trained[:, points], self.leave_one_out)
+        return Folds(self.fold[points], np.ascontiguousarray(self.trained[:, points]), self.leave_one_out)
 
 
 def no_folds(points: int) -> Folds:

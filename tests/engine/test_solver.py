@@ -122,3 +122,16 @@ def test_a_hopeless_solve_ends_and_says_so(wavy):
     (solution,) = backend.solve([request])
     assert not solution.converged
     assert np.isfinite(solution.coefficients).all()
+
+
+def test_a_huge_c_is_checked_against_a_float64_kernel(witness, wavy):
+    backend, kernel = CpuBackend(Pool(1)), Kernel("gaussian", 2.0**-9)
+    X, weight, request = pose("hinge", wavy, 500, 5, backend, C=2.0**16, kernel=kernel, tol=1e-3)
+    (solution,) = backend.solve([request])
+    K = witness.kernel("gaussian", kernel.gamma, X, X)
+    gaps = [
+        true_gap("hinge", K, request.dual.y[0], np.where(own, request.C * weight, 1e-30), b, clip=True)
+        for b, own in zip(solution.coefficients[0], request.folds.trained, strict=True)
+    ]
+    assert solution.gap == pytest.approx(max(gaps), abs=1e-7)
+    assert solution.converged

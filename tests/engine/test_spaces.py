@@ -1,7 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from cellsvm import Classifier, Regressor
+from cellsvm import Classifier, OneClass, Regressor
 from cellsvm.features.scaling import Scalings
 from cellsvm.features.weights import loss_gradient
 from cellsvm.pool import Pool
@@ -72,3 +73,15 @@ def test_learning_from_pure_noise_does_not_flatter_the_estimate():
         )
         estimates.append(model.report_.validation.estimate)
     assert np.mean(estimates) == pytest.approx(0.5, abs=0.035)
+
+
+def test_one_class_notices_a_change_in_what_never_varied():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"x": rng.normal(size=400), "volts": 230.0, "mode": rng.choice(["on", "off"], 400), "site": "a"}
+    )
+    usual = {"x": 0.0, "volts": 230.0, "mode": "on", "site": "a"}
+    queries = pd.DataFrame(
+        [usual, {**usual, "volts": 250.0}, {**usual, "mode": "fault"}, {**usual, "site": "b"}]
+    )
+    assert OneClass().fit(rows).predict(queries).tolist() == [1, -1, -1, -1]

@@ -1,16 +1,20 @@
 """The CPU back end: picks the source of kernel values and the method for each request."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cellsvm.arrays import Doubles, Floats
 from cellsvm.backend import Points, Request, Solution
 from cellsvm.cpu import ridge, sources
 from cellsvm.cpu.descent import MAX_WORKING_SET
+from cellsvm.cpu.gradients import solve_by_gradients
 from cellsvm.cpu.solver import solve_by_descent
 from cellsvm.cpu.sources import ComputedSource, CpuPoints, DenseSource, Scratch
 from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool
+
+# Folds of the squared loss are factorised if they are small or the tolerance is tight, and else iterated.
+LARGEST_FACTORISED, LOOSE = 900, 1e-4
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,17 @@ class CpuBackend:
         is_single = len(request.folds.trained) == 1 and bool(request.folds.trained.all())
         # One fit reads only its support vectors' rows, so a whole matrix would be mostly wasted.
         is_wasteful = is_single and len(points) > MAX_WORKING_SET and not request.dual.quadratic
-        if len(points) > self.largest_matrix or is_wasteful:
-            computed = ComputedSource(points, request.kernel, self.scratch, self.pool)
-            return solve_by_descent(request, computed, self.pool.control)
-        if request.dual.is_ridge and is_single:
+        is_dense = len(points) <= self.largest_matrix and not is_wasteful
+        if request.dual.is_ridge and is_dense and is_single:
             return ridge.solve_once(request, points, self.scratch, self.pool)
-        dense = DenseSource(points, request.kernel, self.scratch, self.pool)
-        if request.dual.is_ridge:
-            return ridge.solve_each_fold(request, dense, self.pool.control)
-        return solve_by_descent(request, dense, self.pool.control)
+        source = (DenseSource if is_dense else ComputedSource)(
+            points, request.kernel, self.scratch, self.pool
+        )
+        if not request.dual.is_ridge:
+            return solve_by_descent(request, source, self.pool.control)
+        if isinstance(source, DenseSource) and (len(points) <= LARGEST_FACTORISED or request.tol < LOOSE):
+            direct = ridge.solve_each_fold(request, source, self.pool.control)
+            if direct.gap <= max(request.tol, LOOSE):
+                return direct
+            request = replace(request, previous=direct, tol=max(request.tol, LOOSE))  # float32 fell short
+        return solve_by_gradients(request, source)

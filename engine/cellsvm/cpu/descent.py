@@ -13,15 +13,15 @@ import numpy as np
 from numba import njit
 
 from cellsvm.arrays import Doubles, Flags, Floats, Ints
+from cellsvm.cpu.kernels import FASTMATH, inner_loop
 
-FASTMATH = {"nnan", "ninf", "nsz", "contract"}
 UNBOUNDED = 1e18
 INDEX_BITS = 12
 MAX_WORKING_SET = 1 << INDEX_BITS
 INDEX_MASK = MAX_WORKING_SET - 1
 VIOLATORS = 384  # points that join the free ones in a working set
 VECTOR_STEP = 64  # working sets are whole multiples of the widest unrolled vector loop
-GAIN_FALL = 200  # a round ends once a step gains this many times less than its first
+STRETCH = 512  # columns of eight rows, which stay in the first-level cache for every problem
 LO, HI, RIDGE_BELOW, RIDGE_ABOVE = range(4)  # the rows of a problem's `limits`
 
 
@@ -102,7 +102,7 @@ def _ranked(gain: np.float32, index: int) -> np.int32:
     return np.int32((np.float32(gain).view(np.int32) & np.int32(~INDEX_MASK)) | np.int32(index))
 
 
-@njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")
+@inner_loop
 def _step_and_pick(
     state: Floats, row_i: Floats, row_j: Floats, move_i: np.float32, move_j: np.float32
 ) -> np.int32:
@@ -116,7 +116,7 @@ def _step_and_pick(
     return best
 
 
-@njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")
+@inner_loop
 def _pick_partner(state: Floats, row_i: Floats, scale_i: np.float32, step_i: np.float32) -> np.int32:
     """The point that gains most if point i, after its own step, follows it."""
     slope, down, up, scale = state[0], state[1], state[2], state[3]
@@ -130,19 +130,19 @@ def _pick_partner(state: Floats, row_i: Floats, scale_i: np.float32, step_i: np.
     return best
 
 
-@njit(cache=True, nogil=True)
+@inner_loop
 def _gather(source: Floats, working: Ints, row: Floats) -> None:
     for k in range(len(working)):
         row[k] = source[np.uint64(working[k])]
 
 
-@njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")
+@inner_loop
 def _pair_steps(
-    matrix: Floats, working: Ints, block: Floats, present: Flags, state: Floats, moved: Doubles
+    matrix: Floats, working: Ints, block: Floats, present: Flags, state: Floats, moved: Doubles, fall: float
 ) -> int:
     slope, down, up, scale = state[0], state[1], state[2], state[3]
     best = _step_and_pick(state, scale, scale, np.float32(0), np.float32(0))
-    enough = np.int32(best).view(np.float32) / GAIN_FALL + 1e-30
+    enough = np.int32(best).view(np.float32) / fall + 1e-30
     steps = 0
     while steps < 4 * len(working) and np.int32(best & ~INDEX_MASK).view(np.float32) > enough:
         i = best & INDEX_MASK
@@ -187,9 +187,11 @@ def descend(
     b: Doubles,
     g: Doubles,
     change: Floats,
+    fall: float,
 ) -> int:
     """One problem's round. Overwrites b, and `change` with what was added to it. Returns the steps taken.
 
+    It ends once a step gains `fall` times less than the first did.
     `block` is the working set's sub-matrix; rows not yet `present` are gathered from `matrix` when needed.
     """
     bounds, moved = np.empty((2, len(working))), np.zeros(len(working))
@@ -205,7 +207,7 @@ def descend(
             (high - b[i]) * root,
             1 / root,
         )
-    steps = _pair_steps(matrix, working, block, present, state, moved)
+    steps = _pair_steps(matrix, working, block, present, state, moved, fall)
     for k, i in enumerate(working):
         low, high = bounds[0, k], bounds[1, k]
         value = (
@@ -215,28 +217,47 @@ def descend(
     return steps
 
 
-@njit(cache=True, nogil=True, fastmath=FASTMATH)
-def _subtract_four(g: Doubles, a: Floats, b: Floats, c: Floats, d: Floats, times: Floats) -> None:
-    p, q, r, s = times[0], times[1], times[2], times[3]
+@inner_loop
+def _subtract_eight(g: Doubles, matrix: Floats, rows: Ints, start: int, times: Floats) -> None:
+    a, b, c, d = (
+        matrix[rows[0], start:],
+        matrix[rows[1], start:],
+        matrix[rows[2], start:],
+        matrix[rows[3], start:],
+    )
+    e, f, h, i = (
+        matrix[rows[4], start:],
+        matrix[rows[5], start:],
+        matrix[rows[6], start:],
+        matrix[rows[7], start:],
+    )
+    p, q, r, s, t, u, v, w = times[0], times[1], times[2], times[3], times[4], times[5], times[6], times[7]
     for k in range(len(g)):
-        g[k] -= p * a[k] + q * b[k] + r * c[k] + s * d[k]
+        g[k] -= (p * a[k] + q * b[k] + r * c[k] + s * d[k]) + (t * e[k] + u * f[k] + v * h[k] + w * i[k])
+
+
+@inner_loop
+def _subtract_changed(
+    matrix: Floats, rows: Ints, times: Floats, g: Doubles, live: Ints, start: int, stop: int
+) -> None:
+    for first in range(0, len(rows), 8):
+        for left in range(start, stop, STRETCH):
+            for p in range(len(live)):
+                _subtract_eight(
+                    g[live[p], left : min(left + STRETCH, stop)], matrix, rows[first:], left, times[p, first:]
+                )
 
 
 @njit(cache=True, nogil=True)
 def subtract_rows(
     matrix: Floats, rows: Ints, changes: Floats, g: Doubles, live: Ints, start: int, stop: int
 ) -> None:
-    """g[live, start:stop] -= changes @ matrix[rows, start:stop], four changed rows at a time."""
+    """g[live, start:stop] -= changes @ matrix[rows, start:stop], eight changed rows at a time."""
     changed = np.flatnonzero(np.abs(changes).sum(axis=0))
-    times, four = np.zeros((len(live), 4), np.float32), np.zeros(4, np.int64)
-    for first in range(0, len(changed), 4):
-        for slot in range(4):
-            k = changed[min(first + slot, len(changed) - 1)]
-            four[slot] = rows[k]
-            for p in range(len(live)):
-                times[p, slot] = changes[p, k] if first + slot < len(changed) else 0
-        a, b, c, d = matrix[four[0]], matrix[four[1]], matrix[four[2]], matrix[four[3]]
-        for left in range(start, stop, 512):
-            span = slice(left, min(left + 512, stop))
-            for p in range(len(live)):
-                _subtract_four(g[live[p], span], a[span], b[span], c[span], d[span], times[p])
+    size = -(-len(changed) // 8) * 8
+    times, sources = np.zeros((len(live), size), np.float32), np.zeros(size, np.int64)
+    for slot, k in enumerate(changed):
+        sources[slot] = rows[k]
+        for p in range(len(live)):
+            times[p, slot] = changes[p, k]
+    _subtract_changed(matrix, sources, times, g, live, start, stop)

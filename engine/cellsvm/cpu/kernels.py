@@ -4,8 +4,9 @@ Distances are sums of squared differences, never |x|^2 + |z|^2 - 2xz: a repeated
 exactly 0, and a row's result does not depend on the batch it came in.
 """
 
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from llvmlite import binding, ir
@@ -24,6 +25,18 @@ PANEL = 32 if binding.get_host_cpu_features().get("avx512f") else 16
 STRIP = 256  # columns whose kernel values stay in the first-level cache
 CACHED_FLOATS = 64 * 1024  # of panels, reused by every query before the next ones are read
 FASTMATH = {"nnan", "ninf", "nsz", "contract"}
+Loop = TypeVar("Loop", bound=Callable[..., Any])
+
+
+def inner_loop(loop: Loop, fastmath: set[str] = FASTMATH) -> Loop:
+    """Compiles a loop that allocates nothing. Without numba's runtime, a view costs no atomic count."""
+    options: dict[str, Any] = {"fastmath": fastmath, "error_model": "numpy", "_nrt": False}
+    return cast(Loop, njit(cache=True, nogil=True, **options)(loop))
+
+
+def summing_loop(loop: Loop) -> Loop:
+    """An inner loop whose sums may be reordered, which lets them vectorise."""
+    return inner_loop(loop, FASTMATH | {"reassoc"})
 
 
 def padded(count: int) -> int:
@@ -32,7 +45,7 @@ def padded(count: int) -> int:
 
 def aligned(*shape: int) -> Floats:
     """An uninitialised array that starts on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     raw = np.empty(size + 16, np.float32)
     start = -raw.ctypes.data % 64 // 4
     return raw[start : start + size].reshape(shape)
@@ -45,12 +58,12 @@ def to_panels(points: Floats) -> Floats:
     return panels
 
 
-@njit(cache=True, nogil=True)
+@inner_loop
 def _fill_panels(points: Floats, panels: Floats) -> None:
-    for column in range(len(panels) * PANEL):
-        point = points[min(column, len(points) - 1)]
-        for feature in range(len(point)):
-            panels[column // PANEL, feature, column % PANEL] = point[feature]
+    for panel in range(len(panels)):
+        for feature in range(points.shape[1]):
+            for lane in range(PANEL):
+                panels[panel, feature, lane] = points[min(panel * PANEL + lane, len(points) - 1), feature]
 
 
 def _emit_distance_tile(_: Any, queries: Any, first: Any, panel: Any, out: Any, row: Any, column: Any) -> Any:
@@ -115,7 +128,7 @@ def _decay(x: np.float32) -> np.float32:
     return np.float32((series * t + np.float32(1)) * scale)
 
 
-@njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")
+@inner_loop
 def kernel_values(squared: Floats, kind: int, gamma: np.float32, out: Floats) -> None:
     """Overwrites `out` with the kernel at each squared distance. Both are flat and do not overlap."""
     if kind == GAUSSIAN:
@@ -130,7 +143,7 @@ def kernel_values(squared: Floats, kind: int, gamma: np.float32, out: Floats) ->
             out[j] = (np.float32(1) + reach) * _decay(reach)
 
 
-@njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")
+@inner_loop
 def laplace_slopes(squared: Floats, values: Floats, factors: Floats) -> None:
     """Multiplies `factors` by the derivative of exp(-d) with respect to d squared. All are flat."""
     for j in range(len(factors)):
@@ -139,7 +152,7 @@ def laplace_slopes(squared: Floats, values: Floats, factors: Floats) -> None:
         factors[j] *= slope if distance > np.float32(1e-4) else np.float32(0)
 
 
-@njit(cache=True, nogil=True)
+@inner_loop
 def squared_distances(queries: Floats, panels: Floats, out: Floats) -> None:
     """Overwrites out[queries rounded up to QUERIES, panels * PANEL]."""
     step = max(1, CACHED_FLOATS // (panels.shape[1] * PANEL))
@@ -159,9 +172,10 @@ def kernel_rows(queries: Floats, panels: Floats, kind: int, gamma: np.float32, o
         kernel_values(squared.reshape(-1), kind, gamma, out[first:stop].reshape(-1))
 
 
-@njit(cache=True, nogil=True, fastmath=FASTMATH | {"reassoc"})
+@summing_loop
 def _add_products(values: Floats, coefficients: Floats, sums: Doubles) -> None:
-    a, b, c, d = values[0], values[1], values[2], values[3]
+    strip = len(values) // QUERIES
+    a, b, c, d = values, values[strip:], values[2 * strip :], values[3 * strip :]
     sum_a = sum_b = sum_c = sum_d = np.float32(0)
     for j in range(len(coefficients)):
         sum_a += a[j] * coefficients[j]
@@ -174,21 +188,41 @@ def _add_products(values: Floats, coefficients: Floats, sums: Doubles) -> None:
     sums[3] += sum_d
 
 
-@njit(cache=True, nogil=True)
-def expand(queries: Floats, panels: Floats, coefficients: Floats, kind: int, gamma: np.float32) -> Doubles:
-    """[outputs, queries] of sum_j coefficients[output, j] * k(query, point j), with no matrix in memory."""
-    sums = np.zeros((len(coefficients), len(queries) + QUERIES))
-    squared = np.zeros((QUERIES, STRIP), np.float32)
-    values = np.zeros((QUERIES, STRIP), np.float32)
-    flat_squared, flat_values = squared.reshape(-1), values.reshape(-1)
-    for start in range(0, coefficients.shape[1], STRIP):
-        stop = min(start + STRIP, coefficients.shape[1])
+@inner_loop
+def _expand_strips(
+    queries: Floats,
+    panels: Floats,
+    coefficients: Floats,
+    kind: int,
+    gamma: np.float32,
+    squared: Floats,
+    flat: Floats,
+    values: Floats,
+    sums: Doubles,
+) -> None:
+    """`flat` is `squared` again, and `values` is as long."""
+    for start in range(0, coefficients.shape[1], squared.shape[1]):
+        stop = min(start + squared.shape[1], coefficients.shape[1])
         for first in range(0, len(queries), QUERIES):
             for column in range(start, stop, PANEL):
                 _distance_tile(queries, first, panels[column // PANEL], squared, 0, column - start)
-            kernel_values(flat_squared, kind, gamma, flat_values[: (len(queries) - first) * STRIP])
+            kernel_values(flat, kind, gamma, values[: (len(queries) - first) * squared.shape[1]])
             for output in range(len(coefficients)):
                 _add_products(values, coefficients[output, start:stop], sums[output, first:])
+
+
+@njit(cache=True, nogil=True)
+def expand(queries: Floats, panels: Floats, coefficients: Floats, kind: int, gamma: np.float32) -> Doubles:
+    """[outputs, queries] of sum_j coefficients[output, j] * k(query, point j), with no matrix in memory."""
+    strip = min(STRIP, len(panels) * PANEL, max(CACHED_FLOATS // (panels.shape[1] * PANEL), 2) * PANEL)
+    sums = np.zeros((len(coefficients), len(queries) + QUERIES))
+    room = np.zeros(2 * QUERIES * strip + 16, np.float32)
+    skip = (64 - np.int64(room.ctypes.data) % 64) // 4
+    flat = room[skip:][: QUERIES * strip]
+    values = room[skip + len(flat) :][: len(flat)]
+    _expand_strips(
+        queries, panels, coefficients, kind, gamma, flat.reshape(QUERIES, strip), flat, values, sums
+    )
     return sums[:, : len(queries)]
 
 

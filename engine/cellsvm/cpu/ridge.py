@@ -69,7 +69,7 @@ def solve_once(request: Request, points: CpuPoints, scratch: Scratch, pool: Pool
     matrix = scratch.take("matrix", padded(count), padded(count))
     scratch.holds = None
     factor, kernel_diagonal = factorise_with_ridge(
-        matrix, _ridge(request), lambda: fill_matrix(points, request.kernel, matrix, pool), pool
+        matrix, ridges(request), lambda: fill_matrix(points, request.kernel, matrix, pool), pool
     )
     columns = _solved(factor, y)
     b, held_out = columns.T.astype(np.float64), np.zeros_like(y)
@@ -79,20 +79,20 @@ def solve_once(request: Request, points: CpuPoints, scratch: Scratch, pool: Pool
         held_out[:, start:] = y[:, start:] - b[:, start:] / _trailing_norms(matrix, start, count)
     np.einsum("ii->i", factor)[:] = kernel_diagonal
     fitted = linear_algebra.multiply_by_upper(factor, columns).T.astype(np.float64)
-    return _solution(request, b[:, None], fitted[:, None], held_out)
+    return ridge_solution(request, b[:, None], fitted[:, None], held_out)
 
 
 def solve_each_fold(request: Request, source: DenseSource, control: Control) -> Solution:
-    y, folds, ridge = request.dual.y, request.folds, _ridge(request)
+    y, folds, ridge = request.dual.y, request.folds, ridges(request)
     outputs, count = y.shape
     b = np.zeros((outputs, len(folds.trained), count), np.float32)
     for fit, trained in enumerate(map(np.flatnonzero, folds.trained)):
         control.check()
         if len(trained):
             b[:, fit, trained] = _solve_subset(source, trained, y, ridge).T
-    scores = (b.reshape(-1, count) @ source.matrix[:count, :count]).reshape(b.shape).astype(np.float64)
-    held_out = scores[:, np.maximum(folds.fold, 0), np.arange(count)]
-    return _solution(request, b.astype(np.float64), scores, held_out)
+    return ridge_solution(
+        request, b.astype(np.float64), source.multiply(b.reshape(-1, count)).reshape(b.shape)
+    )
 
 
 def _solve_subset(source: DenseSource, points: Ints, y: Doubles, ridge: Doubles) -> Floats:
@@ -103,14 +103,18 @@ def _solve_subset(source: DenseSource, points: Ints, y: Doubles, ridge: Doubles)
     return _solved(factor, y[:, points])
 
 
-def _ridge(request: Request) -> Doubles:
+def ridges(request: Request) -> Doubles:
     ridge: Doubles = 0.5 / (request.C * request.dual.above[0])
     return ridge
 
 
-def _solution(request: Request, b: Doubles, scores: Doubles, held_out: Doubles) -> Solution:
+def ridge_solution(
+    request: Request, b: Doubles, scores: Doubles, held_out: Doubles | None = None
+) -> Solution:
     """For this loss the unclipped gap is C times the weighted squares of the system's residual."""
     weight = request.dual.above[0] * request.folds.trained
-    residual = request.dual.y[:, None] - scores - _ridge(request) * b
+    residual = request.dual.y[:, None] - scores - ridges(request) * b
     gap = float(((weight * residual**2).sum(axis=2) / np.maximum(weight.sum(axis=1), 1e-300)).max())
-    return Solution(b, held_out, scores.mean(axis=1), gap, gap <= request.tol)
+    if held_out is None:
+        held_out = scores[:, np.maximum(request.folds.fold, 0), np.arange(b.shape[2])]
+    return Solution(b, held_out, scores.mean(axis=1), gap, gap <= request.tol, warm_start=(scores, None))

@@ -14,6 +14,9 @@ from cellsvm.errors import DataError
 from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool
 
+EXACT_VALUES = 1 << 16  # float64 values that stay in the second-level cache
+FEW_VECTORS = 6  # BLAS would spend longer repacking the matrix than multiplying them
+CHEAP_FEATURES = 12  # with no more, a distance is computed as fast as it is read back
 TASK_VALUES = 1 << 20  # kernel values that are worth handing to another thread
 
 
@@ -76,7 +79,8 @@ def fill_matrix(points: CpuPoints, kernel: Kernel, out: Floats, pool: Pool) -> N
     """Overwrites out[padded(points), padded(points)]. From the second kernel on, distances are reused."""
     step = _rows_per_task(len(points))
     with points.lock:
-        if points.has_been_used and points.distances is None and not kernel.function:
+        is_worth_keeping = points.rows.shape[1] > CHEAP_FEATURES and not kernel.function
+        if points.has_been_used and points.distances is None and is_worth_keeping:
             kept = aligned(*out.shape)
             pool.slices(
                 lambda span: kernels.squared_distances(points.rows[span], points.panels, kept[span.start :]),
@@ -140,6 +144,18 @@ class DenseSource:
         """g[live] -= changes @ K[rows]"""
         subtract_rows(self.matrix, rows, changes, g, live, 0, len(self.points))
 
+    def multiply(self, vectors: Floats) -> Doubles:
+        """vectors @ K"""
+        count = len(self.points)
+        if len(vectors) > FEW_VECTORS:
+            return (vectors @ self.matrix[:count, :count]).astype(np.float64)
+        product = np.zeros(vectors.shape)
+        self.subtract(np.arange(count), -vectors, product, np.arange(len(vectors)))
+        return product
+
+    def first_rows(self, count: int) -> Floats:
+        return self.matrix[:count, : len(self.points)].copy()
+
 
 @dataclass
 class ComputedSource:
@@ -174,5 +190,35 @@ class ComputedSource:
                 self.points.rows, movers, self.kernel, changes.take(changed, axis=1), self.pool
             )
 
+    def multiply(self, vectors: Floats) -> Doubles:
+        return evaluate(self.points.rows, self.points, self.kernel, vectors, self.pool)
+
+    def first_rows(self, count: int) -> Floats:
+        rows = aligned(padded(count), padded(len(self.points)))
+        fill_between(self.points.rows[:count], self.points, self.kernel, rows)
+        return rows[:count, : len(self.points)]
+
 
 Source = DenseSource | ComputedSource
+
+
+def exact_product(source: Source, b: Doubles) -> Doubles:
+    """b @ K with the kernel in float64, for when float32's rounding of it would show."""
+    points = source.points.rows - source.points.rows.mean(axis=0, dtype=np.float64)
+    support, norms = np.flatnonzero(b.any(axis=0)), np.vecdot(points, points)[:, None]
+    left = np.hstack([-2 * points, norms, np.ones_like(norms)])
+    right, own = np.hstack([points, np.ones_like(norms), norms])[support].T, b[:, support].T
+    name, gamma = source.kernel.name, float(np.float32(source.kernel.gamma))
+
+    def multiply(span: slice) -> Doubles:
+        reach = left[span] @ right
+        if name != "gaussian":
+            np.sqrt(np.maximum(reach, 0), out=reach)
+        reach *= -gamma
+        values = np.exp(np.maximum(reach, -50, out=reach))
+        product: Doubles = (values * (1 - reach) if name == "matern" else values) @ own
+        return product
+
+    return np.vstack(
+        source.pool.slices(multiply, len(points), max(EXACT_VALUES // max(len(support), 1), 8))
+    ).T

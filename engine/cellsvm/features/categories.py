@@ -48,6 +48,13 @@ def code_categories(source: int, shares: dict[str, float], bound: int, means: in
     )
 
 
+def code_with_novelty(source: int, shares: dict[str, float]) -> tuple[Categories, str]:
+    table = np.eye(len(shares) + 1, dtype=np.float32)
+    return Categories(source, _numbered(sorted(shares)), table, len(table)), (
+        f"One indicator for each of its {len(shares)} values, and one for any other."
+    )
+
+
 def _numbered(keys: Iterable[str]) -> dict[str, int]:
     return {key: row for row, key in enumerate(keys)}
 

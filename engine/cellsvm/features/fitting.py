@@ -6,7 +6,7 @@ import numpy as np
 
 from cellsvm.arrays import Flags, Ints
 from cellsvm.errors import DataError
-from cellsvm.features.categories import code_categories, one_hot_bound
+from cellsvm.features.categories import code_categories, code_with_novelty, one_hot_bound
 from cellsvm.features.choices import Sample, code_dates, is_row_id, refuse_stray_words
 from cellsvm.features.codes import Code, TextSize
 from cellsvm.features.numbers import Numbers, refuse_unfit, shift_and_factor
@@ -25,8 +25,11 @@ _MOST_REASONS = 5
 class Fitting:
     """`at` is a column's position among the inputs, and `source` its position in the table."""
 
-    def __init__(self, tally: NumberTally, words: dict[int, WordTally], sample: Sample) -> None:
+    def __init__(
+        self, tally: NumberTally, words: dict[int, WordTally], sample: Sample, seeks_novelty: bool
+    ) -> None:
         self.tally, self.words, self.sample = tally, words, sample
+        self.seeks_novelty = seeks_novelty  # then a value never seen is the very thing to notice
         cells = sample.pieces[0].cells
         self.reading = cells.reading
         self.names = [cells.names[source] for source in tally.sources]
@@ -67,7 +70,7 @@ class Fitting:
             )
         if tally.low[at] > tally.high[at]:
             self._describe(at, "empty", _EMPTY, used=False)
-        elif tally.low[at] == tally.high[at] and not tally.not_numbers[at]:
+        elif tally.low[at] == tally.high[at] and not tally.not_numbers[at] and not self.seeks_novelty:
             self._describe(at, "number", _CONSTANT, used=False)
         elif is_row_id(self.names[at], tally.sources[at], at, self.sample, self.reading):
             self._describe(at, "id", _IDS, used=False)
@@ -91,6 +94,12 @@ class Fitting:
         shares = words.shares
         if list(shares) == [""]:
             self._describe(at, "empty", _EMPTY, used=False)
+        elif (
+            self.seeks_novelty
+            and len(shares) <= bound
+            and (len(shares) == 1 or kind in ("category", "boolean"))
+        ):
+            self._use(kind, *code_with_novelty(at, shares))
         elif len(shares) == 1:
             self._describe(at, kind, _CONSTANT, used=False)
         elif kind == "date":

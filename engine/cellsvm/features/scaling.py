@@ -17,6 +17,7 @@ FARTHEST = 1e15  # so that squared distances stay finite in float32
 KNOT_LEVELS = np.array([0, 0.01, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 0.99, 1])
 KNOT_ROWS = 2048
 NORMAL_IQR = 1.349
+NOTICEABLE = 0.01  # the relative change of a constant that counts as one standard deviation
 HEAVY_TAIL = 6  # standard deviations from the median, within which a light-tailed sample stays
 
 
@@ -148,6 +149,12 @@ class Scalings:
             slopes = np.where(heavy, _ratio(np.diff(ndtri(ranks), axis=0), widths), slopes)
             origin = np.where(heavy, knots[len(knots) // 2], origin)
         return _space(knots, slopes, origin)
+
+    def watching_constants(self, space: Space) -> Space:
+        """A plain space in which a feature that never varied is far away as soon as it does."""
+        is_constant = self._low == self._high
+        slopes = np.where(is_constant, 1 / (NOTICEABLE * np.maximum(np.abs(self._low), 1)), space.slopes)
+        return _space(space.edges.astype(np.float64), slopes, np.where(is_constant, self._low, space.origin))
 
     def _knots_and_ranks(self) -> Doubles:
         if self._found is None:

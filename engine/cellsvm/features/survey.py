@@ -139,7 +139,7 @@ def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> Encoder
     ]
     words = dict(zip(wordy, _tally_words(census, [tally.sources[at] for at in wordy]), strict=True))
     classes = classes_with_means(census.counts) if outcomes.labels else None
-    fitting = Fitting(tally, words, sample)
+    fitting = Fitting(tally, words, sample, seeks_novelty=census.config.scenario == "one_class")
     fitting.choose(means=int(columns.target is not None) if classes is None else len(classes))
     numbers = fitting.fit_numbers(may_move=census.config.scaling != "none")
     sources, is_indicator = fitting.feature_sources(numbers)

@@ -7,6 +7,7 @@ from cellsvm.search.lattice import Spot
 from cellsvm.search.trials import Fit, Trials
 
 LOOSENESS = 10.0  # a race compares candidates at this multiple of tol, and finishes only the winner
+EXACTNESS = 0.01
 WORTHWHILE = 0.005  # the share by which the loss must fall for a race to go on that way
 NOISIER = 2.0  # times the loss in the pilot
 STRIDE = 5  # a race's first moves along gamma are this fraction of the axis
@@ -102,6 +103,9 @@ def refine(trials: Trials, start: Spot, expected_loss: float | None) -> None:
 def finish(trials: Trials) -> Fit:
     """The winner, solved to the full tolerance."""
     best = trials.best
-    if best.outcome.gap <= trials.tol or trials.is_over or not best.outcome.converged:
+    (cell,) = trials.cells
+    # A gap of tol is coarse beside what least squares achieves on clean data, and exactness is cheap there.
+    looseness = EXACTNESS if cell.problem.loss == "squared" and not cell.folds.leave_one_out else 1.0
+    if best.outcome.gap <= trials.tol * looseness or trials.is_late or not best.outcome.converged:
         return best
-    return trials.run(best.outcome.spot, best)
+    return trials.run(best.outcome.spot, best, looseness)

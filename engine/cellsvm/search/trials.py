@@ -59,9 +59,13 @@ class Trials:
         return self._best
 
     @property
+    def is_late(self) -> bool:
+        return time.time() > self.deadline
+
+    @property
     def is_over(self) -> bool:
         """Whether to propose no more: time is up, or there is nothing to judge by."""
-        return self._best is not None and (time.time() > self.deadline or not self._weight)
+        return self._best is not None and (self.is_late or not self._weight)
 
     def run(self, spot: Spot, previous: Fit | None = None, looseness: float = 1.0) -> Fit:
         fit, losses = self.solve(spot, previous, looseness)
@@ -106,7 +110,8 @@ class Trials:
         loss = float(losses.sum())
         gap = max((solution.gap for solution in solved), default=0.0)
         return Fit(
-            Outcome(spot, loss if math.isfinite(loss) else math.inf, gap, gap <= tol), solutions
+            Outcome(spot, loss if math.isfinite(loss) else math.inf, gap, gap <= max(tol, self.tol)),
+            solutions,
         ), losses
 
     def _offer_to_folds(self, fit: Fit, losses: Doubles) -> None:

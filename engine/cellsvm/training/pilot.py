@@ -80,6 +80,8 @@ class Pilot:
         if config.scaling == "auto" and self._is_free and not self.is_indicator.all():
             names += ["minmax", "tamed"] if self.scalings.heavy_tailed.any() else ["minmax"]
         recipes = [Recipe(name, self.scalings.space(name), problem, first) for name in names]
+        if config.scenario == "one_class" and config.scaling != "none":
+            recipes = [recipes[0].but(space=self.scalings.watching_constants(recipes[0].space))]
         self.heats.draw_leaves(recipes[-1 if "tamed" in names else 0].space)
         if len(recipes) == 1:
             return recipes[0]
