@@ -18,7 +18,8 @@ def test_matrices_and_expansions_match_the_formula_at_any_shape(witness, seed):
     points, others = np.split(np.float32(50 + rng.normal(size=(count + queries, width))), [count])
     kernel = Kernel(NAMES[seed % 3], 10 ** rng.uniform(-2, 0.5) / width**0.5)
     loaded, expected = CpuPoints(points), witness.kernel(kernel.name, kernel.gamma, points, points)
-    for _ in range(2):  # the second is from stored distances
+    for spent in (0, 10**6):  # the second is from stored distances
+        loaded.features_spent = spent
         matrix = aligned(padded(count), padded(count))
         fill_matrix(loaded, kernel, matrix, Pool(2))
         np.testing.assert_allclose(matrix[:count, :count], expected, atol=1e-6)

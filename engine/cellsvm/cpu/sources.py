@@ -16,15 +16,18 @@ from cellsvm.pool import Pool
 
 EXACT_VALUES = 1 << 16  # float64 values that stay in the second-level cache
 FEW_VECTORS = 6  # BLAS would spend longer repacking the matrix than multiplying them
-CHEAP_FEATURES = 12  # with no more, a distance is computed as fast as it is read back
+# Times, as the number of features whose share of a distance takes as long to compute.
+READING_FEATURES, ALLOCATING_FEATURES = 12, 250  # to read a stored distance; to get fresh memory for one
 TASK_VALUES = 1 << 20  # kernel values that are worth handing to another thread
 
 
 class CpuPoints:
     def __init__(self, rows: Floats) -> None:
         self.rows = rows
-        self.distances: Floats | None = None  # squared; kept once a second kernel is asked for
-        self.has_been_used = False
+        self.distances: Floats | None = (
+            None  # squared; kept once computing them again has cost as much as room would
+        )
+        self.features_spent = 0  # on each distance so far, beyond what reading it back would have cost
         self.lock = threading.Lock()
 
     def __len__(self) -> int:
@@ -76,11 +79,10 @@ def fill_between(queries: Floats, points: CpuPoints, kernel: Kernel, out: Floats
 
 
 def fill_matrix(points: CpuPoints, kernel: Kernel, out: Floats, pool: Pool) -> None:
-    """Overwrites out[padded(points), padded(points)]. From the second kernel on, distances are reused."""
+    """Overwrites out[padded(points), padded(points)]."""
     step = _rows_per_task(len(points))
     with points.lock:
-        is_worth_keeping = points.rows.shape[1] > CHEAP_FEATURES and not kernel.function
-        if points.has_been_used and points.distances is None and is_worth_keeping:
+        if points.features_spent > ALLOCATING_FEATURES and points.distances is None and not kernel.function:
             kept = aligned(*out.shape)
             pool.slices(
                 lambda span: kernels.squared_distances(points.rows[span], points.panels, kept[span.start :]),
@@ -88,7 +90,7 @@ def fill_matrix(points: CpuPoints, kernel: Kernel, out: Floats, pool: Pool) -> N
                 step,
             )
             points.distances = kept
-        points.has_been_used = True
+        points.features_spent += points.rows.shape[1] - READING_FEATURES
 
     def fill(span: slice) -> None:
         if points.distances is None:

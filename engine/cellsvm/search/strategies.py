@@ -9,6 +9,7 @@ from cellsvm.search.trials import Fit, Trials
 LOOSENESS = 10.0  # a race compares candidates at this multiple of tol, and finishes only the winner
 EXACTNESS = 0.01
 WORTHWHILE = 0.005  # the share by which the loss must fall for a race to go on that way
+WORTHWHILE_ERRORS = 0.015  # the hinge is judged by a smoothed count of errors, which is noisier
 NOISIER = 2.0  # times the loss in the pilot
 STRIDE = 5  # a race's first moves along gamma are this fraction of the axis
 
@@ -42,8 +43,9 @@ def search_grid(trials: Trials, pool: Pool) -> None:
         gammas, costs = gammas + wider, costs + longer
 
 
-def _improves(fit: Fit, on: Fit) -> bool:
-    return fit.outcome.loss < on.outcome.loss * (1 - WORTHWHILE)
+def _improves(trials: Trials, fit: Fit, on: Fit) -> bool:
+    share = WORTHWHILE_ERRORS if trials.cells[0].problem.loss == "hinge" else WORTHWHILE
+    return fit.outcome.loss < on.outcome.loss * (1 - share)
 
 
 def _climb(trials: Trials, spot: Spot) -> Fit | None:
@@ -58,7 +60,7 @@ def _climb(trials: Trials, spot: Spot) -> Fit | None:
             following := (gamma, best.outcome.spot[1] + direction)
         ):
             fit = trials.run(following, best, LOOSENESS)
-            if not _improves(fit, best):
+            if not _improves(trials, fit, best):
                 break
             best = fit
         if best is not first:
@@ -80,7 +82,7 @@ def search_race(trials: Trials, pool: Pool, start: Spot | None = None) -> None:
         better = [
             (fit.outcome.loss, way, fit)
             for way, fit in zip(directions, fits, strict=True)
-            if fit and _improves(fit, best)
+            if fit and _improves(trials, fit, best)
         ]
         directions = []
         if better:
@@ -95,7 +97,7 @@ def refine(trials: Trials, start: Spot, expected_loss: float | None) -> None:
         return
     while not trials.is_over and trials.lattice.holds(following := (start[0], best.outcome.spot[1] - 1)):
         fit = trials.run(following, best)
-        if not _improves(fit, best):
+        if not _improves(trials, fit, best):
             return
         best = fit
 
