@@ -60,7 +60,11 @@ class Pool:
         try:
             drain(recruit=True)
         finally:
-            failures = [helper.exception() for helper in helpers]
+            # A helper that never got a thread is not waited for: those threads may be waiting for us.
+            started = [helper for helper in helpers if not helper.cancel()]
+            for _ in range(len(helpers) - len(started)):
+                self._idle.release()
+            failures = [helper.exception() for helper in started]
         for failure in filter(None, failures):
             raise failure
         return [results[position] for position in range(len(results))]

@@ -24,9 +24,8 @@ TASK_VALUES = 1 << 20  # kernel values that are worth handing to another thread
 class CpuPoints:
     def __init__(self, rows: Floats) -> None:
         self.rows = rows
-        self.distances: Floats | None = (
-            None  # squared; kept once computing them again has cost as much as room would
-        )
+        # Squared, and kept once computing them again has cost as much as room for them would.
+        self.distances: Floats | None = None
         self.features_spent = 0  # on each distance so far, beyond what reading it back would have cost
         self.lock = threading.Lock()
 

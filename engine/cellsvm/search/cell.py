@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from cellsvm.arrays import Doubles, Flags, Floats, Ints
-from cellsvm.backend import Backend, Points, Solution
+from cellsvm.backend import Backend, Points, Request, Solution
 from cellsvm.cpu.kernels import distances_between, to_panels
 from cellsvm.expansion import Term, sum_terms
 from cellsvm.folds import NEVER, FoldKind, Folds, deal, leave_one_out, no_folds
@@ -32,6 +33,9 @@ class Block:
     task: Task
     points: Points
     folds: Folds
+
+    def request(self, kernel: Kernel, C: float, tol: float, deadline: float, **start: Any) -> Request:
+        return Request(self.points, self.task.dual, self.folds, kernel, C, tol, deadline=deadline, **start)
 
 
 def typical_distance(points: Floats) -> float:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cellsvm.arrays import Doubles, Floats
-from cellsvm.backend import Request, Solution
+from cellsvm.backend import Solution
 from cellsvm.search.cell import Cell
 from cellsvm.search.judging import point_losses
 from cellsvm.search.lattice import Lattice, Spot
@@ -87,15 +87,8 @@ class Trials:
         kernels = [self.lattice.kernel_at(spot, cell.spread) for cell in self.cells]
         cost, tol = self.lattice.costs.values[spot[1]], self.tol * looseness
         batch = [
-            Request(
-                block.points,
-                block.task.dual,
-                block.folds,
-                kernels[c],
-                cost,
-                tol,
-                previous.solutions[c][b] if previous else None,
-                deadline=self.deadline,
+            block.request(
+                kernels[c], cost, tol, self.deadline, previous=previous and previous.solutions[c][b]
             )
             for c, cell in enumerate(self.cells)
             for b, block in enumerate(cell.blocks)

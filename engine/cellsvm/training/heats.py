@@ -22,8 +22,9 @@ from cellsvm.training.session import Session
 from cellsvm.training.setup import Setup, folding_for
 from cellsvm_schema.config import Metric
 
-PILOT_ROWS = 560
-RACE_CELLS, DUEL_CELLS = 2, 8
+PILOT_ROWS = 448
+SHRINKING = 0.25  # the power by which a smaller table's pilot cells are smaller
+RACE_CELLS, DUEL_CELLS = 2, 10
 LARGE_TABLE = 6000  # rows from which races in the learned space are affordable, and hardly flattered
 PILOT_SHARE = 0.35  # of a time limit
 
@@ -76,10 +77,9 @@ class Heats:
     def draw_leaves(self, space: Space) -> None:
         """Neighbourhoods in `space`, or random rows for random cells. Those with mixed targets go first."""
         sample, rng = self.setup.sample, np.random.default_rng(self.setup.config.random_state)
-        count, size = (
-            DUEL_CELLS * self._scale,
-            min(PILOT_ROWS, self.budget.largest_matrix, self.budget.largest_cell),
-        )
+        affordable = int(PILOT_ROWS * min(len(sample) / LARGE_TABLE, 1) ** SHRINKING)
+        size = min(affordable, self.budget.largest_matrix, self.budget.largest_cell)
+        count = DUEL_CELLS * self._scale
         if len(sample) <= min(1.5 * size, self.budget.largest_matrix) and self.budget.cells == 1:
             leaves = [np.arange(len(sample))]
         elif self.budget.method not in ("random", "bootstrap") or self.setup.config.polish:

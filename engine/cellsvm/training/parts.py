@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cellsvm.arrays import Doubles, Flags, Floats, Ints
-from cellsvm.backend import Request, Solution
+from cellsvm.backend import Solution
 from cellsvm.expansion import CellModel, Term
 from cellsvm.kernel import Kernel
 from cellsvm.rows import Distinct, Rows, merge_copies
@@ -201,16 +201,7 @@ def _refit(plan: Plan, cell: Cell, trials: Trials, best: Fit) -> tuple[list[Term
 def _solve_on_all(cell: Cell, trials: Trials, kernel: Kernel, best: Fit) -> list[Solution]:
     cost = trials.lattice.costs.values[best.outcome.spot[1]]
     batch = [
-        Request(
-            block.points,
-            block.task.dual,
-            block.folds,
-            kernel,
-            cost,
-            trials.tol,
-            guess=folded.coefficients.mean(axis=1),
-            deadline=trials.deadline,
-        )
+        block.request(kernel, cost, trials.tol, trials.deadline, guess=folded.coefficients.mean(axis=1))
         for block, folded in zip(cell.unfolded_blocks(), best.solutions[0], strict=True)
     ]
     return cell.backend.solve(batch)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cellsvm.backend import Backend, Request
+from cellsvm.backend import Backend
 from cellsvm.cells.routers import fit_router
 from cellsvm.expansion import CellModel, Expansion
 from cellsvm.rows import Distinct
@@ -32,22 +32,14 @@ def polish(
     for term in cells.terms:
         guess[np.ix_(term.outputs, point_of_vector[term.rows])] += term.coefficients
     kernel, cost = plan.lattice.kernel_at(spot, whole.spread), plan.lattice.costs.values[spot[1]]
-    solutions = backend.solve(
-        [
-            Request(
-                block.points,
-                block.task.dual,
-                block.folds,
-                kernel,
-                cost,
-                plan.config.tol * TIGHTENING,
-                guess=guess[block.task.outputs][:, block.task.members],
-                clipped=False,
-                deadline=deadline,
-            )
-            for block in whole.blocks
-        ]
-    )
+    tol = plan.config.tol * TIGHTENING
+    batch = [
+        block.request(
+            kernel, cost, tol, deadline, guess=guess[block.task.outputs][:, block.task.members], clipped=False
+        )
+        for block in whole.blocks
+    ]
+    solutions = backend.solve(batch)
     converged = all(solution.converged for solution in solutions)
     if not converged and time.time() > deadline:
         return out_of_time

@@ -1,0 +1,21 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cellsvm.pool import Pool
+
+
+def test_nested_maps_keep_their_order_however_many_callers_share_the_threads():
+    def table(size):
+        pool = Pool(2)
+        return pool.map(lambda row: pool.map(lambda column: row * column, range(size)), range(size))
+
+    with ThreadPoolExecutor(64) as callers:
+        tables = list(callers.map(table, [30] * 64))
+    assert tables == [[[row * column for column in range(30)] for row in range(30)]] * 64
+
+
+def test_a_failure_on_any_thread_reaches_the_caller():
+    for failing in range(6):
+        with pytest.raises(ZeroDivisionError):
+            Pool(2).map(lambda item, failing=failing: 1 / (item - failing), range(6))
