@@ -73,21 +73,25 @@ def search_race(trials: Trials, pool: Pool, start: Spot | None = None) -> None:
     best = _climb(trials, start or trials.lattice.start)
     assert best is not None
     stride = max(len(trials.lattice.gammas.proper) // STRIDE, 1)
-    directions = [1, -1]
-    while directions:
+
+    def go(best: Fit, ways: list[int]) -> Fit:
+        """Tries these directions together, and follows the best while it improves."""
         gamma, cost = best.outcome.spot
-        fits = pool.map(
-            lambda spot: _climb(trials, spot), [(gamma + way * stride, cost - way) for way in directions]
-        )
+        fits = pool.map(lambda way: _climb(trials, (gamma + way * stride, cost - way)), ways)
         better = [
             (fit.outcome.loss, way, fit)
-            for way, fit in zip(directions, fits, strict=True)
+            for way, fit in zip(ways, fits, strict=True)
             if fit and _improves(trials, fit, best)
         ]
-        directions = []
-        if better:
-            _, way, best = min(better)
-            directions = [way]
+        if not better:
+            return best
+        _, way, winner = min(better)
+        return go(winner, [way])
+
+    if trials.cells[0].problem.loss != "hinge":
+        go(best, [1, -1])
+    elif go(best, [-1]) is best:  # narrow kernels have the most support vectors, so they are tried last
+        go(best, [1])
 
 
 def refine(trials: Trials, start: Spot, expected_loss: float | None) -> None:
