@@ -21,3 +21,11 @@ def level_shifts(problem: Problem, residuals: Doubles, weight: Doubles) -> Doubl
         pull = weight * np.where(residuals > shifts[:, None], levels, 1 - levels)
         shifts = (residuals * pull).sum(axis=1) / pull.sum(axis=1)
     return shifts
+
+
+def shrunk(shifts: Doubles, residuals: Doubles) -> Doubles:
+    """Without the part that chance explains in so few rows (James and Stein, 1961)."""
+    lower, upper = np.quantile(residuals, [0.25, 0.75], axis=1)
+    variance = (upper - lower) ** 2 / residuals.shape[1]  # about that of a median
+    kept: Doubles = shifts * np.maximum(1 - variance / np.maximum(shifts**2, 1e-30), 0)
+    return kept

@@ -8,7 +8,7 @@ import numpy as np
 
 from cellsvm.arrays import Doubles
 from cellsvm.outputs.conformal import Ranking
-from cellsvm.outputs.levels import level_shifts
+from cellsvm.outputs.levels import level_shifts, shrunk
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.problems import Problem
 
@@ -48,7 +48,7 @@ class NumberOutputs:
     def recentred(self, scores: Doubles, target: Doubles, weight: Doubles) -> "NumberOutputs":
         """A fit misses its own rows by less than new ones, so its outer levels lie too close together."""
         residuals = self.problem.scale.inward(target) - self._in_order(scores)
-        return replace(self, shifts=level_shifts(self.problem, residuals, weight))
+        return replace(self, shifts=shrunk(level_shifts(self.problem, residuals, weight), residuals))
 
     def _outward(self, scores: Doubles, stretch: float) -> Doubles:
         values = self.problem.scale.outward(scores, stretch)
