@@ -237,22 +237,18 @@ def _subtract_eight(g: Doubles, matrix: Floats, rows: Ints, start: int, times: F
 
 
 @inner_loop
-def _subtract_changed(
-    matrix: Floats, rows: Ints, times: Floats, g: Doubles, live: Ints, start: int, stop: int
-) -> None:
+def _subtract_changed(matrix: Floats, rows: Ints, times: Floats, g: Doubles, live: Ints) -> None:
     for first in range(0, len(rows), 8):
-        for left in range(start, stop, STRETCH):
+        for left in range(0, g.shape[1], STRETCH):
             for p in range(len(live)):
                 _subtract_eight(
-                    g[live[p], left : min(left + STRETCH, stop)], matrix, rows[first:], left, times[p, first:]
+                    g[live[p], left : left + STRETCH], matrix, rows[first:], left, times[p, first:]
                 )
 
 
 @njit(cache=True, nogil=True)
-def subtract_rows(
-    matrix: Floats, rows: Ints, changes: Floats, g: Doubles, live: Ints, start: int, stop: int
-) -> None:
-    """g[live, start:stop] -= changes @ matrix[rows, start:stop], eight changed rows at a time."""
+def subtract_rows(matrix: Floats, rows: Ints, changes: Floats, g: Doubles, live: Ints) -> None:
+    """g[live] -= changes @ matrix[rows], eight changed rows at a time."""
     changed = np.flatnonzero(np.abs(changes).sum(axis=0))
     size = -(-len(changed) // 8) * 8
     times, sources = np.zeros((len(live), size), np.float32), np.zeros(size, np.int64)
@@ -260,4 +256,4 @@ def subtract_rows(
         sources[slot] = rows[k]
         for p in range(len(live)):
             times[p, slot] = changes[p, k]
-    _subtract_changed(matrix, sources, times, g, live, start, stop)
+    _subtract_changed(matrix, sources, times, g, live)

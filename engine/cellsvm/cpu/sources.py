@@ -143,7 +143,7 @@ class DenseSource:
 
     def subtract(self, rows: Ints, changes: Floats, g: Doubles, live: Ints) -> None:
         """g[live] -= changes @ K[rows]"""
-        subtract_rows(self.matrix, rows, changes, g, live, 0, len(self.points))
+        subtract_rows(self.matrix, rows, changes, g, live)
 
     def multiply(self, vectors: Floats) -> Doubles:
         """vectors @ K"""

@@ -48,29 +48,31 @@ def _improves(trials: Trials, fit: Fit, on: Fit) -> bool:
     return fit.outcome.loss < on.outcome.loss * (1 - share)
 
 
+def _walk(trials: Trials, best: Fit, direction: int, looseness: float) -> Fit:
+    """Follows C one way from `best` for as long as the loss falls."""
+    gamma = best.outcome.spot[0]
+    while not trials.is_over and trials.lattice.holds(following := (gamma, best.outcome.spot[1] + direction)):
+        fit = trials.run(following, best, looseness)
+        if not _improves(trials, fit, best):
+            break
+        best = fit
+    return best
+
+
 def _climb(trials: Trials, spot: Spot) -> Fit | None:
     """The best C at one gamma: up from `spot` while the loss falls, or else down."""
     gamma, cost = spot
     cost = min(max(cost, 0), len(trials.lattice.costs.values) - 1)
     if trials.is_over or not trials.lattice.holds((gamma, cost)):
         return None
-    first = best = trials.run((gamma, cost), looseness=LOOSENESS)
-    for direction in (1, -1):
-        while not trials.is_over and trials.lattice.holds(
-            following := (gamma, best.outcome.spot[1] + direction)
-        ):
-            fit = trials.run(following, best, LOOSENESS)
-            if not _improves(trials, fit, best):
-                break
-            best = fit
-        if best is not first:
-            break
-    return best
+    first = trials.run((gamma, cost), looseness=LOOSENESS)
+    higher = _walk(trials, first, 1, LOOSENESS)
+    return _walk(trials, first, -1, LOOSENESS) if higher is first else higher
 
 
-def search_race(trials: Trials, pool: Pool, start: Spot | None = None) -> None:
+def search_race(trials: Trials, pool: Pool, start: Spot) -> None:
     """Hill-climbs over gamma, with a short walk along C at each. A narrower kernel wants a smaller C."""
-    best = _climb(trials, start or trials.lattice.start)
+    best = _climb(trials, start)
     assert best is not None
     stride = max(len(trials.lattice.gammas.proper) // STRIDE, 1)
 
@@ -97,13 +99,8 @@ def search_race(trials: Trials, pool: Pool, start: Spot | None = None) -> None:
 def refine(trials: Trials, start: Spot, expected_loss: float | None) -> None:
     """Solves at the pilot's choice. A cell that is far noisier than the pilot's then tries smaller Cs."""
     best = trials.run(start)
-    if expected_loss is None or best.outcome.loss < NOISIER * expected_loss:
-        return
-    while not trials.is_over and trials.lattice.holds(following := (start[0], best.outcome.spot[1] - 1)):
-        fit = trials.run(following, best)
-        if not _improves(trials, fit, best):
-            return
-        best = fit
+    if expected_loss is not None and best.outcome.loss >= NOISIER * expected_loss:
+        _walk(trials, best, -1, looseness=1.0)
 
 
 def finish(trials: Trials) -> Fit:
