@@ -1,6 +1,6 @@
 """Recomputes a fit's duality gaps in float64, from nothing but each solve's problem and coefficients."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 from unittest.mock import patch
 
@@ -17,17 +17,16 @@ ROUNDING = 1e-6  # the share by which a float32 coefficient may pass its bound
 def audit_gaps(fit: Callable[[], Any], grid_points: int) -> dict[str, float]:
     """Fits once more, and checks every output and fold of every solve."""
     by_matrix: dict[tuple[int, float], list[Solved]] = {}
-    solve = CpuBackend.solve
+    solve = CpuBackend._solve
 
-    def recording(backend: CpuBackend, batch: Sequence[Request]) -> list[Solution]:
-        solutions = solve(backend, batch)
-        for request, solution in zip(batch, solutions, strict=True):
-            assert request.kernel.name == "gaussian"
-            key = id(request.points), request.kernel.gamma
-            by_matrix.setdefault(key, []).append((request, solution.coefficients.astype(np.float64)))
-        return solutions
+    def recording(backend: CpuBackend, request: Request) -> Solution:
+        solution = solve(backend, request)
+        assert request.kernel.name == "gaussian"
+        key = id(request.points), request.kernel.gamma
+        by_matrix.setdefault(key, []).append((request, solution.coefficients.astype(np.float64)))
+        return solution
 
-    with patch.object(CpuBackend, "solve", recording):
+    with patch.object(CpuBackend, "_solve", recording):
         fit()
     seen = {(request.kernel.gamma, request.C) for solved in by_matrix.values() for request, _ in solved}
     if len(seen) < grid_points:

@@ -81,6 +81,10 @@ class Backend(Protocol):
 
     def solve(self, batch: Sequence[Request]) -> list[Solution]: ...
 
+    def follow(self, batch: Sequence[Request], costs: Sequence[float]) -> list[list[Solution]]:
+        """[cost][request]: each request solved at each of these Cs in turn, each from the last."""
+        ...
+
     def evaluate(self, queries: Floats, points: Points, kernel: Kernel, coefficients: Floats) -> Doubles:
         """[outputs, queries] of sum_j coefficients[output, j] * kernel(query, point j)."""
         ...

@@ -33,6 +33,9 @@ class Pool:
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         waiting = list(enumerate(items))[::-1]
+        if len(waiting) == 1:
+            self.control.check()
+            return [work(waiting[0][1])]
         results: dict[int, Result] = {}
         helpers: list[Future[None]] = []
 

@@ -27,11 +27,19 @@ class CpuBackend:
         return CpuPoints(points)
 
     def solve(self, batch: Sequence[Request]) -> list[Solution]:
-        return (
-            self.pool.map(self._solve, batch)
-            if len(batch) > 1
-            else [self._solve(request) for request in batch]
-        )
+        return self.pool.map(self._solve, batch)
+
+    def follow(self, batch: Sequence[Request], costs: Sequence[float]) -> list[list[Solution]]:
+        """A request's whole path runs at once, so that its kernel matrix is filled once and stays cached."""
+
+        def walk(request: Request) -> list[Solution]:
+            path = [self._solve(replace(request, C=costs[0]))]
+            for C in costs[1:]:
+                path.append(self._solve(replace(request, C=C, previous=path[-1])))
+            return path
+
+        paths = self.pool.map(walk, batch)
+        return [[path[step] for path in paths] for step in range(len(costs))]
 
     def evaluate(self, queries: Floats, points: Points, kernel: Kernel, coefficients: Floats) -> Doubles:
         assert isinstance(points, CpuPoints)

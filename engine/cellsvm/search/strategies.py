@@ -1,7 +1,5 @@
 """Which candidates to solve: all of them (`grid`), or only those that may still win (`race`)."""
 
-from collections.abc import Iterable
-
 from cellsvm.pool import Pool
 from cellsvm.search.lattice import Spot
 from cellsvm.search.trials import Fit, Trials
@@ -19,16 +17,11 @@ def search_grid(trials: Trials, pool: Pool) -> None:
     lattice = trials.lattice
     gammas, costs = list(lattice.gammas.proper), list(lattice.costs.proper)
 
-    def walk(gamma: int, path: Iterable[int]) -> None:
-        fit = None
-        for cost in path:
-            if not trials.is_over:
-                fit = trials.run((gamma, cost), fit)
-
     if trials.deadline < float("inf") or not any(cell.scored.any() for cell in trials.cells):
         trials.run(lattice.start)  # so that a sensible model exists if the grid is cut short
     pool.map(
-        lambda gamma: walk(gamma, costs), sorted(gammas, key=lambda gamma: abs(gamma - lattice.gammas.start))
+        lambda gamma: trials.follow(gamma, costs),
+        sorted(gammas, key=lambda gamma: abs(gamma - lattice.gammas.start)),
     )
     while not trials.is_over:
         gamma, cost = trials.best.outcome.spot
@@ -37,7 +30,7 @@ def search_grid(trials: Trials, pool: Pool) -> None:
         if not wider and not longer:
             return
         pool.map(
-            lambda path: walk(*path),
+            lambda path: trials.follow(*path),
             [*((g, longer) for g in gammas), *((g, sorted(costs + longer)) for g in wider)],
         )
         gammas, costs = gammas + wider, costs + longer

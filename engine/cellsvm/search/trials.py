@@ -9,13 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from cellsvm.arrays import Doubles, Floats
-from cellsvm.backend import Solution
+from cellsvm.backend import Request, Solution
+from cellsvm.kernel import Kernel
 from cellsvm.search.cell import Cell
 from cellsvm.search.judging import point_losses
 from cellsvm.search.lattice import Lattice, Spot
 from cellsvm_schema.config import Metric
 
 RESAMPLES = 24
+PATH_VALUES = 1 << 23  # coefficients of one path along C that may be in memory at once
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,26 @@ class Trials:
         return self._best is not None and (self.is_late or not self._weight)
 
     def run(self, spot: Spot, previous: Fit | None = None, looseness: float = 1.0) -> Fit:
-        fit, losses = self.solve(spot, previous, looseness)
+        return self._record(*self.solve(spot, previous, looseness))
+
+    def follow(self, gamma: int, path: Sequence[int]) -> None:
+        """Runs these places on the C axis in turn, each from the last, while there is time."""
+        size = sum(
+            block.task.dual.y.size * len(block.folds.trained) for cell in self.cells for block in cell.blocks
+        )
+        step = 1 if self.deadline < math.inf else max(PATH_VALUES // max(size, 1), 1)
+        fit = None
+        for start in range(0, len(path), step):
+            if self.is_over:
+                return
+            stretch = path[start : start + step]
+            batch = self._batch((gamma, stretch[0]), fit, self.tol)
+            solved = self.cells[0].backend.follow(batch, [self.lattice.costs.values[at] for at in stretch])
+            for cost, solutions in zip(stretch, solved, strict=True):
+                fit = self._record(*self._judge((gamma, cost), solutions, self.tol))
+
+    def _record(self, fit: Fit, losses: Doubles) -> Fit:
+        spot = fit.outcome.spot
         with self._lock:
             self.outcomes[spot], self.losses[spot] = fit.outcome, losses.astype(np.float32)
             best = self._best
@@ -84,16 +105,24 @@ class Trials:
 
     def solve(self, spot: Spot, previous: Fit | None = None, looseness: float = 1.0) -> tuple[Fit, Doubles]:
         """The fit, and its share of the loss at each scored point. Nothing is recorded."""
-        kernels = [self.lattice.kernel_at(spot, cell.spread) for cell in self.cells]
-        cost, tol = self.lattice.costs.values[spot[1]], self.tol * looseness
-        batch = [
+        tol = self.tol * looseness
+        return self._judge(spot, self.cells[0].backend.solve(self._batch(spot, previous, tol)), tol)
+
+    def _kernels(self, spot: Spot) -> list[Kernel]:
+        return [self.lattice.kernel_at(spot, cell.spread) for cell in self.cells]
+
+    def _batch(self, spot: Spot, previous: Fit | None, tol: float) -> list[Request]:
+        kernels, cost = self._kernels(spot), self.lattice.costs.values[spot[1]]
+        return [
             block.request(
                 kernels[c], cost, tol, self.deadline, previous=previous and previous.solutions[c][b]
             )
             for c, cell in enumerate(self.cells)
             for b, block in enumerate(cell.blocks)
         ]
-        solved = self.cells[0].backend.solve(batch)
+
+    def _judge(self, spot: Spot, solved: list[Solution], tol: float) -> tuple[Fit, Doubles]:
+        kernels = self._kernels(spot)
         remaining = iter(solved)
         solutions = [[next(remaining) for _ in cell.blocks] for cell in self.cells]
         losses = np.concatenate(
