@@ -2,15 +2,12 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from typing import Any
-
-import orjson
 
 from cellsvm_cli.flags import add_flags, given
 from cellsvm_cli.model_and_table import add_model_and_table, open_here, table_bytes
-from cellsvm_cli.predictions_csv import write_csv
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import PredictOptions
+from cellsvm_schema.serving import AnswerFormat
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,29 +19,26 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     wanted = PredictOptions(**given(arguments, PredictOptions))
     options = ReadOptions(**given(arguments, ReadOptions))
-    data = table_bytes(arguments)
+    format: AnswerFormat = "json" if arguments.json else "csv"
     predict = _predict_in_service if arguments.url else _predict_here
-    answer = predict(arguments, data, options, wanted)
-    if arguments.json:
-        sys.stdout.buffer.write(orjson.dumps(answer, option=orjson.OPT_APPEND_NEWLINE))
-    else:
-        write_csv(answer, sys.stdout)
+    answer = predict(arguments, table_bytes(arguments), options, wanted, format)
+    sys.stdout.buffer.write(answer + b"\n" * arguments.json)
 
 
-def _predict_here(arguments: Namespace, data: bytes, options: ReadOptions, wanted: PredictOptions) -> Any:
+def _predict_here(
+    arguments: Namespace, data: bytes, options: ReadOptions, wanted: PredictOptions, format: AnswerFormat
+) -> bytes:
+    from cellsvm.outputs.writers import prediction_bytes
+
     model, table = open_here(arguments, data, options)
-    answer = model.predict(table, wanted.outputs, wanted.coverage).as_json()
-    # Through JSON, so that numbers are spelt exactly as the service spells them.
-    return orjson.loads(orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY))
+    return prediction_bytes(model.predict(table, wanted.outputs, wanted.coverage), format)
 
 
 def _predict_in_service(
-    arguments: Namespace, data: bytes, options: ReadOptions, wanted: PredictOptions
-) -> Any:
+    arguments: Namespace, data: bytes, options: ReadOptions, wanted: PredictOptions, format: AnswerFormat
+) -> bytes:
     from cellsvm_client import Client
 
     with Client(arguments.url) as client:
-        answer = client.model(arguments.model).predict_with(
-            wanted.outputs, data, coverage=wanted.coverage, **options.model_dump(exclude_unset=True)
-        )
-    return {key: value for key, value in answer if value is not None}
+        query = wanted.model_dump() | options.model_dump(exclude_unset=True)
+        return client.model(arguments.model).predict_file(format, data, **query)

@@ -17,6 +17,7 @@ from cellsvm_client.tables import Rows, rows_body
 from cellsvm_schema.analysis import Evaluation, Explanation
 from cellsvm_schema.report import Report
 from cellsvm_schema.resources import Job, ModelInfo, Output, Predictions
+from cellsvm_schema.serving import MEDIA_TYPES, AnswerFormat
 
 LONG_POLL_SECONDS = 20.0
 PROGRESS_SECONDS = 0.5
@@ -50,6 +51,10 @@ class ModelHandle:
         answer = self._post_rows("predict", rows, {"outputs": outputs, "coverage": coverage, **read_options})
         return Predictions.model_construct(**orjson.loads(answer))  # too long to validate again
 
+    def predict_file(self, format: AnswerFormat, rows: Rows, /, **options: Any) -> bytes:
+        """Predictions as a file's content. Options are `outputs`, `coverage` and the reading options."""
+        return self._post_rows("predict", rows, options, format)
+
     def evaluate(self, rows: Rows, **options: Any) -> Evaluation:
         """Metrics on rows that have the target. Options are `coverage` and the reading options."""
         return Evaluation.model_validate_json(self._post_rows("evaluate", rows, options))
@@ -71,12 +76,20 @@ class ModelHandle:
     def delete(self) -> None:
         self._connection.send("DELETE", "models", self.id)
 
-    def _post_rows(self, action: str, rows: Rows, options: dict[str, Any]) -> bytes:
+    def _post_rows(
+        self, action: str, rows: Rows, options: dict[str, Any], answer: AnswerFormat = "json"
+    ) -> bytes:
         file, implied = rows_body(rows)
         with file:
             query = as_text_fields({**implied, **options})
             return self._connection.send(
-                "POST", "models", self.id, action, content=file, params=query
+                "POST",
+                "models",
+                self.id,
+                action,
+                content=file,
+                params=query,
+                headers={"Accept": MEDIA_TYPES[answer]},
             ).content
 
 

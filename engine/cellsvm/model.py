@@ -87,9 +87,9 @@ class Model:
         if not 0 < coverage < 1:
             raise DataError(f"coverage must be between 0 and 1, but it is {coverage!r}.")
         scores = self.scores(self.encoder.features(data), threads)
-        return self.outputs.predict(scores, cast(Collection[Extra], outputs), coverage).named(
-            self.classes, self.levels
-        )
+        prediction = self.outputs.predict(scores, cast(Collection[Extra], outputs), coverage)
+        prediction.classes, prediction.levels = self.classes, self.levels
+        return prediction
 
     def scores(self, features: Floats, threads: int | None = None) -> Doubles:
         """[outputs, rows] of the expansion, from encoded rows."""

@@ -30,13 +30,15 @@ def is_name(text: str) -> bool:
     return re.fullmatch(NAME_PATTERN, text) is not None and not text.isdigit() and not is_id(text, "model")
 
 
-def _check_name(text: str) -> str:
+def _check_name(what: str, text: str) -> str:
     if not is_name(text):
         raise ValueError(
-            f"{text[:80]!r} cannot name a model. Use 1 to 64 letters, digits, '-' and '_', "
+            f"{text[:80]!r} cannot name {what}. Use 1 to 64 letters, digits, '-' and '_', "
             "and neither digits alone nor a model's id."
         )
     return text
 
 
-Name = Annotated[str, AfterValidator(_check_name), Field(json_schema_extra={"pattern": f"^{NAME_PATTERN}$"})]
+_PATTERN = Field(json_schema_extra={"pattern": f"^{NAME_PATTERN}$"})
+Name = Annotated[str, AfterValidator(lambda text: _check_name("a model", text)), _PATTERN]
+AliasName = Annotated[str, AfterValidator(lambda text: _check_name("an alias", text)), _PATTERN]

@@ -10,6 +10,7 @@ from cellsvm_schema.names import Name
 from cellsvm_schema.reading import ColumnInfo, InputColumn, Reading
 from cellsvm_schema.report import Summary
 from cellsvm_schema.roles import Roles
+from cellsvm_schema.serving import WarnedRows
 
 API_PREFIX = "/api/v1"
 MAX_WAIT_SECONDS = 600
@@ -105,7 +106,7 @@ class PredictOptions(Resource):
 
 
 class Predictions(Resource):
-    """Each list but `classes` and `levels` has an entry per row."""
+    """Each list but `classes`, `levels` and `warnings` has an entry per row."""
 
     model: str
     """The id of the model that answered."""
@@ -121,6 +122,8 @@ class Predictions(Resource):
     """A lower and an upper bound."""
     sets: list[list[Label]] | None = None
     """The labels that cannot be ruled out."""
+    warnings: list[WarnedRows] | None = None
+    """Absent unless some row has an unseen category, or is far from the training data."""
 
 
 class Health(Resource):

@@ -12,7 +12,7 @@ from cellsvm_schema.resources import API_PREFIX
 from cellsvm_service.context import Service
 from cellsvm_service.guard import Guard
 from cellsvm_service.problems import answer_errors_as_problems
-from cellsvm_service.routes import analysis, datasets, health, jobs, models, predictions
+from cellsvm_service.routes import analysis, datasets, health, jobs, models, names, predictions
 from cellsvm_worker.periodic import every
 from cellsvm_worker.settings import Settings
 
@@ -48,7 +48,7 @@ def create_app(settings: Settings) -> Api:
         responses={"default": {"description": "An error. `detail` names the cause.", "content": problem}},
         generate_unique_id_function=lambda route: route.name,
     )
-    for resource in (predictions, jobs, datasets, models, analysis):  # routes are tried in order
+    for resource in (predictions, jobs, datasets, models, names, analysis):  # routes are tried in order
         app.include_router(resource.router, prefix=API_PREFIX)
     app.include_router(health.router)
     app.add_middleware(Guard, settings=settings)

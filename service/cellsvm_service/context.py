@@ -30,7 +30,9 @@ async def service_of(request: Request) -> Service:
 
 
 Context = Annotated[Service, Depends(service_of)]
-Ref = Annotated[str, Path(description="A model's id, a name (its newest version), or name@version.")]
+Ref = Annotated[
+    str, Path(description="A model's id, a name (its newest version), name@version or name@alias.")
+]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on one page.")]
 After = Annotated[str | None, Query(description="The `next` of the page before.")]
 Wait = Annotated[

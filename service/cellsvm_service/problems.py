@@ -10,7 +10,7 @@ from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from cellsvm.errors import DataError, LimitError
+from cellsvm.errors import DataError, LimitError, ModelFileError
 from cellsvm_schema.problem import MEDIA_TYPE, Problem, explain
 from cellsvm_worker.errors import Conflict, NotFound, StoreError
 
@@ -19,6 +19,7 @@ STATUSES: dict[type[Exception], int] = {
     Conflict: 409,
     LimitError: 413,
     DataError: 422,
+    ModelFileError: 422,
     StoreError: 500,
 }
 NOT_JSON = "The body is not a JSON object. Send one, with the header Content-Type: application/json."

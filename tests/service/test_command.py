@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from cellsvm_cli.flags import add_flags, given
-from cellsvm_cli.predictions_csv import write_csv
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 
@@ -95,9 +94,3 @@ def test_flags_take_the_values_of_their_options(words, expected):
     parser, model = ArgumentParser(), type(expected)
     add_flags(parser, model, "options")
     assert model(**given(parser.parse_args(words.split()), model)) == expected
-
-
-def test_labels_stay_text_in_a_spreadsheet_and_numbers_stay_numbers():
-    file = io.StringIO()
-    write_csv({"predictions": ["=1+1", "@x", "-a", "-1", "+1", -2.5]}, file)
-    assert file.getvalue().split() == ["prediction", "'=1+1", "'@x", "'-a", "-1", "+1", "-2.5"]

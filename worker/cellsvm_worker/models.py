@@ -1,24 +1,19 @@
 """Stored models. A file is staged first; publishing gives it a version and makes it visible."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-
-from pydantic import BaseModel
+from itertools import islice
 
 from cellsvm.errors import ModelFileError
 from cellsvm.model import Model
-from cellsvm_schema.names import is_id, is_name
-from cellsvm_schema.resources import ModelInfo
+from cellsvm_schema.names import is_id, is_name, new_id
+from cellsvm_schema.resources import ModelInfo, Page
+from cellsvm_schema.serving import Alias, NameInfo
 from cellsvm_worker.catalogue import Catalogue
-from cellsvm_worker.errors import NotFound, StoreError
+from cellsvm_worker.errors import Conflict, NotFound, StoreError
+from cellsvm_worker.names import Names
 from cellsvm_worker.store import Store
-
-
-class Version(BaseModel):
-    """Outlives its model, so that a number is never used twice."""
-
-    model: str
 
 
 class Models(Catalogue[ModelInfo]):
@@ -26,6 +21,16 @@ class Models(Catalogue[ModelInfo]):
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._names = Names(store)
+
+    def add(self, model: Model, name: str | None) -> ModelInfo:
+        """Store and publish a model that no job made."""
+        model_id = new_id("model")
+        self.stage(model_id, model)
+        try:
+            return self.publish(model_id, name)
+        finally:
+            self.discard_unpublished(model_id)
 
     def stage(self, model_id: str, model: Model) -> None:
         self._store.create(_file_key(model_id), model.to_bytes())
@@ -38,7 +43,7 @@ class Models(Catalogue[ModelInfo]):
         info = ModelInfo(
             id=model_id,
             name=name,
-            version=self._claim_version(name, model_id) if name else None,
+            version=self._names.claim_version(name, model_id) if name else None,
             created=datetime.now(UTC),
             scenario=model.scenario,
             target=model.target,
@@ -55,16 +60,23 @@ class Models(Catalogue[ModelInfo]):
             self._store.delete(_file_key(model_id))
 
     def resolve(self, ref: str) -> ModelInfo:
-        """`ref` is an id, a name (its newest version) or `name@version`."""
+        """`ref` is an id, a name (its newest version), `name@version` or `name@alias`."""
         if is_id(ref, "model"):
             return self.get(ref)
-        name, is_versioned, wanted = ref.partition("@")
-        for number in self._version_numbers(name) if is_name(name) else ():
-            if not is_versioned or wanted == str(number):
-                info = self._find(self._model_of(name, number))
-                if info and info.version == number:
-                    return info
-        raise NotFound(f"There is no model {ref[:80]!r}. Give a model's id, its name, or name@version.")
+        name, has_suffix, suffix = ref.partition("@")
+        info = None
+        if is_name(name) and not has_suffix:
+            info = next(self._versions(name), None)
+        elif is_name(name) and is_name(suffix):
+            alias = self._names.alias(name, suffix)
+            info = self._find(alias.model) if alias else None
+        elif is_name(name) and re.fullmatch("[1-9][0-9]{0,17}", suffix):
+            info = self._version(name, int(suffix))
+        if info is None:
+            raise NotFound(
+                f"There is no model {ref[:140]!r}. Give a model's id, its name, name@version or name@alias."
+            )
+        return info
 
     def load(self, model_id: str) -> tuple[Model, int]:
         """The model, and the size of its file."""
@@ -80,9 +92,44 @@ class Models(Catalogue[ModelInfo]):
 
     def delete(self, ref: str) -> str:
         """Returns the id of the model that went."""
-        model_id = self.resolve(ref).id
-        self._store.delete(_record_key(model_id), _file_key(model_id))
-        return model_id
+        info = self.resolve(ref)
+        for held in self._names.aliases(info.name) if info.name else ():
+            if held.model == info.id:
+                raise Conflict(
+                    f"The alias {held.name}@{held.alias} means this model, so deleting it would fail "
+                    "requests. Move or delete the alias first."
+                )
+        self._store.delete(_record_key(info.id), _file_key(info.id))
+        return info.id
+
+    def page_of_names(self, limit: int, after: str | None) -> Page[NameInfo]:
+        later = sorted(name for name in self._names.all() if name > (after or ""))
+        found = list(islice(filter(None, map(self._describe, later)), limit + 1))
+        return Page(items=found[:limit], next=found[limit - 1].name if found[limit:] else None)
+
+    def page_of_versions(self, name: str, limit: int, after: str | None) -> Page[ModelInfo]:
+        self._require_name(name)
+        below = int(after) if after and after.isdecimal() and len(after) < 19 else None
+        found = list(islice(self._versions(name, below), limit + 1))
+        return Page(items=found[:limit], next=str(found[limit - 1].version) if found[limit:] else None)
+
+    def aliases(self, name: str) -> list[Alias]:
+        self._require_name(name)
+        return self._names.aliases(name)
+
+    def set_alias(self, name: str, alias: str, version: int) -> Alias:
+        self._require_name(name)
+        before, info = self._names.alias(name, alias), self.resolve(f"{name}@{version}")
+        moved = self._names.point(name, alias, version, info.id)
+        if self._find(info.id) is None:
+            self._names.move(name, alias, before)
+            raise Conflict(f"{name}@{version} was deleted meanwhile, so the alias stays where it was.")
+        return moved
+
+    def delete_alias(self, name: str, alias: str) -> None:
+        if not (is_name(name) and is_name(alias) and self._names.alias(name, alias)):
+            raise NotFound(f"There is no alias {f'{name}@{alias}'[:140]!r}.")
+        self._names.move(name, alias, None)
 
     def _ids(self) -> list[str]:
         return self._store.list_folder("models")
@@ -90,24 +137,25 @@ class Models(Catalogue[ModelInfo]):
     def _find(self, item_id: str) -> ModelInfo | None:
         return self._store.read_record(_record_key(item_id), ModelInfo)
 
-    def _claim_version(self, name: str, model_id: str) -> int:
-        number = max(self._version_numbers(name), default=1)
-        while True:
-            self._store.create_record(f"{_name_folder(name)}/{number}", Version(model=model_id))
-            if self._model_of(name, number) == model_id:
-                return number
-            number += 1
+    def _version(self, name: str, number: int) -> ModelInfo | None:
+        model_id = self._names.model_of(name, number)
+        info = self._find(model_id) if model_id else None
+        return info if info and info.version == number else None
 
-    def _model_of(self, name: str, number: int) -> str:
-        if version := self._store.read_record(f"{_name_folder(name)}/{number}", Version):
-            return version.model
-        raise NotFound(f"There is no model '{name}@{number}'.")
-
-    def _version_numbers(self, name: str) -> list[int]:
+    def _versions(self, name: str, below: int | None = None) -> Iterator[ModelInfo]:
         """Newest first."""
-        return sorted(
-            map(int, filter(str.isdigit, self._store.list_folder(_name_folder(name)))), reverse=True
-        )
+        numbers = (number for number in self._names.versions(name) if below is None or number < below)
+        return filter(None, (self._version(name, number) for number in numbers))
+
+    def _describe(self, name: str) -> NameInfo | None:
+        if (newest := next(self._versions(name), None)) is None or newest.version is None:
+            return None
+        aliases = {held.alias: held.version for held in self._names.aliases(name)}
+        return NameInfo(name=name, version=newest.version, model=newest.id, aliases=aliases)
+
+    def _require_name(self, name: str) -> None:
+        if not is_name(name) or next(self._versions(name), None) is None:
+            raise NotFound(f"No model has the name {name[:80]!r}. Give a name, not an id or a version.")
 
 
 def _record_key(model_id: str) -> str:
@@ -116,8 +164,3 @@ def _record_key(model_id: str) -> str:
 
 def _file_key(model_id: str) -> str:
     return f"model-files/{model_id}.cellsvm"
-
-
-def _name_folder(name: str) -> str:
-    # Capitals are spelt out because macOS folders ignore case.
-    return "names/" + re.sub("[A-Z]", lambda capital: "+" + capital[0].lower(), name)

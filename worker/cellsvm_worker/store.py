@@ -78,6 +78,12 @@ class Store:
         with _as_store_error():
             return [found["path"].rpartition("/")[2] for found in self._objects.list(folder).collect()]
 
+    def list_subfolders(self, folder: str) -> list[str]:
+        """Their names, in no order. One that has been emptied may be among them."""
+        with _as_store_error():
+            found = self._objects.list_with_delimiter(folder)["common_prefixes"]
+        return [path.rpartition("/")[2] for path in found]
+
     def create_record(self, key: str, record: BaseModel) -> bool:
         # Defaults are left out, so that a record does not name options that it never used.
         fields = record.model_dump(mode="json", exclude_defaults=True)

@@ -1,19 +1,29 @@
 """What a model answers."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsvm.arrays import Doubles, Flags
+from cellsvm.arrays import Doubles, Flags, Ints
 from cellsvm_schema.config import Label
+from cellsvm_schema.serving import WarningKind
 
 Extra = Literal["probabilities", "scores", "intervals", "sets"]
 EXTRAS: tuple[Extra, ...] = get_args(Extra)
 
 
-@dataclass(frozen=True)
+class RowWarning(NamedTuple):
+    """Rows that are unlike the training data. They are predicted all the same."""
+
+    kind: WarningKind
+    column: str | None  # None where no one column is the cause
+    rows: Ints  # positions, from 0
+
+
+@dataclass(slots=True)
 class Prediction:
     """An entry for each row. Probabilities, sets and a classifier's scores have a column for each class."""
 
@@ -24,21 +34,34 @@ class Prediction:
     sets: Flags | None = None
     classes: list[Label] | None = None
     levels: list[float] | None = None
+    warnings: Sequence[RowWarning] = ()
 
-    def named(self, classes: list[Label] | None, levels: list[float] | None) -> "Prediction":
-        return replace(self, classes=classes, levels=levels)
+    def by_row(self) -> dict[str, Any]:
+        """What has an entry for each row: lists, and C-ordered arrays that orjson writes directly."""
+        classes = self.classes
+        answer: dict[str, Any] = {
+            "predictions": np.ascontiguousarray(self.predictions)
+            if classes is None
+            else [classes[position] for position in self.predictions.tolist()]
+        }
+        for name in EXTRAS:
+            if (values := getattr(self, name)) is not None:
+                answer[name] = np.ascontiguousarray(values)
+        if classes is not None and self.sets is not None:
+            labels = np.array(classes, object)
+            answer["sets"] = [labels[members].tolist() for members in self.sets]
+        return answer
+
+    def legend(self) -> dict[str, Any]:
+        """The rest of the JSON answer."""
+        answer: dict[str, Any] = {}
+        if self.classes is not None and (self.probabilities is not None or self.scores is not None):
+            answer["classes"] = self.classes
+        if self.levels is not None:
+            answer["levels"] = self.levels
+        if self.warnings:
+            answer["warnings"] = [warning._asdict() for warning in self.warnings]
+        return answer
 
     def as_json(self) -> dict[str, Any]:
-        """Lists, and C-ordered arrays that orjson writes directly."""
-        answer: dict[str, Any] = {"predictions": np.ascontiguousarray(self.predictions)}
-        answer |= {
-            name: np.ascontiguousarray(value) for name in EXTRAS if (value := getattr(self, name)) is not None
-        }
-        if self.classes is not None:
-            labels = np.array(self.classes, object)
-            answer["predictions"] = labels[self.predictions].tolist()
-            if self.sets is not None:
-                answer["sets"] = [labels[members].tolist() for members in self.sets]
-            if self.probabilities is not None or self.scores is not None:
-                answer["classes"] = self.classes
-        return answer if self.levels is None else {**answer, "levels": self.levels}
+        return self.by_row() | self.legend()

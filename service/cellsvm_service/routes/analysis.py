@@ -7,7 +7,6 @@ from starlette.concurrency import run_in_threadpool
 
 from cellsvm import analysis
 from cellsvm_schema.analysis import EvaluateOptions, Evaluation, ExplainOptions, Explanation, Selection
-from cellsvm_schema.names import new_id
 from cellsvm_schema.resources import API_PREFIX, ModelInfo
 from cellsvm_service.context import Context, Ref
 from cellsvm_service.forms import ReadFields
@@ -41,12 +40,7 @@ async def select(ref: Ref, selection: Selection, response: Response, service: Co
     source_id, model = await service.cache.get(ref)
 
     def store() -> ModelInfo:
-        name, model_id = service.models.get(source_id).name, new_id("model")
-        service.models.stage(model_id, analysis.select(model, selection))
-        try:
-            return service.models.publish(model_id, name)
-        finally:
-            service.models.discard_unpublished(model_id)
+        return service.models.add(analysis.select(model, selection), service.models.get(source_id).name)
 
     info = await run_in_threadpool(store)
     service.cache.forget_refs()

@@ -1,14 +1,22 @@
 """Stored models."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
+from cellsvm.importing import import_model
+from cellsvm_schema.names import Name
 from cellsvm_schema.report import Report
-from cellsvm_schema.resources import ModelInfo, Page
+from cellsvm_schema.resources import API_PREFIX, ModelInfo, Page
+from cellsvm_schema.serving import Input, InputSchema
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Ref
+from cellsvm_service.uploads import FILE_CONTENT, uploaded_bytes
 
 router = APIRouter(prefix="/models", tags=["models"])
+
+_FILE = {media_type: body for media_type, body in FILE_CONTENT.items() if media_type != "text/csv"}
 
 
 class ModelFile(StreamingResponse):
@@ -20,10 +28,41 @@ def list_models(service: Context, limit: Limit = PAGE_SIZE, after: After = None)
     return service.models.page(limit, after)
 
 
+@router.post("", status_code=201, openapi_extra={"requestBody": {"required": True, "content": _FILE}})
+async def upload_model(
+    request: Request,
+    response: Response,
+    service: Context,
+    name: Annotated[
+        Name | None, Query(description="The model becomes the next version of this name.")
+    ] = None,
+) -> ModelInfo:
+    """Import a model file, from the raw body or the multipart field `file`."""
+    content = await uploaded_bytes(request)
+    info = await run_in_threadpool(lambda: service.models.add(import_model(content), name))
+    service.cache.forget_refs()
+    response.headers["Location"] = f"{API_PREFIX}/models/{info.id}"
+    return info
+
+
 @router.get("/{ref}")
 def get_model(ref: Ref, service: Context) -> ModelInfo:
     """What the model takes and gives, and how well it validated."""
     return service.models.resolve(ref)
+
+
+@router.get("/{ref}/schema")
+async def get_input_schema(ref: Ref, service: Context) -> InputSchema:
+    """What prediction takes and gives. A prediction key reaches this."""
+    model_id, model = await service.cache.get(ref)
+    return InputSchema(
+        model=model_id,
+        scenario=model.scenario,
+        inputs=[Input(name=column.name, kind=column.kind, used=column.used) for column in model.inputs],
+        classes=model.classes,
+        levels=model.levels,
+        outputs=sorted(model.outputs.extras),
+    )
 
 
 @router.get("/{ref}/report")
@@ -44,5 +83,5 @@ def download_model(ref: Ref, service: Context) -> ModelFile:
 
 @router.delete("/{ref}", status_code=204)
 async def delete_model(ref: Ref, service: Context) -> None:
-    """Delete one model. Its name then means the newest version that is left."""
+    """Delete one model, unless an alias means it. Its name then means the newest version that is left."""
     service.cache.drop(await run_in_threadpool(service.models.delete, ref))

@@ -1,0 +1,139 @@
+"""Predictions as JSON, CSV, Arrow or Parquet, whole or batch by batch."""
+
+import io
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from cellsvm.arrays import Ints
+from cellsvm.outputs.prediction import Prediction, RowWarning
+from cellsvm_schema.serving import AnswerFormat, WarningKind
+
+_SPOOLED_BYTES = 2**23
+_HEADINGS = {
+    "predictions": "prediction",
+    "probabilities": "probability",
+    "scores": "score",
+    "intervals": "interval",
+}
+_WARNING_TEXTS: dict[WarningKind, str] = {
+    "unseen_category": "unseen category",
+    "far_from_training_data": "far from the training data",
+}
+_TABLE_WRITERS = {
+    "csv": pyarrow.csv.CSVWriter,
+    "arrow": pa.ipc.new_file,
+    "arrow_stream": pa.ipc.new_stream,
+    "parquet": pyarrow.parquet.ParquetWriter,
+}
+_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")  # the full-width signs too
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+
+
+def prediction_bytes(prediction: Prediction, format: AnswerFormat, model_id: str | None = None) -> bytes:
+    if format == "json":
+        return _json({"model": model_id, **prediction.as_json()} if model_id else prediction.as_json())
+    file = io.BytesIO()
+    write_predictions([prediction], format, file, model_id)
+    return file.getvalue()
+
+
+def write_predictions(
+    batches: Iterable[Prediction], format: AnswerFormat, file: IO[bytes], model_id: str | None = None
+) -> None:
+    """One file from one model's answers to consecutive batches of rows. There must be at least one."""
+    if format == "json":
+        _write_json(batches, file, model_id)
+        return
+    tables = (prediction_table(batch, for_spreadsheets=format == "csv") for batch in batches)
+    first = next(tables)
+    schema = first.schema.with_metadata({"model": model_id} if model_id else {})
+    with _TABLE_WRITERS[format](file, schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def prediction_table(prediction: Prediction, *, for_spreadsheets: bool = False) -> pa.Table:
+    """A column for each class or level of each output. For spreadsheets, no cell is a list or a formula."""
+    return pa.table(dict(_columns(prediction, for_spreadsheets)))
+
+
+def as_plain_text(value: Any) -> Any:
+    """What a spreadsheet would run as a formula gets an apostrophe. A number such as -1 stays as it is."""
+    is_formula = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value
+
+
+def warning_texts(prediction: Prediction) -> pa.Array:
+    """Each row's warnings in words, or null."""
+    count = len(prediction.predictions)
+    if not prediction.warnings:
+        return pa.nulls(count, pa.string())
+    texts = np.full(count, "", object)
+    for kind, column, rows in prediction.warnings:
+        texts[rows] += f"; {_WARNING_TEXTS[kind]}" + (f" in {column}" if column else "")
+    is_warned = texts.astype(bool)
+    texts[is_warned] = [text[2:] for text in texts[is_warned]]
+    return pa.array(texts, pa.string(), mask=~is_warned)
+
+
+def _columns(prediction: Prediction, for_spreadsheets: bool) -> Iterator[tuple[str, Any]]:
+    classes = prediction.classes
+    for name, heading in _HEADINGS.items():
+        if (values := getattr(prediction, name)) is None:
+            continue
+        if values.ndim == 2:
+            parts = ("lower", "upper") if name == "intervals" else classes or prediction.levels
+            for part, column in zip(parts or range(values.shape[1]), values.T, strict=True):
+                yield f"{heading}_{part}", column
+        elif classes and name == "predictions":
+            labels = list(map(as_plain_text, classes)) if for_spreadsheets else classes
+            yield heading, pa.array(labels).take(values)
+        else:
+            yield heading, values
+    if prediction.sets is not None:
+        offsets = np.concatenate([[0], prediction.sets.sum(axis=1).cumsum()])
+        sets = pa.ListArray.from_arrays(offsets, pa.array(classes).take(prediction.sets.nonzero()[1]))
+        yield "set", pa.array(map(_json, sets.to_pylist()), pa.string()) if for_spreadsheets else sets
+    yield "warnings", warning_texts(prediction)
+
+
+def _json(value: object) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _write_json(batches: Iterable[Prediction], file: IO[bytes], model_id: str | None) -> None:
+    """Each key's list runs through all the batches, so it waits in a file of its own."""
+    warned: dict[tuple[WarningKind, str | None], list[Ints]] = defaultdict(list)
+    with ExitStack() as stack:
+        lists: dict[str, IO[bytes]] = defaultdict(
+            lambda: stack.enter_context(SpooledTemporaryFile(_SPOOLED_BYTES))
+        )
+        done = 0
+        for batch in batches:
+            for name, entries in batch.by_row().items():
+                lists[name].write(b"," * bool(done and len(entries)) + _json(entries)[1:-1])
+            for kind, column, rows in batch.warnings:
+                warned[kind, column].append(rows + done)
+            done += len(batch.predictions)
+        warnings = [RowWarning(*key, np.concatenate(rows)) for key, rows in warned.items()]
+        head = ({"model": model_id} if model_id else {}) | replace(batch, warnings=warnings).legend()
+        file.write(_json(head)[:-1])
+        for position, (name, spooled) in enumerate(lists.items()):
+            file.write(b"," * bool(head or position) + _json(name) + b":[")
+            spooled.seek(0)
+            shutil.copyfileobj(spooled, file)
+            file.write(b"]")
+        file.write(b"}")

@@ -1,0 +1,81 @@
+"""The records behind `name@3` and `name@alias`. Each is created once: an alias means its latest move."""
+
+import re
+from datetime import UTC, datetime
+
+from pydantic import BaseModel
+
+from cellsvm_schema.serving import Alias
+from cellsvm_worker.store import Store
+
+
+class Version(BaseModel):
+    """Outlives its model, so that a number is never used twice."""
+
+    model: str
+
+
+class Move(BaseModel):
+    to: Alias | None  # None removes the alias
+
+
+class Names:
+    """Callers check that names and aliases are well formed, since they become parts of keys."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def all(self) -> list[str]:
+        return [_unspelt(folder) for folder in self._store.list_subfolders("names")]
+
+    def versions(self, name: str) -> list[int]:
+        """Newest first, those of deleted models too."""
+        numbers = filter(str.isdigit, self._store.list_folder(f"names/{_spelt(name)}"))
+        return sorted(map(int, numbers), reverse=True)
+
+    def model_of(self, name: str, number: int) -> str | None:
+        version = self._store.read_record(f"names/{_spelt(name)}/{number}", Version)
+        return version.model if version else None
+
+    def claim_version(self, name: str, model_id: str) -> int:
+        number = max(self.versions(name), default=1)
+        while True:
+            self._store.create_record(f"names/{_spelt(name)}/{number}", Version(model=model_id))
+            if self.model_of(name, number) == model_id:
+                return number
+            number += 1
+
+    def alias(self, name: str, alias: str) -> Alias | None:
+        number = self._last_move(name, alias)
+        move = self._store.read_record(f"{_moves(name, alias)}/{number}", Move) if number else None
+        return move.to if move else None
+
+    def aliases(self, name: str) -> list[Alias]:
+        spelt = self._store.list_subfolders(f"aliases/{_spelt(name)}")
+        return [found for alias in sorted(map(_unspelt, spelt)) if (found := self.alias(name, alias))]
+
+    def point(self, name: str, alias: str, version: int, model_id: str) -> Alias:
+        target = Alias(name=name, alias=alias, version=version, model=model_id, moved=datetime.now(UTC))
+        self.move(name, alias, target)
+        return target
+
+    def move(self, name: str, alias: str, target: Alias | None) -> None:
+        number = self._last_move(name, alias) + 1
+        while not self._store.create_record(f"{_moves(name, alias)}/{number}", Move(to=target)):
+            number += 1
+
+    def _last_move(self, name: str, alias: str) -> int:
+        return max(map(int, filter(str.isdigit, self._store.list_folder(_moves(name, alias)))), default=0)
+
+
+def _moves(name: str, alias: str) -> str:
+    return f"aliases/{_spelt(name)}/{_spelt(alias)}"
+
+
+def _spelt(name: str) -> str:
+    """Capitals are spelt out because macOS folders ignore case."""
+    return re.sub("[A-Z]", lambda capital: "+" + capital[0].lower(), name)
+
+
+def _unspelt(folder: str) -> str:
+    return re.sub(r"\+([a-z])", lambda capital: capital[1].upper(), folder)
