@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-Format = Literal["csv", "tsv", "json", "jsonl"]
+Format = Literal["csv", "tsv", "json", "jsonl", "libsvm"]
 DecimalMark = Literal[".", ","]
 ColumnType = Literal["number", "category", "text", "date", "date_dmy", "date_mdy"]
-ColumnKind = Literal["number", "boolean", "category", "date", "text", "id", "empty"]
+ColumnKind = Literal["number", "boolean", "category", "date", "text", "id", "empty", "sparse"]
 
 
 class ReadOptions(BaseModel):
@@ -29,6 +29,8 @@ class ReadOptions(BaseModel):
     """Take every row of a CSV below the header as data, even if it is empty or looks like units or totals."""
     types: dict[str, ColumnType] | None = None
     """What the named columns hold. date_dmy and date_mdy say whether the day or the month is first."""
+    zero_based: bool | None = None
+    """Whether LIBSVM text counts its features from 0, and not from 1."""
 
     @field_validator("encoding")
     @classmethod
@@ -61,6 +63,8 @@ class Reading(BaseModel):
     """How many rows with nothing in any cell were skipped."""
     types: dict[str, ColumnType] = {}
     """The column types that were asked for."""
+    zero_based: bool | None = None
+    """Whether LIBSVM text was said to count its features from 0."""
 
 
 class ColumnInfo(BaseModel):

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import scipy.sparse
 
 import cellsvm
 from cellsvm import Classifier, Regressor, load
@@ -87,7 +86,6 @@ def test_with_time_the_future_does_not_help_the_past():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda X, y: (scipy.sparse.csr_array(X), y), "Sparse input is not supported"),
         (lambda X, y: (X, y[1:]), r"y has shape \(359,\), but X has 360 rows"),
         (lambda X, y: (X, X[:, 0]), "continuous.*Use Regressor"),
         (lambda X, y: (X, np.array(["a", "a "])[y]), "differ only in padding"),

@@ -8,6 +8,7 @@ import pyarrow as pa
 from cellsvm.table.columns import is_categorical, numbers_in, texts_in
 from cellsvm.table.kinds import KIND_OF_TYPE, MOSTLY, kind_of_words
 from cellsvm.table.metadata import reading_of
+from cellsvm.table.sparse import is_sparse
 from cellsvm.table.spelling import category_of
 from cellsvm_schema.reading import ColumnInfo, ColumnKind, DecimalMark
 
@@ -24,6 +25,8 @@ def describe_columns(table: pa.Table) -> list[ColumnInfo]:
 
 
 def _kind_and_gaps(column: pa.ChunkedArray, decimal: DecimalMark) -> tuple[ColumnKind, int]:
+    if is_sparse(column.type):
+        return "sparse", 0
     values, words = numbers_in(column, decimal)
     gaps = int(np.isnan(values).sum()) - len(words)
     if gaps == len(column):

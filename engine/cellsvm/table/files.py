@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from cellsvm.errors import DataError, LimitError
 from cellsvm.table.delimited import read_delimited
+from cellsvm.table.libsvm import looks_like_libsvm, read_libsvm
 from cellsvm.table.metadata import reading_of, with_reading
 from cellsvm.table.names import Names
 from cellsvm.table.records import read_json
@@ -26,6 +27,7 @@ READERS: dict[Format, Reader] = {
     "tsv": read_delimited,
     "json": read_json,
     "jsonl": read_json,
+    "libsvm": read_libsvm,
 }
 _GZIP_MAGIC = b"\x1f\x8b"
 _UNREAD_FORMATS = {
@@ -35,7 +37,6 @@ _UNREAD_FORMATS = {
     "a NumPy array": re.compile(rb"\x93NUMPY"),
     "compressed, but not once with gzip": re.compile(rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd"),
     "ARFF": re.compile(rb"(?:%[^\n]*+\n|\s)*+@relation\s", re.IGNORECASE),
-    "LIBSVM text": re.compile(rb"(?:#[^\n]*+\n)*+[-+.\d]++ ++(?:qid:\d++ ++)?\d++:[-+.\de]++[ \t]++\d++:"),
 }
 # A comment or a code fence above the bracket is taken in, so that the message is about the JSON.
 _JSON_START = re.compile(rb"""(?:(?://|#|```)[^\n]*+\n)*+\s*+(?:\{\s*+["'}]|\[\s*+[-\d"\[\]{])""")
@@ -60,9 +61,10 @@ def read_table(
     content, encoding = _as_utf8(content, options.encoding)
     if not content or content.isspace():
         raise DataError("The file is empty: it has no rows. Send a table in CSV or JSON.")
-    table = READERS[options.format or ("json" if _JSON_START.match(content) else "csv")](
-        content, options, expected
+    guess: Format = (
+        "json" if _JSON_START.match(content) else "libsvm" if looks_like_libsvm(content) else "csv"
     )
+    table = READERS[options.format or guess](content, options, expected)
     names = Names(table.column_names)
     types = {
         names.names[names.require(name, "named in types")]: kind

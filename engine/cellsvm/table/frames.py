@@ -14,6 +14,7 @@ from cellsvm.errors import DataError, LimitError
 from cellsvm.table.columns import pooled_array
 from cellsvm.table.metadata import reading_of, with_reading
 from cellsvm.table.names import check_width, positional_names, tidy_names
+from cellsvm.table.sparse import is_sparse, matrix_table
 from cellsvm.table.spelling import shown, text_of
 from cellsvm_schema.reading import Reading
 
@@ -26,9 +27,11 @@ _UNNAMED = Reading(header=False)
 
 
 def as_table(data: Any) -> pa.Table:
-    """A table whose columns are numbers, booleans, strings (dates too), or dictionaries of strings."""
+    """A table whose columns are numbers, booleans, strings (dates too), string dictionaries, or sparse."""
     if isinstance(data, pa.Table):
         return _from_arrow(data)
+    if hasattr(data, "tocsr"):
+        return matrix_table(data)
     if isinstance(data, list | tuple):
         return _from_records(data) if data and isinstance(data[0], Mapping) else _from_lists(data)
     if isinstance(data, Mapping):
@@ -43,8 +46,6 @@ def as_table(data: Any) -> pa.Table:
 
 
 def as_matrix(data: Any) -> NDArray[Any]:
-    if hasattr(data, "tocsr"):
-        raise DataError("Sparse input is not supported. Make it dense first, with toarray().")
     matrix = np.asarray(data)
     if matrix.ndim != 2:
         raise DataError(
@@ -156,7 +157,7 @@ def _plain(column: Any, name: str) -> Any:
     kind, types = column.type, pa.types
     if types.is_float64(kind) or types.is_string(kind) or types.is_integer(kind) or types.is_float32(kind):
         return column
-    if types.is_boolean(kind):
+    if types.is_boolean(kind) or is_sparse(kind):
         return column
     if types.is_floating(kind) or types.is_decimal(kind) or types.is_null(kind):
         return column.cast(pa.float64())
