@@ -48,8 +48,8 @@ Flags = Annotated[NDArray[np.bool_], _stored(np.bool_)]
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def to_tensors(record: object) -> Tensors:
-    tensors: Tensors = {}
+def to_tensors(record: object, tensors: Tensors) -> Tensors:
+    """Fills `tensors`, which starts empty."""
     text = _adapter(type(record)).dump_json(record, context=tensors)
     # The record is a tensor, not a header field: safetensors caps its header at 100 MB.
     return {**tensors, "record": np.frombuffer(text, np.uint8)}
@@ -61,7 +61,7 @@ def from_tensors(kind: type[Record], tensors: Tensors) -> Record:
 
 
 def pack(record: object) -> bytes:
-    return safetensors.numpy.save(to_tensors(record))
+    return safetensors.numpy.save(to_tensors(record, {}))
 
 
 def unpack(kind: type[Record], content: bytes) -> Record:

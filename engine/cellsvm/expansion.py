@@ -1,17 +1,22 @@
-"""A fitted kernel machine: for each cell an intercept and terms, and terms that every row gets."""
+"""A fitted kernel machine: for each cell an intercept and terms, and terms that every row gets.
+
+Each cell has its own copy of its vectors, so that it can be stored and loaded without the others.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from itertools import islice
+from typing import Annotated, Literal, Self
 
 import numpy as np
 
 from cellsvm.arrays import Doubles, Floats, Ints
 from cellsvm.backend import Backend, Points
-from cellsvm.cells.routers import Router
+from cellsvm.cells.routers import Router, fit_router
 from cellsvm.kernel import Kernel, KernelFunction
 from cellsvm.pool import Pool
+from cellsvm.shelf import Shelf, runs_of, shelved
 
 ROUTES_AT_ONCE = 1 << 21
 
@@ -28,81 +33,47 @@ class Term:
 
 
 @dataclass(frozen=True)
-class CellModel:
-    intercept: Doubles  # [outputs]
+class Support:
+    """Terms, with the vectors that they use."""
+
+    vectors: Floats  # training rows, in the model's space
+    numbers: Ints  # their positions in the training table
     terms: list[Term]
 
-    def renumbered(self, positions: Ints) -> "CellModel":
-        return CellModel(self.intercept, [term.renumbered(positions) for term in self.terms])
+    @classmethod
+    def among(cls, vectors: Floats, numbers: Ints, terms: Sequence[Term]) -> Self:
+        """Keeps only the vectors that some term uses."""
+        is_used = np.zeros(len(numbers), bool)
+        for term in terms:
+            is_used[term.rows] = True
+        used, positions = np.flatnonzero(is_used), np.cumsum(is_used) - 1
+        return cls(vectors[used], numbers[used], [term.renumbered(positions) for term in terms])
 
-
-@dataclass(frozen=True)
-class Expansion:
-    vectors: Floats  # the training rows that some term uses, each once, in the model's space
-    numbers: Ints  # their positions in the training table
-    router: Router
-    cells: list[CellModel]
-    shared: list[Term]
-    kind: Literal["kernels"] = "kernels"
+    @property
+    def vectors_met(self) -> int:
+        return sum(len(term.rows) for term in self.terms)
 
     @property
     def nbytes(self) -> int:
-        per_row = 2 * self.vectors.itemsize * self.vectors.shape[1] + 8
-        return self.vectors.nbytes + sum(
-            len(term.rows) * per_row + term.coefficients.nbytes for term in self.terms
-        )
+        """Once it has been used."""
+        copies = (1 if self._is_one_term else 2) * self.vectors_met / max(len(self.numbers), 1)
+        of_terms = sum(term.rows.nbytes + term.coefficients.nbytes for term in self.terms)
+        return int(self.vectors.nbytes * (1 + copies)) + self.numbers.nbytes + of_terms
 
-    @property
-    def outputs(self) -> int:
-        return len(self.cells[0].intercept)
-
-    @property
-    def terms(self) -> list[Term]:
-        return [*self.shared, *(term for cell in self.cells for term in cell.terms)]
-
-    @property
-    def vectors_met(self) -> float:
-        """About how many kernel values scoring one row takes."""
-        in_cells = sum(len(term.rows) for cell in self.cells for term in cell.terms)
-        shared = sum(len(term.rows) for term in self.shared)
-        return shared + in_cells / (1 if self.router.votes else len(self.cells))
-
-    def with_function(self, function: KernelFunction) -> "Expansion":
-        kernel = Kernel("callable", function=function)
-        cells = [
-            CellModel(cell.intercept, [replace(term, kernel=kernel) for term in cell.terms])
-            for cell in self.cells
-        ]
-        return replace(self, cells=cells)
-
-    def scores(self, points: Floats, backend: Backend, pool: Pool) -> Doubles:
-        """[outputs, points]: the shared terms plus the mean of the cells that the router names."""
-        scores = self._sum(CellModel(np.zeros(self.outputs), self.shared), points, backend)
-        if len(self.cells) == 1:
-            return scores + self._sum(self.cells[0], points, backend)
-        step = max(ROUTES_AT_ONCE // (len(self.cells) if self.router.votes else 1), 1)
-        for start in range(0, len(points), step):
-            scores[:, start : start + step] += self._vote(points[start : start + step], backend, pool)
+    def scores(self, points: Floats, intercept: Doubles, backend: Backend) -> Doubles:
+        scores = np.repeat(intercept[:, None], len(points), axis=1)
+        for at, term in enumerate(self.terms):
+            if at not in self._loaded:
+                self._loaded[at] = backend.load(
+                    self.vectors if self._is_one_term else self.vectors[term.rows]
+                )
+            scores[term.outputs] += backend.evaluate(points, self._loaded[at], term.kernel, term.coefficients)
         return scores
 
-    def _vote(self, points: Floats, backend: Backend, pool: Pool) -> Doubles:
-        routes = self.router.for_scoring(points)
-        members = [(self.cells[cell], routes.row[pairs]) for cell, pairs in routes.by_cell()]
-        votes = pool.map(lambda member: self._sum(member[0], points[member[1]], backend), members)
-        total = np.zeros((self.outputs, len(points)))
-        for (_, rows), vote in zip(members, votes, strict=True):
-            total[:, rows] += vote
-        return total / np.bincount(routes.row, minlength=len(points))
-
-    def _sum(self, cell: CellModel, points: Floats, backend: Backend) -> Doubles:
-        scores = np.repeat(cell.intercept[:, None], len(points), axis=1)
-        for term in cell.terms:
-            if id(term) not in self._loaded:
-                self._loaded[id(term)] = backend.load(self.vectors[term.rows])
-            scores[term.outputs] += backend.evaluate(
-                points, self._loaded[id(term)], term.kernel, term.coefficients
-            )
-        return scores
+    @property
+    def _is_one_term(self) -> bool:
+        """Whether there is one term, which uses the vectors as they stand."""
+        return len(self.terms) == 1 and np.array_equal(self.terms[0].rows, np.arange(len(self.numbers)))
 
     @cached_property
     def _loaded(self) -> dict[int, Points]:
@@ -110,6 +81,80 @@ class Expansion:
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
+
+
+Cells = Annotated[Sequence[Support], shelved(Support)]
+
+
+@dataclass(frozen=True)
+class Expansion:
+    router: Router
+    intercepts: Doubles  # [cells, outputs]
+    cells: Cells
+    shared: Support | None
+    support_vectors: int  # distinct training rows
+    vectors_in_cells: int  # summed over the cells' terms
+    kind: Literal["kernels"] = "kernels"
+
+    @classmethod
+    def of_one_cell(cls, intercept: Doubles, cell: Support) -> Self:
+        router = fit_router("none", np.zeros((1, cell.vectors.shape[1]), np.float32), 1, 0, 0)
+        return cls(router, intercept[None], [cell], None, len(cell.numbers), cell.vectors_met)
+
+    @property
+    def is_in_memory(self) -> bool:
+        return not isinstance(self.cells, Shelf)
+
+    @property
+    def nbytes(self) -> int:
+        in_cells = (
+            3 * self.cells.room if isinstance(self.cells, Shelf) else sum(cell.nbytes for cell in self.cells)
+        )
+        return in_cells + self.intercepts.nbytes + (self.shared.nbytes if self.shared else 0)
+
+    @property
+    def outputs(self) -> int:
+        return int(self.intercepts.shape[1])
+
+    @property
+    def vectors_met(self) -> float:
+        """About how many kernel values scoring one row takes."""
+        shared = self.shared.vectors_met if self.shared else 0
+        return shared + self.vectors_in_cells / (1 if self.router.votes else len(self.cells))
+
+    def with_function(self, function: KernelFunction) -> "Expansion":
+        kernel = Kernel("callable", function=function)
+        cells = [
+            replace(cell, terms=[replace(term, kernel=kernel) for term in cell.terms]) for cell in self.cells
+        ]
+        return replace(self, cells=cells)
+
+    def scores(self, points: Floats, backend: Backend, pool: Pool) -> Doubles:
+        """[outputs, points]: the shared terms plus the mean of the cells that the router names."""
+        if len(self.cells) == 1:
+            scores = self.cells[0].scores(points, self.intercepts[0], backend)
+        else:
+            scores = np.empty((self.outputs, len(points)))
+            step = max(ROUTES_AT_ONCE // (len(self.cells) if self.router.votes else 1), 1)
+            for start in range(0, len(points), step):
+                scores[:, start : start + step] = self._vote(points[start : start + step], backend, pool)
+        if self.shared:
+            scores += self.shared.scores(points, np.zeros(self.outputs), backend)
+        return scores
+
+    def _vote(self, points: Floats, backend: Backend, pool: Pool) -> Doubles:
+        routes = self.router.for_scoring(points)
+        members = {cell: routes.row[pairs] for cell, pairs in routes.by_cell()}
+
+        def vote(voter: tuple[int, Support]) -> Doubles:
+            return voter[1].scores(points[members[voter[0]]], self.intercepts[voter[0]], backend)
+
+        total, waiting = np.zeros((self.outputs, len(points))), iter(members)
+        for run in runs_of(self.cells, list(members)):
+            numbers = list(islice(waiting, len(run)))
+            for number, scores in zip(numbers, pool.map(vote, zip(numbers, run, strict=True)), strict=True):
+                total[:, members[number]] += scores
+        return total / np.bincount(routes.row, minlength=len(points))
 
 
 def sum_terms(

@@ -18,7 +18,7 @@ from cellsvm.feature_lines.lines import FeatureLines
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.scaling import Space
 from cellsvm.kernel import KernelFunction
-from cellsvm.model_file import read_model_file, save_whole, write_model_file
+from cellsvm.model_file import file_chunks, read_model_file, save_whole, write_model_file
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
@@ -74,6 +74,11 @@ class Model:
         """About how much memory it takes once every cell has been used."""
         return self.expansion.nbytes + self.background.nbytes + 100_000
 
+    @property
+    def is_in_memory(self) -> bool:
+        """Otherwise its cells are read from its file as they are needed."""
+        return not isinstance(self.expansion, Expansion) or self.expansion.is_in_memory
+
     def predict(
         self, data: Any, outputs: Collection[str] = (), coverage: float = 0.9, threads: int | None = None
     ) -> Prediction:
@@ -113,4 +118,4 @@ class Model:
 
     def save(self, path: str | Path) -> None:
         """Replaces the file only once the new one is whole."""
-        save_whole(Path(path), self.to_bytes())
+        save_whole(Path(path), file_chunks(self))

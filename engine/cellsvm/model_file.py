@@ -1,19 +1,109 @@
-"""The model file: one safetensors file with a format version and a checksum."""
+"""The model file: one safetensors file with a format version and checksums. Plans and parts use it too.
+
+Its last tensor is the shelf, which holds the cells end to end. All before it is the head, which is read
+at once. The head's checksum covers those of the cells.
+"""
 
 import json
 import os
 import uuid
 import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import safetensors.numpy
-from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from cellsvm.arrays import Record, Tensors, from_tensors, to_tensors
-from cellsvm.errors import ModelFileError
+from cellsvm.errors import CellsvmError
+from cellsvm.shelf import DAMAGED, Bytes, Shelf, Shelving, Source
 
 FORMAT, VERSION = "cellsvm", 1
+SHELF, SIZES, CHECKSUMS = "shelf", "shelf_sizes", "shelf_checksums"
+LONGEST_HEADER = 100_000_000  # safetensors' own limit
+
+
+def file_chunks(record: object) -> Iterator[Bytes]:
+    """Cells that are on a shelf are copied a few at a time, and never all held."""
+    shelving = Shelving()
+    tensors = to_tensors(record, shelving)
+    shelf = shelving.shelf or Shelf.of(object, [])
+    tensors |= {SIZES: shelf.sizes, CHECKSUMS: shelf.checksums}
+    metadata = {FORMAT: json.dumps({"version": VERSION, "checksum": _checksum(tensors)})}
+    head = Source.of(safetensors.numpy.save(tensors, metadata))
+    header, data = _split(head)
+    size = shelf.source.size
+    header[SHELF] = {"dtype": "U8", "shape": [size], "data_offsets": [data.size, data.size + size]}
+    yield _header_bytes(header)
+    yield from data.read([(0, data.size)])
+    yield from shelf.chunks()
+
+
+def write_model_file(model: object) -> bytes:
+    return b"".join(file_chunks(model))
+
+
+def read_model_file(kind: type[Record], content: bytes) -> Record:
+    return open_file(kind, Source.of(content), room=None)
+
+
+def open_file(kind: type[Record], source: Source, room: int | None) -> Record:
+    """With `room`, cells are read when they are needed, and that many bytes of them are kept."""
+    try:
+        tensors, stored = _read_head(source)
+
+        def open_shelf(item: type) -> Sequence[Any]:
+            shelf: Shelf[Any] = Shelf(item, tensors[SIZES], tensors[CHECKSUMS], stored, room or 0)
+            return list(shelf) if room is None else shelf
+
+        shelving = Shelving(tensors)
+        shelving.open = open_shelf
+        return from_tensors(kind, shelving)
+    except CellsvmError:
+        raise
+    except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise source.error(f"This is not a cellsvm model file, or it is damaged: {error}") from None
+
+
+def _read_head(source: Source) -> tuple[Tensors, Source]:
+    """The head's tensors, and the shelf's bytes."""
+    header, data = _split(source)
+    metadata = json.loads((header.get("__metadata__") or {}).get(FORMAT, "{}"))
+    if not metadata:
+        raise source.error("This is a safetensors file, but not a cellsvm model.")
+    if metadata.get("version") != VERSION:
+        raise source.error(
+            f"The model file has format version {metadata.get('version')}, and this release reads "
+            f"version {VERSION}. Upgrade cellsvm."
+        )
+    entry = header.pop(SHELF)
+    start = entry["data_offsets"][0]
+    expected = {"dtype": "U8", "shape": [data.size - start], "data_offsets": [start, data.size]}
+    if entry != expected or not 0 < start <= data.size:
+        raise ValueError("it is not as long as its header says")
+    tensors = safetensors.numpy.load(b"".join([_header_bytes(header), *data.read([(0, start)])]))
+    if metadata.get("checksum") != _checksum(tensors):
+        raise source.error(DAMAGED)
+    sizes = tensors[SIZES]
+    is_sound = sizes.dtype == "int64" and sizes.ndim == 1 and sizes.shape == tensors[CHECKSUMS].shape
+    if not is_sound or (sizes <= 0).any() or sum(sizes.tolist()) != data.size - start:
+        raise ValueError("its cells do not fill their shelf")
+    return tensors, data.after(start)
+
+
+def _split(source: Source) -> tuple[dict[str, Any], Source]:
+    """A safetensors file's header, and what follows it."""
+    length = int.from_bytes(source.read([(0, 8)])[0], "little") if source.size > 8 else 0
+    if not 0 < length <= min(source.size - 8, LONGEST_HEADER):
+        raise ValueError("it has no safetensors header")
+    return json.loads(bytes(source.read([(8, 8 + length)])[0]).decode()), source.after(8 + length)
+
+
+def _header_bytes(header: dict[str, Any]) -> bytes:
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
 
 
 def _checksum(tensors: Tensors) -> int:
@@ -23,44 +113,11 @@ def _checksum(tensors: Tensors) -> int:
     return total
 
 
-def _metadata(content: bytes) -> dict[str, object]:
-    """safetensors offers its header's metadata only for a file on disk."""
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    metadata: dict[str, object] = json.loads((header.get("__metadata__") or {}).get(FORMAT, "{}"))
-    return metadata
-
-
-def write_model_file(model: object) -> bytes:
-    tensors = to_tensors(model)
-    return safetensors.numpy.save(
-        tensors, {FORMAT: json.dumps({"version": VERSION, "checksum": _checksum(tensors)})}
-    )
-
-
-def read_model_file(kind: type[Record], content: bytes) -> Record:
-    try:
-        tensors, metadata = safetensors.numpy.load(content), _metadata(content)
-        if not metadata:
-            raise ModelFileError("This is a safetensors file, but not a cellsvm model.")
-        if metadata.get("version") != VERSION:
-            raise ModelFileError(
-                f"The model file has format version {metadata.get('version')}, and this release reads "
-                f"version {VERSION}. Upgrade cellsvm."
-            )
-        if metadata.get("checksum") != _checksum(tensors):
-            raise ModelFileError(
-                "The model file is damaged: its checksum does not match. Restore it or train again."
-            )
-        return from_tensors(kind, tensors)
-    except (SafetensorError, ValidationError, json.JSONDecodeError) as error:
-        raise ModelFileError(f"This is not a cellsvm model file, or it is damaged: {error}") from None
-
-
-def save_whole(path: Path, content: bytes) -> None:
+def save_whole(path: Path, chunks: Iterable[Bytes]) -> None:
     unfinished = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         with unfinished.open("xb") as file:
-            file.write(content)
+            file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
         unfinished.replace(path)

@@ -101,10 +101,11 @@ def test_the_three_calls_through_bytes_and_batches_give_the_one_process_model(wa
     np.testing.assert_array_equal(model.scores(X), train(table, ROLES, config).scores(X))
 
 
-def test_a_row_in_several_halos_is_stored_once(wavy):
+def test_a_row_in_several_halos_counts_as_one_support_vector(wavy):
     expansion = train(table_of(*wavy(2000)), ROLES, Config(cell_size=200)).expansion
-    assert sum(len(term.rows) for term in expansion.terms) > 2600
-    assert len(expansion.vectors) == len(np.unique(expansion.numbers)) == 2000
+    numbers = np.concatenate([cell.numbers for cell in expansion.cells])
+    assert expansion.vectors_in_cells == len(numbers) > 2600
+    assert expansion.support_vectors == len(np.unique(numbers)) == 2000
 
 
 def test_a_grid_is_solved_in_full_in_every_cell_and_a_race_is_not(wavy):

@@ -4,11 +4,11 @@ In a kernel expansion a row's pull is its coefficient times its kernel value. Fe
 clusterings score by distance, so they name the nearest rows of the class or cluster.
 """
 
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Floats
+from cellsvm.arrays import Doubles, Floats, Ints
 from cellsvm.cpu.backend import CpuBackend
 from cellsvm.expansion import Expansion
 from cellsvm.model import Model, Outputs
@@ -28,11 +28,11 @@ def influential_rows(model: Model, row: Floats, scores: Doubles, column: int, co
         nearest = np.argsort(np.linalg.norm(scorer.vectors[own] - point, axis=1), kind="stable")[:count]
         return [Influence(row=number + 1) for number in scorer.numbers[own][nearest]]
     output, sign = _deciding_output(model.outputs, scores, column)
-    pulls = sign * _pulls(scorer, point, output)
+    numbers, pulls = _pulls(scorer, point, output)
     sizes = np.abs(pulls)
     total = sizes.sum()
     return [
-        Influence(row=scorer.numbers[k] + 1, share=pulls[k] / total)
+        Influence(row=numbers[k] + 1, share=sign * pulls[k] / total)
         for k in np.argsort(-sizes, kind="stable")[:count]
         if sizes[k]
     ]
@@ -53,15 +53,20 @@ def _deciding_output(outputs: Outputs, scores: Doubles, column: int) -> tuple[in
     return min(own, key=lambda contest: contest[1] * scores[contest[0]])
 
 
-def _pulls(expansion: Expansion, point: Floats, output: int) -> Doubles:
-    """What each vector adds to one output at one point."""
+def _pulls(expansion: Expansion, point: Floats, output: int) -> tuple[Ints, Doubles]:
+    """The numbers of some training rows, and what each adds to one output at one point."""
     cells = expansion.router.for_scoring(point).cell if len(expansion.cells) > 1 else [0]
-    terms = [(term, 1.0) for term in expansion.shared]
-    terms += [(term, 1 / len(cells)) for cell in cells for term in expansion.cells[cell].terms]
-    backend, pulls = CpuBackend(Pool(1)), np.zeros(len(expansion.vectors))
+    voters = chain(
+        [(expansion.shared, 1.0)] if expansion.shared else [],
+        ((expansion.cells[cell], 1 / len(cells)) for cell in cells),
+    )
+    backend, numbers, pulls = CpuBackend(Pool(1)), [np.zeros(0, np.int64)], [np.zeros(0)]
     centre = backend.load(point)
-    for term, vote in terms:
-        for coefficients in term.coefficients[term.outputs == output]:
-            nearness = backend.evaluate(expansion.vectors[term.rows], centre, term.kernel, ONE)[0]
-            np.add.at(pulls, term.rows, vote * coefficients * nearness)
-    return pulls
+    for support, vote in voters:
+        for term in support.terms:
+            for coefficients in term.coefficients[term.outputs == output]:
+                nearness = backend.evaluate(support.vectors[term.rows], centre, term.kernel, ONE)[0]
+                numbers.append(support.numbers[term.rows])
+                pulls.append(vote * coefficients * nearness)
+    distinct, row = np.unique(np.concatenate(numbers), return_inverse=True)
+    return distinct, np.bincount(row, np.concatenate(pulls), len(distinct)).astype(np.float64)

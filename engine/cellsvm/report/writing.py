@@ -43,7 +43,7 @@ def write_report(
         gamma=gamma_at(plan.lattice, spot, [log.spread for log in logs]),
         C=cost_at(plan.lattice, spot, problem),
         cells=len(expansion.cells),
-        support_vectors=len(expansion.vectors),
+        support_vectors=expansion.support_vectors,
         validation=_validation(plan, logs, held, outputs),
         alarms=alarms_of(
             outputs,

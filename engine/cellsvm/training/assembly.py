@@ -1,20 +1,20 @@
 """`assemble`: merges the parts, polishes if asked, and fits the outputs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from cellsvm.arrays import Ints
+from cellsvm.arrays import Flags, Ints
 from cellsvm.backend import Backend
-from cellsvm.expansion import CellModel, Expansion
+from cellsvm.expansion import Expansion, Support
 from cellsvm.model import BACKGROUND_ROWS, Model
 from cellsvm.pool import Pool
 from cellsvm.report.writing import write_report
 from cellsvm.rows import Distinct
+from cellsvm.shelf import join_shelves
 from cellsvm.training.answers import fit_outputs
-from cellsvm.training.global_term import GlobalTerm
 from cellsvm.training.parts import HeldOut, Part
 from cellsvm.training.planning import Plan
 from cellsvm.training.polish import polish
@@ -27,11 +27,11 @@ FEWEST_VOTED, VOTED_VALUES = (
 )  # rows that every cell scores to validate a vote, and their kernel values
 
 
-def assemble(plan: Plan, parts: Sequence[Part], session: Session) -> Model:
-    """`parts` are in the order of their numbers."""
+def assemble(plan: Plan, fitted: Iterable[Part], session: Session) -> Model:
+    """The parts come in the order of their numbers. Cells that are on shelves stay there."""
     session.control.on_progress(0.95, "assembling")
     backend, pool = session.backend(plan.budget.largest_matrix), session.pool
-    expansion = _merge(plan, parts)
+    expansion, parts = _merge(plan, fitted)
     held = _with_fresh_draws(plan, _held_out(plan, parts, expansion, backend, pool))
     logs = [log for part in parts for log in part.logs]
     spot = Counter(log.chosen.spot for log in logs).most_common(1)[0][0] if logs else plan.start
@@ -45,25 +45,34 @@ def assemble(plan: Plan, parts: Sequence[Part], session: Session) -> Model:
     outputs = fit_outputs(plan, held, HeldOut(reserved, reserved_scores, reserved_scores))
     report = write_report(plan, logs, spot, held, expansion, outputs, warnings, backend, pool)
     background = plan.notes.probes[:BACKGROUND_ROWS]
-    return Model(plan.encoder, plan.space, replace(expansion), outputs, report, background)
+    return Model(plan.encoder, plan.space, _unloaded(expansion), outputs, report, background)
 
 
-def _merge(plan: Plan, parts: Sequence[Part]) -> Expansion:
-    """Stores each row once, however many cells and halos use it."""
-    sources: list[Part | GlobalTerm] = [*parts, *filter(None, [plan.global_term])]
-    numbers = np.unique(np.concatenate([source.numbers for source in sources]))
-    vectors = np.empty((len(numbers), len(plan.encoder.sources)), np.float32)
-    positions = [np.searchsorted(numbers, source.numbers) for source in sources]
-    for source, own in zip(sources, positions, strict=True):
-        vectors[own] = source.vectors
-    cells = [
-        cell and cell.renumbered(own)
-        for part, own in zip(parts, positions, strict=False)
-        for cell in part.cells
-    ]
-    average = CellModel(np.mean([cell.intercept for cell in cells if cell], axis=0), [])
-    shared = [plan.global_term.term.renumbered(positions[-1])] if plan.global_term else []
-    return Expansion(vectors, numbers, plan.router, [cell or average for cell in cells], shared)
+def _merge(plan: Plan, fitted: Iterable[Part]) -> tuple[Expansion, list[Part]]:
+    """The parts come back without their rows' numbers, which are all in them that grows with the table."""
+    notes, term = plan.notes, plan.global_term
+    shared = term and Support(term.vectors, term.numbers, [term.term])
+    is_vector: Flags = np.zeros(notes.rows + notes.rows_without_target + notes.rows_without_weight, bool)
+    if shared:
+        is_vector[shared.numbers] = True
+    parts = []
+    for part in fitted:
+        is_vector[part.numbers] = True
+        parts.append(replace(part, numbers=np.zeros(0, np.int64)))
+    intercepts = np.concatenate([part.intercepts for part in parts])
+    is_empty = np.isnan(intercepts).all(axis=1)
+    intercepts[is_empty] = intercepts[~is_empty].mean(axis=0)
+    cells = join_shelves([part.cells for part in parts])
+    in_cells = sum(part.vectors_in_cells for part in parts)
+    return Expansion(
+        plan.router, intercepts, cells, shared, int(np.count_nonzero(is_vector)), in_cells
+    ), parts
+
+
+def _unloaded(expansion: Expansion) -> Expansion:
+    """Without what the training back end loaded in order to score."""
+    cells = [replace(cell) for cell in expansion.cells] if expansion.is_in_memory else expansion.cells
+    return replace(expansion, cells=cells, shared=expansion.shared and replace(expansion.shared))
 
 
 def _once_each(rows: Distinct) -> Distinct:

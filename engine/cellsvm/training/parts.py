@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Flags, Floats, Ints
+from cellsvm.arrays import Doubles, Flags, Ints
 from cellsvm.backend import Solution
-from cellsvm.expansion import CellModel, Term
+from cellsvm.expansion import Cells, Support, Term
 from cellsvm.kernel import Kernel
 from cellsvm.rows import Distinct, Rows, merge_copies
 from cellsvm.search.cell import Cell
@@ -49,9 +49,10 @@ class CellLog:
 
 @dataclass(frozen=True)
 class Part:
-    vectors: Floats
-    numbers: Ints
-    cells: list[CellModel | None]  # their terms' rows are positions among the vectors; None if no row came
+    cells: Cells
+    intercepts: Doubles  # [cells, outputs]; NaN for a cell that no row came to
+    numbers: Ints  # of the rows that are the cells' vectors
+    vectors_in_cells: int
     logs: list[CellLog]
     held_out: HeldOut
     kept: Distinct  # rows that `assemble` needs whole: the reserved ones, and for `polish` all
@@ -59,7 +60,8 @@ class Part:
 
 @dataclass(frozen=True)
 class _Fitted:
-    model: CellModel  # its terms' rows are row numbers
+    intercept: Doubles
+    terms: list[Term]  # their rows are row numbers
     log: CellLog | None
     held_out: HeldOut
 
@@ -72,7 +74,7 @@ def fit_part(plan: Plan, part: int, placed: Rows, session: Session) -> Part:
     routes = plan.router.for_training(rows.features, rows.group)
     pairs_of = dict(routes.by_cell())
 
-    def fit(cell: int) -> list[_Fitted]:
+    def fit(cell: int) -> tuple[Support, list[_Fitted]]:
         deadline = session.begin_cell(plan.router.count, plan.budget.deadline)
         pairs = pairs_of.get(cell, np.zeros(0, np.int64))
         members, first, draws = np.unique(routes.row[pairs], return_index=True, return_counts=True)
@@ -81,36 +83,34 @@ def fit_part(plan: Plan, part: int, placed: Rows, session: Session) -> Part:
             plan, replace(own, weight=own.weight * draws), routes.is_core[pairs[first]], session, deadline
         )
         session.end_cell(plan.router.count)
-        return fitted
+        return _average(fitted, own), fitted
 
-    cells = session.pool.map(fit, plan.cells_of(part))
-    chunks = [chunk for cell in cells for chunk in cell]
-    numbers = np.unique(
-        np.concatenate([rows.number[:0], *(term.rows for chunk in chunks for term in chunk.model.terms)])
-    )
-    by_number = np.argsort(rows.number)
-    nothing = np.zeros((plan.problem.outputs, 0))
+    cells, fits = zip(*session.pool.map(fit, plan.cells_of(part)), strict=True)
+    chunks = [chunk for fitted in fits for chunk in fitted]
+    nothing, unknown = np.zeros((plan.problem.outputs, 0)), np.full(plan.problem.outputs, np.nan)
     return Part(
-        rows.features[by_number[np.searchsorted(rows.number[by_number], numbers)]],
-        numbers,
-        [_average([chunk.model for chunk in cell], numbers) if cell else None for cell in cells],
+        list(cells),
+        np.array([np.mean([chunk.intercept for chunk in fitted] or [unknown], axis=0) for fitted in fits]),
+        np.concatenate([cell.numbers for cell in cells]),
+        sum(cell.vectors_met for cell in cells),
         [chunk.log for chunk in chunks if chunk.log],
         HeldOut.join([HeldOut(rows[:0], nothing, nothing), *(chunk.held_out for chunk in chunks)]),
         everyone if plan.config.polish else everyone[is_reserved],
     )
 
 
-def _average(models: list[CellModel], numbers: Ints) -> CellModel:
+def _average(chunks: list[_Fitted], rows: Distinct) -> Support:
+    by_number = np.argsort(rows.number)
     terms = [
         replace(
             term,
-            rows=np.searchsorted(numbers, term.rows),
-            coefficients=term.coefficients / np.float32(len(models)),
+            rows=by_number[np.searchsorted(rows.number[by_number], term.rows)],
+            coefficients=term.coefficients / np.float32(len(chunks)),
         )
-        for model in models
-        for term in model.terms
+        for chunk in chunks
+        for term in chunk.terms
     ]
-    return CellModel(np.mean([model.intercept for model in models], axis=0), terms)
+    return Support.among(rows.features, rows.number, terms)
 
 
 def _fit_chunks(
@@ -153,7 +153,7 @@ def _fit_cell(plan: Plan, rows: Distinct, is_core: Flags, session: Session, dead
         masses = best.solutions[0][0].coefficients[0].sum(axis=1)
         scores *= sum(term.coefficients.sum() for term in terms) / np.maximum(masses[cell.folds.fold], 1e-30)
     held_out = HeldOut(cell.rows[validated], scores[:, points], fitted[:, points])
-    model = CellModel(cell.intercept, [term.renumbered(cell.rows.number[cell.first_row]) for term in terms])
+    terms = [term.renumbered(cell.rows.number[cell.first_row]) for term in terms]
     spots = sorted(trials.outcomes)
     log = CellLog(
         int(cell.scored.sum()),
@@ -163,7 +163,7 @@ def _fit_cell(plan: Plan, rows: Distinct, is_core: Flags, session: Session, dead
         optimism([trials.losses[spot] for spot in spots]),
         time.time() > deadline and (plan.cells_search or not chosen.converged),
     )
-    return _Fitted(model, log if cell.blocks else None, held_out)
+    return _Fitted(cell.intercept, terms, log if cell.blocks else None, held_out)
 
 
 def _refit(plan: Plan, cell: Cell, trials: Trials, best: Fit) -> tuple[list[Term], Doubles, Outcome]:

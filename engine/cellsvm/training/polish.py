@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from cellsvm.backend import Backend
-from cellsvm.cells.routers import fit_router
-from cellsvm.expansion import CellModel, Expansion
+from cellsvm.expansion import Expansion, Support
 from cellsvm.rows import Distinct
 from cellsvm.search.cell import Cell
 from cellsvm.search.lattice import Spot
@@ -27,10 +26,11 @@ def polish(
         return out_of_time
     whole = Cell(rows, np.zeros(len(rows), bool), plan.problem, replace(plan.folding, count=1), backend)
     by_number = np.argsort(whole.rows.number)
-    point_of_vector = whole.point[by_number[np.searchsorted(whole.rows.number[by_number], cells.numbers)]]
-    guess = np.zeros((plan.problem.outputs, len(whole)))
-    for term in cells.terms:
-        guess[np.ix_(term.outputs, point_of_vector[term.rows])] += term.coefficients
+    numbers, guess = whole.rows.number[by_number], np.zeros((plan.problem.outputs, len(whole)))
+    for support in filter(None, [cells.shared, *cells.cells]):
+        points = whole.point[by_number[np.searchsorted(numbers, support.numbers)]]
+        for term in support.terms:
+            guess[np.ix_(term.outputs, points[term.rows])] += term.coefficients
     kernel, cost = plan.lattice.kernel_at(spot, whole.spread), plan.lattice.costs.values[spot[1]]
     tol = plan.config.tol * TIGHTENING
     batch = [
@@ -44,10 +44,6 @@ def polish(
     if not converged and time.time() > deadline:
         return out_of_time
     terms = whole.terms(kernel, [solution.coefficients[:, 0] for solution in solutions])
-    support = np.unique(np.concatenate([point_of_vector[:0], *(term.rows for term in terms)]))
-    positions = np.searchsorted(support, np.arange(len(whole)))
-    model = CellModel(whole.intercept, terms).renumbered(positions)
-    router = fit_router("none", whole.features[:1], 1, 0, 0)
-    numbers = whole.rows.number[whole.first_row[support]]
+    support = Support.among(whole.features, whole.rows.number[whole.first_row], terms)
     warnings = [] if converged else ["The polishing solve did not converge."]
-    return Expansion(whole.features[support], numbers, router, [model], []), warnings
+    return Expansion.of_one_cell(whole.intercept, support), warnings
