@@ -21,8 +21,9 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-start_logging("api")
-app = create_app(Settings())
+settings = Settings()
+start_logging("api", settings)
+app = create_app(settings)
 warm_up_in_turn(training=False)
 gc.freeze()  # or each large JSON batch makes the collector walk all that was imported
 config = uvicorn.Config(

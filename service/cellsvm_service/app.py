@@ -6,13 +6,25 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from cellsvm_schema.problem import MEDIA_TYPE, Problem
 from cellsvm_schema.resources import API_PREFIX
 from cellsvm_service.context import Service
-from cellsvm_service.guard import Guard
+from cellsvm_service.door import Door
 from cellsvm_service.problems import answer_errors_as_problems
-from cellsvm_service.routes import analysis, datasets, health, jobs, models, names, predictions
+from cellsvm_service.routes import (
+    analysis,
+    datasets,
+    health,
+    jobs,
+    metrics,
+    models,
+    names,
+    predictions,
+    workers,
+)
+from cellsvm_worker.metrics import sharing_timings
 from cellsvm_worker.periodic import every
 from cellsvm_worker.settings import Settings
 
@@ -20,6 +32,10 @@ RECONCILE_SECONDS = 1.0
 
 
 class Api(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        """Nothing may stand outside the door."""
+        return Door(super().build_middleware_stack(), self, self.state.settings)
+
     def openapi(self) -> dict[str, Any]:
         """Adds what the guard and the error handler do for every route."""
         document = super().openapi()
@@ -35,7 +51,7 @@ def create_app(settings: Settings) -> Api:
         service = app.state.service = Service(settings)
         service.store.sweep_drafts()
         service.watch.start_listening()
-        with every(RECONCILE_SECONDS, service.jobs.reconcile):
+        with every(RECONCILE_SECONDS, service.jobs.reconcile), sharing_timings(service.broker.redis):
             yield
 
     problem = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
@@ -45,12 +61,22 @@ def create_app(settings: Settings) -> Api:
         version=version("cellsvm"),
         lifespan=lifespan,
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # even unused, it slows each request
         responses={"default": {"description": "An error. `detail` names the cause.", "content": problem}},
         generate_unique_id_function=lambda route: route.name,
     )
-    for resource in (predictions, jobs, datasets, models, names, analysis):  # routes are tried in order
+    for resource in (
+        predictions,
+        jobs,
+        datasets,
+        models,
+        names,
+        analysis,
+        workers,
+    ):  # tried in order
         app.include_router(resource.router, prefix=API_PREFIX)
     app.include_router(health.router)
-    app.add_middleware(Guard, settings=settings)
+    app.include_router(metrics.router)
+    app.state.settings = settings
     answer_errors_as_problems(app)
     return app

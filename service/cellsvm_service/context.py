@@ -19,6 +19,7 @@ class Service(State):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.max_body_size = int(settings.max_body_size)
+        self.max_batch_size = int(min(settings.max_batch_size, settings.max_body_size))
         self.cache = ModelCache(self.models, settings.model_cache_size)
         self.watch = JobWatch(self, on_new_model=self.cache.forget_refs)
         self.explaining = asyncio.Semaphore(EXPLANATIONS_AT_ONCE)

@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from cellsvm.errors import DataError, LimitError, ModelFileError
 from cellsvm_schema.problem import MEDIA_TYPE, Problem, explain
 from cellsvm_worker.errors import Conflict, NotFound, StoreError
+from cellsvm_worker.redaction import redact
 
 STATUSES: dict[type[Exception], int] = {
     NotFound: 404,
@@ -26,7 +27,7 @@ NOT_JSON = "The body is not a JSON object. Send one, with the header Content-Typ
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    printable = detail.encode(errors="replace").decode()
+    printable = (redact(detail) if status >= 500 else detail).encode(errors="replace").decode()
     body = Problem(title=HTTPStatus(status).phrase, status=status, detail=printable)
     return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
 
@@ -34,10 +35,10 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 def answer_errors_as_problems(app: FastAPI) -> None:
     expected = (HTTPException, RequestValidationError, ValidationError, RedisError, ClientDisconnect)
     for kind in (*STATUSES, *expected, Exception):
-        app.add_exception_handler(kind, _answer)
+        app.add_exception_handler(kind, answer_error)
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+async def answer_error(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException(status_code=404 | 405):
             detail = f"There is no route {request.method} {request.url.path[:200]}. /docs lists them all."

@@ -1,9 +1,73 @@
-"""How every cellsvm process logs: one line per event, on standard error."""
+"""How every cellsvm process logs: one line per event, on standard error, with no secret in it."""
 
 import logging
+import re
+import sys
+import threading
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+from cellsvm_worker.redaction import redact, remember_secrets
+from cellsvm_worker.settings import WorkerSettings
+
+request_id: ContextVar[bytes] = ContextVar("request_id", default=b"")
+
+# An event is about the job that it names, whichever thread or library reports it.
+_JOB_ID = re.compile(r"job_[0-9a-f]{24}")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+log = logging.getLogger(__name__)
 
 
-def start_logging(process: str) -> None:
-    logging.basicConfig(format=f"%(asctime)s {process}: %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+class EventFormatter(logging.Formatter):
+    """Pass more fields as `extra={"fields": {...}}`."""
+
+    def __init__(self, process: str, *, as_json: bool) -> None:
+        super().__init__()
+        self._process = process
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        message = record.getMessage()
+        job = _JOB_ID.search(message)
+        fields = {
+            "time": datetime.fromtimestamp(record.created, UTC),
+            "level": record.levelname.lower(),
+            "process": self._process,
+            "pid": record.process,
+            "message": message,
+            "request_id": request_id.get().decode() or None,
+            "job_id": job and job[0],
+            **getattr(record, "fields", {}),
+            "exception": record.exc_info and self.formatException(record.exc_info),
+        }
+        event = {name: _cleaned(value) for name, value in fields.items() if value is not None}
+        return orjson.dumps(event).decode() if self._as_json else _as_text(event)
+
+
+def start_logging(process: str, settings: WorkerSettings) -> None:
+    remember_secrets(settings)
+    as_json = settings.log_format == "json" or (settings.log_format == "auto" and not sys.stderr.isatty())
+    handler = logging.StreamHandler()
+    handler.setFormatter(EventFormatter(process, as_json=as_json))
+    logging.basicConfig(handlers=[handler])
     for package in ("cellsvm_worker", "cellsvm_service"):
-        logging.getLogger(package).setLevel(logging.INFO)
+        logging.getLogger(package).setLevel(settings.log_level.upper())
+    logging.captureWarnings(True)
+    sys.excepthook = lambda _, error, __: log.critical("The process failed.", exc_info=error)
+    threading.excepthook = lambda failure: log.error("A thread failed.", exc_info=failure.exc_value)
+
+
+def _cleaned(value: Any) -> Any:
+    return redact(value).encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+def _as_text(event: dict[str, Any]) -> str:
+    # Escaped, so that a path or a column's name can neither forge a line nor drive the terminal.
+    message = _CONTROL.sub(lambda found: repr(found[0])[1:-1], event["message"])
+    request = f" [{event['request_id']}]" if "request_id" in event else ""
+    trace = f"\n{event['exception']}" if "exception" in event else ""
+    return f"{event['time'].astimezone():%Y-%m-%d %H:%M:%S} {event['process']}: {message}{request}{trace}"

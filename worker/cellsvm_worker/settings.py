@@ -1,10 +1,10 @@
 """The settings of the service and its workers, from flags and `CELLSVM_*` variables."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
 from platformdirs import user_data_path
-from pydantic import ByteSize, Field, SecretStr
+from pydantic import ByteSize, Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 ENV_PREFIX = "CELLSVM_"
@@ -27,6 +27,10 @@ class WorkerSettings(BaseSettings):
     """How often a job may lose its worker before it fails."""
     lease_seconds: Annotated[float, Field(ge=1)] = 10
     """How long a silent worker keeps its job."""
+    log_format: Literal["auto", "json", "text"] = "auto"
+    """`auto` is text on a terminal, and JSON lines anywhere else."""
+    log_level: Literal["debug", "info", "warning"] = "info"
+    """`debug` also logs each prediction and probe; `warning` logs only what went wrong."""
 
     def as_environment(self) -> dict[str, str]:
         """The variables that give a child process these settings."""
@@ -47,8 +51,37 @@ class Settings(WorkerSettings):
     workers: Annotated[int, Field(ge=0)] = 1
     """Training workers to start."""
     api_key: SecretStr | None = None
-    """The key that requests must carry."""
-    max_body_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(512 * 2**20)
-    """The largest request body, before and after decompression, such as 2GiB."""
+    """The key that reaches every route."""
+    prediction_keys: SecretStr | None = None
+    """Keys that only predict, with commas between."""
+    metrics_key: SecretStr | None = None
+    """A key that only reads /metrics."""
+    max_body_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(16 * 2**30)
+    """The largest upload, before and after decompression, such as 2GiB."""
+    max_batch_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(256 * 2**20)
+    """The same for a body that is held in memory: the rows of one prediction or evaluation."""
+    max_queued_jobs: Annotated[int, Field(ge=1)] = 1000
+    """The most jobs that may be queued or running."""
+    max_submissions: Annotated[int, Field(ge=1)] = 6000
+    """The most jobs, uploads and imports in a minute. Predictions do not count."""
     model_cache_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(2**30)
     """Memory for the models that are being served."""
+
+    @model_validator(mode="after")
+    def _refuse_keys_that_limit_nothing(self) -> Self:
+        full, limited = keys_in(self.api_key), keys_in(self.prediction_keys) + keys_in(self.metrics_key)
+        if self.api_key and "," in self.api_key.get_secret_value():
+            raise ValueError("CELLSVM_API_KEY is one key, and a key holds no comma.")
+        if limited and not full:
+            raise ValueError(
+                "CELLSVM_PREDICTION_KEYS and CELLSVM_METRICS_KEY need CELLSVM_API_KEY beside them."
+            )
+        if set(limited) & set(full):
+            raise ValueError(
+                "A prediction or metrics key equals CELLSVM_API_KEY, so it would reach everything."
+            )
+        return self
+
+
+def keys_in(secret: SecretStr | None) -> list[str]:
+    return [key for key in map(str.strip, secret.get_secret_value().split(",")) if key] if secret else []

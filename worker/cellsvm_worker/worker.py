@@ -14,6 +14,7 @@ from cellsvm_worker.broker import Broker
 from cellsvm_worker.compiling import warm_up_in_turn
 from cellsvm_worker.logs import start_logging
 from cellsvm_worker.periodic import every
+from cellsvm_worker.roster import Presence
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.state import State
 from cellsvm_worker.tasks import Runner, current_runner
@@ -39,7 +40,7 @@ class TrainingWorker(SimpleWorker):
 def work(settings: WorkerSettings, workers_on_machine: int = 1) -> None:
     """Run jobs until SIGINT or SIGTERM, which hand the present job back to the queue."""
     os.umask(0o077)
-    start_logging("worker")
+    start_logging("worker", settings)
     state = State(settings)
     state.broker.require_connection()
     warm_up_in_turn(training=True)
@@ -49,6 +50,7 @@ def work(settings: WorkerSettings, workers_on_machine: int = 1) -> None:
     own = Broker(settings)  # RQ lengthens the timeouts of the connection that it is given
     worker = TrainingWorker([own.queue], connection=own.redis, serializer=JSONSerializer)
     try:
-        worker.work(logging_level="WARNING")
+        with Presence(state.broker.redis, threads).listed():
+            worker.work(logging_level="WARNING")
     except RedisError as error:
         sys.exit(f"The worker lost Redis: {error}")

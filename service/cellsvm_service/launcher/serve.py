@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     """`on_ready` is given the service's URL, on a thread of its own."""
     os.umask(0o077)
-    start_logging("serve")
+    start_logging("serve", settings)
     settings = settings.model_copy(update={"data_dir": settings.data_dir.expanduser().absolute()})
     with claim_address(settings) as listener, claim_folder(settings.data_dir) as lock:
         Store(settings)  # fails here, with a plain message, rather than in every child

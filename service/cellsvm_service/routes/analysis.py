@@ -11,6 +11,7 @@ from cellsvm_schema.resources import API_PREFIX, ModelInfo
 from cellsvm_service.context import Context, Ref
 from cellsvm_service.forms import ReadFields
 from cellsvm_service.request_rows import ROWS_BODY, RequestRows
+from cellsvm_service.rules import stores_something
 
 router = APIRouter(prefix="/models", tags=["analysis"])
 
@@ -29,12 +30,13 @@ async def evaluate(
 ) -> Evaluation:
     """The metrics that suit the model, on rows that have its target."""
     model_id, model = await service.cache.get(ref)
-    rows = await RequestRows.receive(request, query, service.max_body_size)
+    rows = await RequestRows.receive(request, query, service.max_batch_size)
     found = await run_in_threadpool(lambda: analysis.evaluate(model, rows.for_model(model), query.coverage))
     return found.model_copy(update={"model": model_id})
 
 
 @router.post("/{ref}/select", status_code=201)
+@stores_something
 async def select(ref: Ref, selection: Selection, response: Response, service: Context) -> ModelInfo:
     """Store a new model that decides differently, without training. It is the next version of the name."""
     source_id, model = await service.cache.get(ref)
@@ -54,7 +56,7 @@ async def explain(
 ) -> Explanation:
     """Each column's contribution to each row's score, and the most influential training rows."""
     model_id, model = await service.cache.get(ref)
-    rows = await RequestRows.receive(request, query, service.max_body_size)
+    rows = await RequestRows.receive(request, query, service.max_batch_size)
     async with service.explaining:
         found = await run_in_threadpool(lambda: analysis.explain(model, rows.for_model(model), query))
     return found.model_copy(update={"model": model_id})

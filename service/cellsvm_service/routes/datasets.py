@@ -9,12 +9,14 @@ from cellsvm.table import read_table
 from cellsvm_schema.resources import Dataset, Page
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit
 from cellsvm_service.forms import ReadFields
+from cellsvm_service.rules import takes_upload
 from cellsvm_service.uploads import FILE_CONTENT, uploaded_bytes
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": {"required": True, "content": FILE_CONTENT}})
+@takes_upload
 async def create_dataset(
     request: Request, options: Annotated[ReadFields, Query()], service: Context
 ) -> Dataset:

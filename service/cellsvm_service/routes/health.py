@@ -4,17 +4,20 @@ from fastapi import APIRouter, HTTPException
 
 from cellsvm_schema.resources import Health
 from cellsvm_service.context import Context
+from cellsvm_service.rules import open_to_all
 
 router = APIRouter(tags=["health"])
 
 
 @router.get("/healthz")
+@open_to_all
 async def check_alive() -> Health:
     """The API is answering, and can predict."""
     return Health(status="alive")
 
 
 @router.get("/readyz")
+@open_to_all
 def check_ready(service: Context) -> Health:
     """A job sent now would be run: the store and Redis answer, and a warm worker is connected."""
     service.ledger.open_ids()

@@ -11,11 +11,14 @@ from cellsvm.table import read_table
 from cellsvm_schema.resources import API_PREFIX, Job, JobSpec, Page
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Wait
 from cellsvm_service.forms import TrainForm
+from cellsvm_service.rules import queues_job, takes_upload
 
 router = APIRouter(tags=["jobs"])
 
 
 @router.post("/train", status_code=202)
+@takes_upload
+@queues_job
 async def train(
     form: Annotated[TrainForm, Form(media_type="multipart/form-data")],
     service: Context,
@@ -33,6 +36,7 @@ async def train(
 
 
 @router.post("/jobs", status_code=202)
+@queues_job
 async def create_job(spec: JobSpec, service: Context, response: Response, wait: Wait = 0) -> Job:
     """Train on a stored data set."""
     return await _accepted(await run_in_threadpool(service.jobs.submit, spec), service, response, wait)

@@ -12,6 +12,7 @@ from cellsvm_schema.report import Report
 from cellsvm_schema.resources import API_PREFIX, ModelInfo, Page
 from cellsvm_schema.serving import Input, InputSchema
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Ref
+from cellsvm_service.rules import for_prediction_keys, takes_upload
 from cellsvm_service.uploads import FILE_CONTENT, uploaded_bytes
 
 router = APIRouter(prefix="/models", tags=["models"])
@@ -29,6 +30,7 @@ def list_models(service: Context, limit: Limit = PAGE_SIZE, after: After = None)
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": {"required": True, "content": _FILE}})
+@takes_upload
 async def upload_model(
     request: Request,
     response: Response,
@@ -52,6 +54,7 @@ def get_model(ref: Ref, service: Context) -> ModelInfo:
 
 
 @router.get("/{ref}/schema")
+@for_prediction_keys
 async def get_input_schema(ref: Ref, service: Context) -> InputSchema:
     """What prediction takes and gives. A prediction key reaches this."""
     model_id, model = await service.cache.get(ref)

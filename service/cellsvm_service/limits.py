@@ -1,0 +1,81 @@
+"""How large a request's body may be, and how many large ones are in memory at once."""
+
+import asyncio
+
+from fastapi import HTTPException
+from pydantic import ByteSize
+from starlette.types import Message, Receive
+
+from cellsvm_service.rules import Body
+from cellsvm_worker.settings import Settings
+
+MAX_OPTIONS_SIZE = ByteSize(2**21)
+SMALL_BODY_BYTES = 2**20
+LARGE_BATCHES_AT_ONCE = 2
+TURN_SECONDS = 60  # the longest wait for a turn
+SILENCE_SECONDS = 30  # the longest pause within a body
+
+ADVICE: dict[Body, str] = {
+    "options": "This route takes options only. Send tables to /datasets.",
+    "rows": "Send fewer rows at once, predict with a job, or raise --max-batch-size.",
+    "upload": "Send less at once, or start the service with a larger --max-body-size.",
+}
+
+
+class BodyLimits:
+    def __init__(self, settings: Settings) -> None:
+        sizes: dict[Body, ByteSize] = {
+            "options": MAX_OPTIONS_SIZE,
+            "rows": settings.max_batch_size,
+            "upload": settings.max_body_size,
+        }
+        self.sizes = {body: min(size, settings.max_body_size) for body, size in sizes.items()}
+        self.unmetered_bytes = min(SMALL_BODY_BYTES, *self.sizes.values())
+        self.turns = asyncio.Semaphore(LARGE_BATCHES_AT_ONCE)
+
+    def check(self, body: Body, size: int) -> None:
+        if size > (limit := self.sizes[body]):
+            advice = ADVICE["upload" if limit == self.sizes["upload"] else body]
+            raise HTTPException(
+                413, f"The body is larger than the limit of {limit.human_readable()}. {advice}"
+            )
+
+
+class MeteredBody:
+    """Stands in for ASGI's `receive` where a body is large, or is chunked and so states no length."""
+
+    def __init__(self, limits: BodyLimits, body: Body, receive: Receive) -> None:
+        self._limits = limits
+        self._body = body
+        self._receive = receive
+        self._received = 0
+        self._is_complete = False
+        self._has_turn = False
+
+    async def __call__(self) -> Message:
+        if self._is_complete:  # the route is listening for a disconnect
+            return await self._receive()
+        if self._received > SMALL_BODY_BYTES and self._body == "rows" and not self._has_turn:
+            await self._take_turn()
+        try:
+            async with asyncio.timeout(SILENCE_SECONDS):
+                message = await self._receive()
+        except TimeoutError:
+            raise HTTPException(408, f"No more of the body came for {SILENCE_SECONDS} seconds.") from None
+        self._is_complete = not message.get("more_body")
+        self._received += len(message.get("body", b""))
+        self._limits.check(self._body, self._received)
+        return message
+
+    def close(self) -> None:
+        if self._has_turn:
+            self._limits.turns.release()
+
+    async def _take_turn(self) -> None:
+        """Until then the rest of the body waits at its sender."""
+        try:
+            async with asyncio.timeout(TURN_SECONDS):
+                self._has_turn = await self._limits.turns.acquire()
+        except TimeoutError:
+            detail = "Other large batches are using the memory for them. Try again shortly."
+            raise HTTPException(429, detail, {"Retry-After": "5"}) from None

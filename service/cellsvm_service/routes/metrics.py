@@ -1,0 +1,73 @@
+"""Prometheus metrics. Every API process gives the same figures: those of the whole service."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
+from redis import Redis, RedisError
+
+from cellsvm_service.context import Context
+from cellsvm_service.rules import for_metrics_key
+from cellsvm_worker.errors import StoreError
+from cellsvm_worker.metrics import ALL_TIMINGS, Timings
+from cellsvm_worker.roster import list_workers
+from cellsvm_worker.state import State
+
+router = APIRouter(tags=["health"])
+
+
+class Exposition(PlainTextResponse):
+    media_type = "text/plain; version=0.0.4"
+
+
+@router.get("/metrics", response_class=Exposition)
+@for_metrics_key
+def read_metrics(service: Context) -> Exposition:
+    """In Prometheus's text format. While Redis or the store is down, what rests on it is left out."""
+    return Exposition(generate_latest(_Collector(service)))
+
+
+@dataclass
+class _Collector:
+    state: State
+
+    def collect(self) -> Iterator[Metric]:
+        up = GaugeMetricFamily("cellsvm_up", "Whether this part answers.", labels=["part"])
+        for part, metrics in {"redis": self._from_redis(), "store": self._from_store()}.items():
+            try:
+                yield from metrics
+                up.add_metric([part], 1)
+            except (RedisError, StoreError):
+                up.add_metric([part], 0)
+        yield up
+
+    def _from_store(self) -> Iterator[Metric]:
+        unfinished = len(self.state.ledger.open_ids())
+        yield GaugeMetricFamily("cellsvm_unfinished_jobs", "Jobs that are queued or running.", unfinished)
+
+    def _from_redis(self) -> Iterator[Metric]:
+        redis = self.state.broker.redis
+        yield from (_histogram(timings, redis) for timings in ALL_TIMINGS)
+        workers = list_workers(redis)
+        counts = Counter((worker.devices[-1].kind, "busy" if worker.job else "idle") for worker in workers)
+        gauge = GaugeMetricFamily("cellsvm_workers", "Connected workers.", labels=["device", "state"])
+        for labels in sorted({("cpu", "busy"), ("cpu", "idle"), *counts}):
+            gauge.add_metric(labels, counts[labels])
+        yield gauge
+        largest = max((worker.resident_bytes for worker in workers), default=0)
+        yield GaugeMetricFamily(
+            "cellsvm_largest_worker_bytes", "The most memory that one worker holds.", largest
+        )
+
+
+def _histogram(timings: Timings, redis: Redis) -> Metric:
+    histogram = HistogramMetricFamily(timings.name, timings.meaning, labels=timings.labels)
+    bounds = [*(str(float(bound)) for bound in timings.bounds), "+Inf"]
+    for labels, (*counts, seconds) in timings.totals(redis).items():
+        histogram.add_metric([*map(str, labels)], [*zip(bounds, accumulate(counts), strict=True)], seconds)
+    return histogram
