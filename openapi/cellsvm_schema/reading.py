@@ -16,7 +16,9 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     format: Format | None = None
-    """The file's format. Any of them may be gzipped."""
+    """The file's format. Any of them may be zipped or gzipped."""
+    member: str | None = None
+    """The file to read in a zip archive that holds several."""
     header: bool | None = None
     """Whether the first row holds the columns' names. Without one they are c1, c2 and so on."""
     delimiter: Annotated[str, Field(pattern=r"^[\t !#-/:-@\[-`{-~]$")] | None = None
@@ -49,7 +51,9 @@ class Reading(BaseModel):
 
     format: Format | None = None
     """Unset for a table that did not come from a file."""
-    compression: Literal["gzip"] | None = None
+    compression: Literal["gzip", "zip", "bzip2", "xz"] | None = None
+    member: str | None = None
+    """The file that was read in a zip archive."""
     encoding: str | None = None
     header: bool = True
     """Whether the columns' names came with the data."""

@@ -8,7 +8,7 @@ import pytest
 
 from cellsvm.errors import DataError, LimitError
 from cellsvm.table import describe_columns, read_table, reading_of
-from cellsvm.table.names import MAX_COLUMNS
+from cellsvm.table.limits import MAX_COLUMNS
 from cellsvm_schema.reading import ReadOptions
 
 CLEAN = "city,price,label\nZürich,12.5,007\nSão Paulo,8.25,NA\nMálaga,100,yes\nZürich,3.75,2.10\n"
@@ -129,7 +129,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, option):
         (b"1 2.5\n4,5\n6,8\n", "the rows have 2 cells"),
         (b"a,a\n1,2\n", "2 columns are named 'a'"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
-        (b"PK\x03\x04....", "Excel"),
+        (b"PK\x03\x04....", "zip file is damaged"),
         (bytes(range(32)) * 9, "not text"),
     ],
 )
@@ -188,10 +188,18 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(seed):
 
 
 @pytest.mark.parametrize(
-    ("word", "encoding"), [("Łódź", "cp1250"), ("Eskişehir Muğla", "cp1254"), ("Liepāja Jūrmala", "cp1257")]
+    ("word", "encoding"), [("Łódź", "cp1250"), ("Eskişehir Muğla", "cp1254"), ("Plzeň Žďár", "cp1250")]
 )
-def test_a_code_page_that_resembles_the_western_one_is_named_not_misread(word, encoding):
-    content = f"city,n\nLondon,2\n{word},1\n".encode(encoding)
-    with pytest.raises(DataError, match=f"in {encoding}, or .* in cp1252. Set encoding"):
-        read_table(content)
-    assert read_table(content, ReadOptions(encoding=encoding))["city"][-1].as_py() == word
+def test_a_code_page_that_resembles_the_western_one_is_told_by_its_own_letters(word, encoding):
+    table = read_table(f"city,n\nLondon,2\n{word},1\n".encode(encoding))
+    assert table["city"][-1].as_py() == word
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_western_accents_are_never_taken_for_another_code_page(seed):
+    rng = random.Random(seed)
+    words = "Zürich São Málaga Århus naïve £3 Straße Genève España Tromsø crème 25°C m² Forlì Niño Noël Città"
+    for _ in range(15):
+        cities = [*rng.sample(words.split(), rng.randint(1, 4)), "London"] * rng.choice([1, 20])
+        content = "city,n\n" + "".join(f"{city},{rng.random():.3f}\n" for city in cities)
+        assert read_table(content.encode("cp1252"))["city"].to_pylist() == cities

@@ -1,5 +1,7 @@
 """Which mark a file uses for decimals."""
 
+from collections.abc import Iterator
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -8,42 +10,84 @@ from cellsvm.table.kinds import MOSTLY
 from cellsvm.table.spelling import number_of, shown
 from cellsvm_schema.reading import DecimalMark
 
-_TEXTS_JUDGED = 200
+_ROWS_JUDGED = 24
+_MARKED_NUMBER = r"^[^\pL]*[.,]\d[^\pL]*([eE][-+]?\d+\s*)?$"
+_EITHER_WAY = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 _WAY_OUT = "Set decimal to '.' or ','."
 
 
-def find_decimal(table: pa.Table, delimiter: str) -> DecimalMark:
-    proofs: dict[DecimalMark, str] = {}
-    doubt = None
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        for text, with_point, with_comma in _marked_numbers(column):
-            where = f"{shown(text)} in column {shown(name)}"
-            if with_point is None or with_comma is None:
-                proofs.setdefault("," if with_point is None else ".", where)
-            elif with_point != with_comma and _is_in_doubt(text, delimiter):
-                doubt = doubt or f"{where} could be {with_point:g} or {with_comma:g}"
-    if len(proofs) == 2:
-        raise DataError(
-            f"The file has both decimal points ({proofs['.']}) and decimal commas ({proofs[',']}). "
-            f"{_WAY_OUT} Cells with the other mark are then text."
-        )
-    if doubt and not proofs:
-        raise DataError(f"{doubt}, and no other cell shows which mark is the decimal one. {_WAY_OUT}")
-    return next(iter(proofs), ".")
+class DecimalFinder:
+    """Looks at a file's batches until a cell shows the mark."""
+
+    def __init__(self, delimiter: str, given: DecimalMark | None) -> None:
+        self.delimiter = delimiter
+        self.proofs: dict[DecimalMark, str] = {given: ""} if given else {}
+        self.doubt: str | None = None
+
+    @property
+    def so_far(self) -> DecimalMark:
+        return next(iter(self.proofs), ".")
+
+    def add(self, table: pa.Table) -> None:
+        if self.proofs:
+            return
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        with_commas = {name: column for name, column in columns.items() if _may_hold(column, b",")}
+        for name, column in with_commas.items():
+            self._judge(name, column)
+        if self.delimiter != "," or "," in self.proofs:  # between commas, points need no proof
+            for name, column in columns.items():
+                if "." not in self.proofs and name not in with_commas and _may_hold(column, b"."):
+                    self._judge(name, column)
+        if len(self.proofs) == 2:
+            raise DataError(
+                f"The file has both decimal points ({self.proofs['.']}) and decimal commas "
+                f"({self.proofs[',']}). {_WAY_OUT} Cells with the other mark are then text."
+            )
+
+    def settle(self) -> DecimalMark:
+        if self.doubt and not self.proofs:
+            raise DataError(
+                f"{self.doubt}, and no other cell shows which mark is the decimal one. {_WAY_OUT}"
+            )
+        return self.so_far
+
+    def _judge(self, name: str, column: pa.ChunkedArray) -> None:
+        first = column[:_ROWS_JUDGED].to_pylist()
+        if sum(number_of(text, ".") is not None or number_of(text, ",") is not None for text in first) < (
+            MOSTLY * len(first)
+        ):
+            return
+        if not self._note(name, first) and len(column) > len(first):
+            self._note(name, list(_telling_cells(column)))
+
+    def _note(self, name: str, texts: list[str]) -> bool:
+        """Whether any of the texts is a proof."""
+        has_proof = False
+        for text in texts:
+            with_point, with_comma = number_of(text, "."), number_of(text, ",")
+            if (with_point is None) != (with_comma is None):
+                has_proof = True
+                mark: DecimalMark = "," if with_point is None else "."
+                self.proofs.setdefault(mark, f"{shown(text)} in column {shown(name)}")
+            elif not self.doubt and with_point and with_comma and self._is_in_doubt(text):
+                self.doubt = (
+                    f"{shown(text)} in column {shown(name)} could be {with_point:g} or {with_comma:g}"
+                )
+        return has_proof
+
+    def _is_in_doubt(self, text: str) -> bool:
+        """Spreadsheets write semicolons where the comma is the decimal mark, and commas where it is not."""
+        doubtful_marks = {";": ".,", ",": ""}.get(self.delimiter, ",")
+        return any(mark in text for mark in doubtful_marks) and any(map(str.isdigit, text))
 
 
-def _is_in_doubt(text: str, delimiter: str) -> bool:
-    """Spreadsheets write semicolons where the comma is the decimal mark, and commas where it is not."""
-    return delimiter == ";" or (delimiter != "," and "," in text)
+def _may_hold(column: pa.ChunkedArray, mark: bytes) -> bool:
+    return any(mark in bytes(chunk.buffers()[2] or b"") for chunk in column.chunks)
 
 
-def _marked_numbers(column: pa.ChunkedArray) -> list[tuple[str, float | None, float | None]]:
-    """Cells with a point or a comma, each read both ways; none if the column is not one of numbers."""
-    distinct = pc.unique(column)
-    first = distinct[:_TEXTS_JUDGED].to_pylist()
-    numbers = sum(number_of(text, ".") is not None or number_of(text, ",") is not None for text in first)
-    if numbers < MOSTLY * len(first):
-        return []
-    marked = distinct.filter(pc.match_substring_regex(distinct, r"[.,]\d"))[:_TEXTS_JUDGED].to_pylist()
-    read = [(text, number_of(text, "."), number_of(text, ",")) for text in marked]
-    return [cell for cell in read if cell[1:] != (None, None)]
+def _telling_cells(column: pa.ChunkedArray) -> Iterator[str]:
+    marked = column.filter(pc.match_substring_regex(column, _MARKED_NUMBER))
+    goes_either_way = pc.match_substring_regex(marked, _EITHER_WAY)
+    for is_picked in (goes_either_way, pc.invert(goes_either_way)):
+        yield from marked.filter(is_picked)[:_ROWS_JUDGED].to_pylist()

@@ -1,38 +1,33 @@
-"""CSV, TSV and their kin. Every cell stays text, and a row that does not fit is refused, never dropped."""
+"""CSV, TSV and their kin: which lines are the header and the data. Every cell stays text."""
 
-import csv
-import io
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 
+from cellsvm.arrays import Flags
 from cellsvm.errors import DataError
-from cellsvm.table.decimals import find_decimal
+from cellsvm.table.content import Content, part_of
+from cellsvm.table.decimals import DecimalFinder
 from cellsvm.table.dialect import find_delimiter, without_stray_blanks
-from cellsvm.table.header import HEAD_ROWS, count_titles, has_header, usual_width
-from cellsvm.table.margins import row_at, without_margins
+from cellsvm.table.header import count_titles, has_header, usual_width
+from cellsvm.table.lines import Body, first_lines
+from cellsvm.table.margins import count_totals, row_at, starts_with_units
 from cellsvm.table.metadata import with_reading
-from cellsvm.table.names import positional_names, tidy_names
-from cellsvm.table.spelling import shown
-from cellsvm_schema.reading import Reading, ReadOptions
+from cellsvm.table.names import tidy_names
+from cellsvm.table.request import ReadRequest
+from cellsvm_schema.reading import Reading
 
-_BLOCK_BYTES = 2**21  # also the longest row
-
-
-class _Line(NamedTuple):
-    cells: list[str]
-    start: int  # in bytes
-    end: int
+_FEWEST_ROWS = 8
 
 
-def read_delimited(content: bytes, options: ReadOptions, expected: Sequence[str] | None) -> pa.Table:
+def read_delimited(content: Content, request: ReadRequest) -> Iterator[pa.Table]:
+    options, expected = request.options, request.expected
     delimiter = options.delimiter or ("\t" if options.format == "tsv" else find_delimiter(content))
-    content = without_stray_blanks(content, delimiter)
-    head = _head(content, delimiter)
+    content = without_stray_blanks(content, delimiter, request.scratch)
+    head = first_lines(content, delimiter, request.limits)
     titles = count_titles([line.cells for line in head], options.header, expected)
     rows = [line.cells for line in head[titles:]]
     header = has_header(rows, expected) if options.header is None else options.header
@@ -40,133 +35,135 @@ def read_delimited(content: bytes, options: ReadOptions, expected: Sequence[str]
     keeps_places = expected is not None or bool(options.all_rows)
     start = head[titles].end if header else 0 if keeps_places and not titles else head[titles].start
     width = usual_width(rows[1:]) if header and len(rows) > 1 else usual_width(rows)
-    body, empty_lines = _body(content, start, width, delimiter, keeps_places and width == 1)
-    table = body if options.all_rows else _without_empty_rows(body, only_at_end=keeps_places)
-    table = _named(table, rows[0] if header else [], delimiter)
-    is_plain = delimiter == "," and b'"' not in content  # so no cell holds a comma
-    decimal = options.decimal or ("." if is_plain else find_decimal(table, delimiter))
-    data, margins = (table, []) if options.all_rows else without_margins(table, header, decimal)
-    empty_above = content.count(b"\n", 0, head[titles].start) - titles if start else 0
-    title_rows = tuple(content[line.start : line.end].decode().strip() for line in head[:titles])
+    body = Body(content, start, width, delimiter, keeps_empty_lines=width == 1 or not keeps_places)
     reading = Reading(
         format="tsv" if delimiter == "\t" else "csv",
         header=header,
         delimiter=delimiter,
-        decimal=decimal,
-        title_rows=title_rows,
-        margin_rows=tuple(delimiter.join(row_at(table, position)) for position in margins),
-        empty_rows=empty_above + empty_lines + len(body) - len(table),
+        title_rows=tuple(
+            part_of(content, at.start, at.end - at.start).decode().strip() for at in head[:titles]
+        ),
+        empty_rows=head[titles].empty_above if start else 0,
     )
-    return with_reading(data, reading)
+    return _DataRows(body, rows[0] if header else [], request).read(reading)
 
 
-def _head(content: bytes, delimiter: str) -> list[_Line]:
-    """The first rows that are not empty."""
-    stream = io.BytesIO(content)
-    head, start = [], 0
-    try:
-        for row in csv.reader(map(bytes.decode, stream), delimiter=delimiter):
-            cells = [cell.strip() for cell in row]
-            if any(cells):
-                head.append(_Line(cells, start, stream.tell()))
-                if len(head) == HEAD_ROWS:
-                    break
-            start = stream.tell()
-    except csv.Error as error:
-        raise DataError(
-            f"Line {_line_at(content, start)} cannot be read ({error}). Look for a quote that is not closed."
-        ) from None
-    if not head:
-        raise DataError("The file has no rows: every cell is empty. Send a table with data in it.")
-    return head
+class _DataRows:
+    def __init__(self, body: Body, header: list[str], request: ReadRequest) -> None:
+        self.body, self.header, self.request = body, header, request
+        self.empty_rows = 0
 
+    def read(self, reading: Reading) -> Iterator[pa.Table]:
+        options, delimiter = self.request.options, self.body.delimiter
+        decimals = DecimalFinder(delimiter, options.decimal)
+        tables = self._tables()
+        table = next(tables)
+        margins = []
+        if self.header and not options.all_rows and starts_with_units(table):
+            margins, table = [row_at(table, 0)], table.slice(1)
+        first, units, earlier = table, len(margins), 0
+        decimals.add(table)
+        for following in tables:
+            yield with_reading(table, reading.model_copy(update={"decimal": decimals.so_far}))
+            earlier, table = earlier + len(table), following
+            decimals.add(table)
+        decimal = decimals.settle()
+        empty_rows = reading.empty_rows + self.empty_rows + self.body.blank_lines
+        if not options.all_rows:
+            stop = len(table) - count_totals(first, lambda: self._again(units, earlier), table, decimal)
+            margins += [row_at(table, position) for position in range(stop, len(table))]
+            table = table.slice(0, stop)
+        found = {
+            "decimal": decimal,
+            "empty_rows": empty_rows,
+            "margin_rows": tuple(map(delimiter.join, margins)),
+        }
+        yield with_reading(table, reading.model_copy(update=found))
 
-def _body(content: bytes, start: int, width: int, delimiter: str, keeps_lines: bool) -> tuple[pa.Table, int]:
-    """The rows from byte `start` on, and how many lines were left out. `keeps_lines` keeps empty ones."""
-    names = positional_names(width)
-    schema = pa.schema(dict.fromkeys(names, pa.string()))
-    if start == len(content):
-        return schema.empty_table(), 0
-    misfits: list[arrow_csv.InvalidRow] = []
-    blanks = 0
+    def _again(self, start: int, rows: int) -> Iterator[pa.Table]:
+        for table in self._tables() if rows else ():
+            yield (table := table.slice(start, rows))
+            start, rows = 0, rows - len(table)
 
-    def skip_if_empty(row: arrow_csv.InvalidRow) -> str:
-        nonlocal blanks
-        if row.text.replace(delimiter, "").strip():
-            misfits.append(row)
-            return "error"
-        blanks += 1
-        return "skip"
+    def _tables(self) -> Iterator[pa.Table]:
+        """At least one, and none that is too short to judge units or totals from, unless it is alone."""
+        options, is_for_model = self.request.options, self.request.expected is not None
+        self.empty_rows = 0
+        kept = iter(self.body) if options.all_rows else self._up_to_last() if is_for_model else self._filled()
+        tables = _without_short_ones(kept)
+        first = next(tables)
+        names = self._names(first)
+        for table in chain([first], tables):
+            columns = table.columns
+            if not all(map(_is_all_blank, columns[len(names) :])):
+                raise self._width_error(len(names), len(columns))
+            yield pa.Table.from_arrays(columns[: len(names)], names)
 
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(content)[start:]),
-            # With threads, the row that is reported need not be the first that does not fit.
-            arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False),
-            arrow_csv.ParseOptions(
-                delimiter=delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=not keeps_lines,
-                invalid_row_handler=skip_if_empty,
-            ),
-            arrow_csv.ConvertOptions(column_types=schema, check_utf8=False),
+    def _filled(self) -> Iterator[pa.Table]:
+        for table in self.body:
+            is_empty = _are_empty(table)
+            self._skip(int(is_empty.sum()))
+            yield table.filter(~is_empty) if is_empty.any() else table
+
+    def _up_to_last(self) -> Iterator[pa.Table]:
+        """Only the empty rows at the end are left out."""
+        for table in self.body:
+            is_filled = ~_are_empty(table)
+            stop = len(table) - int(is_filled[::-1].argmax()) if is_filled.any() else 0
+            if stop and self.empty_rows:
+                blanks, self.empty_rows = pa.repeat("", self.empty_rows), 0
+                yield pa.Table.from_arrays([blanks] * table.num_columns, schema=table.schema)
+            self._skip(len(table) - stop)
+            yield table.slice(0, stop)
+
+    def _skip(self, rows: int) -> None:
+        self.empty_rows += rows
+        self.request.limits.check_shape(self.empty_rows + self.body.blank_lines, 0)  # they cost time too
+
+    def _names(self, table: pa.Table) -> list[str]:
+        """The nameless, empty columns that delimiters at the ends of lines make are left out."""
+        header, width = self.header, table.num_columns
+        named = max((at + 1 for at, name in enumerate(header) if name), default=0)
+        while header and width > named and _is_all_blank(table[width - 1]):
+            width -= 1
+        if header and not named <= width <= len(header):
+            raise self._width_error(named, width)
+        names = header[:width] or [""] * width
+        names[0] = names[0].removeprefix("# ")  # NumPy writes its header as a comment
+        return tidy_names(names)
+
+    def _width_error(self, names: int, cells: int) -> DataError:
+        return DataError(
+            f"The header has {names} names, but the rows have {cells} cells. Give every column a name, "
+            f"quote cells that hold {self.body.delimiter!r}, or set delimiter or header."
         )
-    except pa.ArrowInvalid:
-        raise _misfit_error(content, start, delimiter, misfits) from None
-    if len(table) and "\n" in table[-1][-1].as_py() and not content.rstrip().endswith(b'"'):
-        raise DataError(f"Row {len(table)} opens a quote that is never closed. Close it, or remove it.")
-    return table, blanks + (0 if keeps_lines else _count_empty_lines(content, max(start - 1, 0)))
 
 
-def _count_empty_lines(content: bytes, start: int) -> int:
-    if content.find(b"\n\n", start) < 0:
-        return 0
-    ends_a_line = np.frombuffer(content, np.uint8, offset=start) == ord("\n")
-    return int(np.count_nonzero(ends_a_line[1:] & ends_a_line[:-1]))
-
-
-def _misfit_error(
-    content: bytes, start: int, delimiter: str, misfits: list[arrow_csv.InvalidRow]
-) -> DataError:
-    if not misfits:
-        return DataError(f"A row is over {_BLOCK_BYTES:,} bytes long. Look for a quote that is not closed.")
-    row = misfits[0]
-    position = (b"\n" + content + b"\n").find(b"\n%s\n" % row.text.rstrip("\n").encode(), start)
-    return DataError(
-        f"Line {_line_at(content, position)} has {row.actual_columns} cells, but the table has "
-        f"{row.expected_columns} columns: {shown(row.text)}. Correct or remove the line, quote cells that "
-        f"hold {delimiter!r}, or set delimiter."
-    )
-
-
-def _line_at(content: bytes, position: int) -> int:
-    return content.count(b"\n", 0, position) + 1
+def _without_short_ones(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    held = None
+    for table in tables:
+        if held is not None and min(len(held), len(table)) >= _FEWEST_ROWS:
+            yield held
+            held = None
+        if held is None or not len(held):
+            held = table
+        elif len(table):
+            held = pa.concat_tables([held, table])
+    yield held
 
 
 def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.equal(pc.utf8_trim_whitespace(column), "")
 
 
-def _without_empty_rows(table: pa.Table, *, only_at_end: bool) -> pa.Table:
+def _is_all_blank(column: pa.ChunkedArray) -> bool:
+    return bool(pc.all(_is_blank(column), min_count=0).as_py())
+
+
+def _are_empty(table: pa.Table) -> Flags:
     is_empty = np.ones(len(table), bool)
-    for column in table.columns:
+    for column in table.itercolumns():
         is_empty &= _is_blank(column).to_numpy()
         if not is_empty.any():
-            return table
-    return table.filter(~(np.logical_and.accumulate(is_empty[::-1])[::-1] if only_at_end else is_empty))
-
-
-def _named(table: pa.Table, header: list[str], delimiter: str) -> pa.Table:
-    """Name the columns, and drop the nameless, empty ones that delimiters at the ends of lines make."""
-    named = max((at + 1 for at, name in enumerate(header) if name), default=0)
-    width = table.num_columns
-    while header and width > named and pc.all(_is_blank(table[width - 1]), min_count=0).as_py():
-        width -= 1
-    if header and not named <= width <= len(header):
-        raise DataError(
-            f"The header has {named} names, but the rows have {width} cells. Give every column a name, "
-            f"quote cells that hold {delimiter!r}, or set delimiter or header."
-        )
-    names = header[:width] or [""] * width
-    names[0] = names[0].removeprefix("# ")  # NumPy writes its header as a comment
-    return table.select(range(width)).rename_columns(tidy_names(names))
+            break
+    return is_empty

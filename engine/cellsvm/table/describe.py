@@ -12,30 +12,59 @@ from cellsvm.table.sparse import is_sparse
 from cellsvm.table.spelling import category_of
 from cellsvm_schema.reading import ColumnInfo, ColumnKind, DecimalMark
 
+_MOST_TEXTS = 20_000
+
 
 def describe_columns(table: pa.Table) -> list[ColumnInfo]:
-    reading = reading_of(table)
-    described = []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        kind, missing = _kind_and_gaps(column, reading.decimal)
-        described.append(
-            ColumnInfo(name=name, kind=KIND_OF_TYPE.get(reading.types.get(name), kind), missing=missing)
-        )
-    return described
+    description = Description()
+    description.add(table)
+    return description.columns()
 
 
-def _kind_and_gaps(column: pa.ChunkedArray, decimal: DecimalMark) -> tuple[ColumnKind, int]:
-    if is_sparse(column.type):
-        return "sparse", 0
-    values, words = numbers_in(column, decimal)
-    gaps = int(np.isnan(values).sum()) - len(words)
-    if gaps == len(column):
-        return "empty", gaps
-    if len(words) <= (1 - MOSTLY) * (len(column) - gaps) and not is_categorical(column.type):
-        return "number", gaps
-    texts = texts_in(column)
-    counts: Counter[str] = Counter()
-    for text, count in zip(texts.distinct, np.bincount(texts.codes).tolist(), strict=True):
-        counts[category_of(text)] += count
-    gaps = counts.pop("", 0)
-    return kind_of_words(counts), gaps
+class Description:
+    """Takes a table in batches, in bounded memory."""
+
+    def __init__(self) -> None:
+        self._tallies: dict[str, _Tally] = {}
+
+    def add(self, table: pa.Table) -> None:
+        self._reading = reading_of(table)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            self._tallies.setdefault(name, _Tally()).add(column, self._reading.decimal)
+
+    def columns(self) -> list[ColumnInfo]:
+        described = []
+        for name, tally in self._tallies.items():
+            kind, missing = tally.kind_and_gaps()
+            kind = KIND_OF_TYPE.get(self._reading.types.get(name), kind)
+            described.append(ColumnInfo(name=name, kind=kind, missing=missing))
+        return described
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.numbers = self.words = self.gaps = 0
+        self.counts: Counter[str] = Counter()  # of the first texts
+
+    def add(self, column: pa.ChunkedArray, decimal: DecimalMark) -> None:
+        self.is_sparse = is_sparse(column.type)
+        if self.is_sparse:
+            return
+        values, words = numbers_in(column, decimal)
+        gaps = int(np.isnan(values).sum()) - len(words)
+        filled = len(column) - gaps
+        if not is_categorical(column.type) and len(words) <= (1 - MOSTLY) * filled:
+            self.numbers, self.gaps = self.numbers + filled, self.gaps + gaps
+            return
+        texts, has_room = texts_in(column), len(self.counts) < _MOST_TEXTS
+        self.words += filled
+        for text, count in zip(texts.distinct, np.bincount(texts.codes).tolist(), strict=True):
+            if not (key := category_of(text)):
+                self.gaps += count
+            elif has_room:
+                self.counts[key] += count
+
+    def kind_and_gaps(self) -> tuple[ColumnKind, int]:
+        if self.is_sparse:
+            return "sparse", 0
+        return "number" if self.numbers > self.words else kind_of_words(self.counts), self.gaps

@@ -1,7 +1,10 @@
 """What separates the cells of a text table."""
 
 import re
+from collections.abc import Iterator
+from contextlib import ExitStack
 
+from cellsvm.table.content import Content, line_blocks, part_of, spooled
 from cellsvm.table.dates import is_date
 from cellsvm.table.spelling import number_of
 
@@ -9,16 +12,16 @@ _DELIMITERS = [",", ";", "\t", "|"]
 _SAMPLE_BYTES = 2**12
 _LONGEST_SAMPLE = 2**16
 _EXCEL_HINT = re.compile(rb'"?sep=([,;\t|])"?\n')
-_QUOTED = rb'("[^"]*+")'
+_SPACED_CELL = re.compile(rb'(?:"[^"]*+"|\S)++')
 
 
-def find_delimiter(content: bytes) -> str:
+def find_delimiter(content: Content) -> str:
     from clevercsv import Detector  # slow to import, and only files need it
 
-    if hint := _EXCEL_HINT.match(content):
+    start = part_of(content, 0, _LONGEST_SAMPLE).strip(b"\n ")
+    if hint := _EXCEL_HINT.match(start):
         return hint[1].decode()
-    content = content[:_LONGEST_SAMPLE].strip(b"\n ")
-    sample = content[: content.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode(errors="ignore")
+    sample = start[: start.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode(errors="ignore")
     dialect = Detector().detect(sample, delimiters=_DELIMITERS)
     if dialect is not None and dialect.delimiter:
         return str(dialect.delimiter)
@@ -33,12 +36,24 @@ def _has_spaced_columns(sample: str) -> bool:
     return len(are_numbers) > 1 and (all(are_numbers) or (any(are_numbers) and is_regular))
 
 
-def without_stray_blanks(content: bytes, delimiter: str) -> bytes:
+def without_stray_blanks(content: Content, delimiter: str, scratch: ExitStack) -> Content:
     """Remove the blanks that would split cells wrongly: runs of them, or those before an opening quote."""
     mark = delimiter.encode()
     if mark == b" ":
-        content = re.sub(_QUOTED + rb"|[ \t]{2,}|\t", lambda match: match[1] or b" ", content)
-        return b"\n".join(line.strip() for line in content.split(b"\n"))
-    if b'"' in content and mark + b' "' in content:
-        return re.sub(_QUOTED + rb'|(?<=%s) ++(?=")' % re.escape(mark), rb"\1", content)
+        return spooled(map(_with_single_blanks, line_blocks(content)), scratch)
+    if any(b'"' in block and mark + b' "' in block for block in line_blocks(content)):
+        return spooled(_without_blanks_before_quotes(content, mark), scratch)
     return content
+
+
+def _with_single_blanks(block: bytes) -> bytes:
+    cells = _SPACED_CELL.findall if b'"' in block else bytes.split
+    return b"\n".join(b" ".join(cells(line)) for line in block.split(b"\n"))
+
+
+def _without_blanks_before_quotes(content: Content, mark: bytes) -> Iterator[bytes]:
+    open_quotes = 0
+    for block in line_blocks(content):
+        block = b'"' * open_quotes + block
+        yield re.sub(rb'("[^"]*+"?)|(?<=%s) ++(?=")' % re.escape(mark), rb"\1", block)[open_quotes:]
+        open_quotes = block.count(b'"') % 2

@@ -1,7 +1,10 @@
 """Rows that spreadsheets put around the data, and that fit its columns: units above it and totals below."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Set
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -26,23 +29,46 @@ _COLUMNS_JUDGED = 50
 _MOST_SUMMARY_ROWS = 4
 _FEWEST_ROWS_WITHOUT_LABEL = 5  # in fewer, a row may well be the sum of the others
 
+Tables = Callable[[], Iterable[pa.Table]]
 
-def without_margins(table: pa.Table, has_header: bool, decimal: DecimalMark) -> tuple[pa.Table, list[int]]:
-    """The data alone, and the positions of the rows that were left out."""
-    judged = table.select(range(min(table.num_columns, _COLUMNS_JUDGED)))
-    start = int(has_header and _starts_with_units(judged))
-    stop = start + _rows_above_summaries(judged.slice(start), decimal)
-    return table.slice(start, stop - start), [*range(start), *range(stop, len(table))]
+
+@dataclass
+class _Summary:
+    """Of a column's finite numbers."""
+
+    count: int = 0
+    total: float = 0.0
+    low: float = np.inf
+    high: float = -np.inf
+
+    def add(self, values: Doubles) -> None:
+        values = values[np.isfinite(values)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.count, self.total = self.count + len(values), self.total + float(values.sum())
+        self.low, self.high = values.min(initial=self.low), values.max(initial=self.high)
+
+    def is_outgrown_by(self, text: str, decimal: DecimalMark) -> bool:
+        return abs(_number(text, decimal)) > max(-self.low, self.high, 0)
+
+    def is_summed_up_by(self, text: str, decimal: DecimalMark) -> bool:
+        """Whether the text is the sum or the mean of values that vary, to the digits that it shows."""
+        if self.low >= self.high:
+            return False
+        digits = len(re.split(r"\D", text.partition(decimal)[2])[0]) + 2 * ("%" in text)
+        return any(
+            math.isclose(summary, _number(text, decimal), rel_tol=1e-9, abs_tol=0.51 * 10.0**-digits)
+            for summary in (self.total, self.total / self.count)
+        )
 
 
 def row_at(table: pa.Table, position: int) -> list[str]:
     return [column[position].as_py().strip() for column in table.columns]
 
 
-def _starts_with_units(table: pa.Table) -> bool:
+def starts_with_units(table: pa.Table) -> bool:
     if len(table) < 2:
         return False
-    row = row_at(table, 0)
+    row = _judged_row(table, 0)
     filled = {at: key for at, key in enumerate(map(fold, row)) if key not in _NO_UNIT}
     if any(is_value(key) for key in filled.values() if key != "-"):
         return False
@@ -61,73 +87,67 @@ def _starts_with_units(table: pa.Table) -> bool:
     return False
 
 
-def _rows_above_summaries(table: pa.Table, decimal: DecimalMark) -> int:
-    first = len(table)
-    while first > max(2, len(table) - _MOST_SUMMARY_ROWS) and _has_summary_label(table, first - 1):
-        first -= 1
-    if first == len(table):
-        return first - _ends_with_sums(table, decimal)
-    data = table.slice(0, first)
-    for position in range(first, len(table)):
-        cells = _number_cells(table, position, decimal)
-        if any(_sums_up(_numbers(data[at], decimal), text, decimal) for at, text in cells.items()):
-            return first
-    if all(row := row_at(table, len(table) - 1)):
-        return len(table)  # a firm can be called Total
+def count_totals(first: pa.Table, earlier: Tables, last: pa.Table, decimal: DecimalMark) -> int:
+    """How many rows at the end of a file's `last` batch sum it up. `earlier` reads the others again."""
+    stop = len(last)
+    while stop > max(2, len(last) - _MOST_SUMMARY_ROWS) and _has_summary_label(first, last, stop - 1):
+        stop -= 1
+    if stop == len(last):
+        return int(_ends_with_sums(earlier, last, decimal))
+    rows = [_number_cells(last, position, decimal) for position in range(stop, len(last))]
+    summaries = _summaries(chain(earlier(), [last[:stop]]), set(chain(*rows)), decimal)
+    if any(summaries[at].is_summed_up_by(text, decimal) for cells in rows for at, text in cells.items()):
+        return len(rows)
+    if all(row := _judged_row(last, len(last) - 1)):
+        return 0  # a firm can be called Total
     raise DataError(
         f"The last row, {listed(row)}, looks like totals, but does not add up. "
         "Remove it, or set all_rows=true if it is data."
     )
 
 
-def _has_summary_label(table: pa.Table, position: int) -> bool:
+def _has_summary_label(first: pa.Table, last: pa.Table, position: int) -> bool:
     """A label that recurs among the first rows is a category."""
-    head = table.slice(0, min(HEAD_ROWS, position))
+    head = min(HEAD_ROWS, position) if first is last else HEAD_ROWS
     return any(
-        _SUMMARY.fullmatch(fold(cell)) and cell not in head[at].to_pylist()
-        for at, cell in enumerate(row_at(table, position))
+        _SUMMARY.fullmatch(fold(cell)) and cell not in first[at][:head].to_pylist()
+        for at, cell in enumerate(_judged_row(last, position))
     )
 
 
-def _ends_with_sums(table: pa.Table, decimal: DecimalMark) -> bool:
+def _ends_with_sums(earlier: Tables, last: pa.Table, decimal: DecimalMark) -> bool:
     """With no label to go by, most of the row's numbers must be sums that outgrow their columns."""
-    last = len(table) - 1
-    if last < _FEWEST_ROWS_WITHOUT_LABEL:
+    end = len(last) - 1
+    if end < _FEWEST_ROWS_WITHOUT_LABEL:
         return False
-    cells = _number_cells(table, last, decimal)
-    needed = max(len(cells) // 2 + 1, 2 if all(row_at(table, last)) else 1)
-    for rows in (min(HEAD_ROWS, last), last):  # the first rows spare most files a pass over all the others
+    cells = _number_cells(last, end, decimal)
+    needed = max(len(cells) // 2 + 1, 2 if all(_judged_row(last, end)) else 1)
+    # A few rows spare most files a pass over all the others.
+    for tables in ([last[: min(HEAD_ROWS, end)]], chain(earlier(), [last[:end]])):
         if len(cells) < needed:
             return False
-        columns = {at: _numbers(table[at][:rows], decimal) for at in cells}
-        cells = {at: text for at, text in cells.items() if _outgrows(columns[at], text, decimal)}
-    return sum(_sums_up(columns[at], text, decimal) for at, text in cells.items()) >= needed
+        summaries = _summaries(tables, cells.keys(), decimal)
+        cells = {at: text for at, text in cells.items() if summaries[at].is_outgrown_by(text, decimal)}
+    return sum(summaries[at].is_summed_up_by(text, decimal) for at, text in cells.items()) >= needed
+
+
+def _summaries(tables: Iterable[pa.Table], columns: Set[int], decimal: DecimalMark) -> dict[int, _Summary]:
+    summaries = {at: _Summary() for at in columns}
+    for table in tables:
+        for at, summary in summaries.items():
+            summary.add(numbers_in(table[at], decimal).values)
+    return summaries
+
+
+def _judged_row(table: pa.Table, position: int) -> list[str]:
+    return row_at(table.select(range(min(table.num_columns, _COLUMNS_JUDGED))), position)
 
 
 def _number_cells(table: pa.Table, position: int, decimal: DecimalMark) -> dict[int, str]:
-    row = row_at(table, position)
-    return {at: text for at, text in enumerate(row) if np.isfinite(_number(text, decimal))}
+    row = _judged_row(table, position)
+    return {at: text for at, text in enumerate(row) if math.isfinite(_number(text, decimal))}
 
 
 def _number(text: str, decimal: DecimalMark) -> float:
     value = number_of(text, decimal)
     return np.nan if value is None else value
-
-
-def _numbers(column: pa.ChunkedArray, decimal: DecimalMark) -> Doubles:
-    values = numbers_in(column, decimal).values
-    return np.asarray(values[np.isfinite(values)])
-
-
-def _outgrows(values: Doubles, text: str, decimal: DecimalMark) -> bool:
-    return bool(abs(_number(text, decimal)) > np.abs(values).max(initial=0))
-
-
-def _sums_up(values: Doubles, text: str, decimal: DecimalMark) -> bool:
-    """Whether the text is the sum or the mean of values that vary, to the digits that it shows."""
-    if len(values) < 2 or values.min() == values.max():
-        return False
-    digits = len(re.split(r"\D", text.partition(decimal)[2])[0]) + 2 * ("%" in text)
-    with np.errstate(over="ignore", invalid="ignore"):
-        summaries: Sequence[float] = (values.sum(), values.mean())
-        return bool(np.isclose(summaries, _number(text, decimal), rtol=1e-9, atol=0.51 * 10.0**-digits).any())

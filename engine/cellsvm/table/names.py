@@ -5,16 +5,15 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from cellsvm.errors import DataError, LimitError
+from cellsvm.errors import DataError
+from cellsvm.table.limits import NO_LIMITS
 from cellsvm.table.spelling import fold, shown
 
-MAX_COLUMNS = 50_000
 _MOST_LISTED = 10
 
 
 def check_width(width: int) -> None:
-    if width > MAX_COLUMNS:
-        raise LimitError(f"The table has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Remove some.")
+    NO_LIMITS.check_shape(0, width)
 
 
 def positional_names(width: int) -> list[str]:

@@ -1,41 +1,87 @@
 """JSON and JSON Lines: rows as objects or lists, or an object of columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 from pydantic_core import from_json
 
 from cellsvm.errors import DataError, LimitError
+from cellsvm.table.columns import is_numeric
+from cellsvm.table.content import CHUNK_BYTES, Content, line_blocks, part_of, size_of
 from cellsvm.table.frames import as_table, check_rows, from_columns
 from cellsvm.table.header import HEAD_ROWS, has_header
 from cellsvm.table.metadata import reading_of, with_reading
+from cellsvm.table.names import check_width
+from cellsvm.table.request import ReadRequest
 from cellsvm.table.spelling import shown, text_of
-from cellsvm_schema.reading import Reading, ReadOptions
+from cellsvm_schema.reading import Reading
 
 
-def read_json(content: bytes, options: ReadOptions, expected: Sequence[str] | None) -> pa.Table:
+def read_json(content: Content, request: ReadRequest) -> Iterator[pa.Table]:
+    options = request.options
     is_lines = options.format == "jsonl" or (options.format is None and _has_a_value_a_line(content))
-    if is_lines:
-        lines = enumerate(content.split(b"\n"), 1)
-        document = [_parse(line, f"Line {number}") for number, line in lines if line.strip()]
+    if is_lines and size_of(content) > CHUNK_BYTES:
+        tables = _with_one_schema(lambda: _tables_of_lines(content, request))
     else:
-        document = _parse(content, "The file")
-    table = _table_in(document, options.header, expected)
-    reading = Reading(
-        format="jsonl" if is_lines else "json",
-        header=reading_of(table).header,
-        decimal=options.decimal or ".",
-    )
-    return with_reading(table, reading)
+        request.limits.check_whole(size := size_of(content), "A JSON document")
+        text = part_of(content, 0, size)
+        document = _parse_lines(text, 1) if is_lines else _parse(text, "The file")
+        tables = iter([_table_in(document, options.header, request.expected)])
+    for table in tables:
+        header, decimal = reading_of(table).header, options.decimal or "."
+        yield with_reading(
+            table, Reading(format="jsonl" if is_lines else "json", header=header, decimal=decimal)
+        )
 
 
-def _has_a_value_a_line(content: bytes) -> bool:
-    first_line, _, rest = content.strip().partition(b"\n")
+def _has_a_value_a_line(content: Content) -> bool:
+    first_line, _, rest = part_of(content, 0, CHUNK_BYTES).strip().partition(b"\n")
     try:
         return bool(rest) and from_json(first_line) is not None
     except ValueError:
         return False
+
+
+def _parse_lines(text: bytes, first: int) -> list[Any]:
+    lines = enumerate(text.split(b"\n"), first)
+    return [_parse(line, f"Line {number}") for number, line in lines if line.strip()]
+
+
+def _tables_of_lines(content: Content, request: ReadRequest) -> Iterator[pa.Table]:
+    first_row: list[Any] = []
+    line, rows, header = 1, 0, request.options.header
+    for block in line_blocks(content):
+        values = _parse_lines(block, line)
+        try:
+            # With the file's first row on top, each block has its names and is held to its shape.
+            table = _table_in(first_row + values, header, request.expected)
+        except DataError as error:
+            raise (
+                type(error)(f"Counting line {line - 1:,} as row 1: {error}") if first_row else error
+            ) from None
+        header = reading_of(table).header
+        yield (table := table.slice(int(bool(first_row) and len(table) > len(values))))
+        line, rows, first_row = line + block.count(b"\n"), rows + len(table), first_row or values[:1]
+        request.limits.check_shape(rows, table.num_columns)
+
+
+def _with_one_schema(tables: Callable[[], Iterator[pa.Table]]) -> Iterator[pa.Table]:
+    """A key or a word may come late, so a first pass finds the columns and their types."""
+    kinds: dict[str, set[pa.DataType]] = {}
+    for table in tables():
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            kinds.setdefault(name, set()).update([column.type] if column.null_count < len(column) else [])
+        check_width(len(kinds))
+    shared = {
+        name: kind.pop() if len(kind) == 1 else pa.float64() if all(map(is_numeric, kind)) else pa.string()
+        for name, kind in kinds.items()
+    }
+    for table in tables():
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        gaps = pa.nulls(len(table))
+        cast = {name: columns.get(name, gaps).cast(kind, safe=False) for name, kind in shared.items()}
+        yield pa.table(cast, metadata=table.schema.metadata)
 
 
 def _parse(text: bytes, where: str) -> Any:

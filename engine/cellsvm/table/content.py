@@ -1,0 +1,57 @@
+"""A file's bytes, which can be read more than once: in memory if they are few, and else on disk."""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO
+
+import pyarrow as pa
+
+Content = bytes | Path
+CHUNK_BYTES = 2**22
+
+
+def opened(content: Content) -> IO[bytes]:
+    return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
+
+
+def opened_for_arrow(content: Content) -> pa.NativeFile:
+    """Arrow reads ahead on threads of its own, so it gets no Python file."""
+    return pa.OSFile(str(content)) if isinstance(content, Path) else pa.BufferReader(content)
+
+
+def size_of(content: Content) -> int:
+    return content.stat().st_size if isinstance(content, Path) else len(content)
+
+
+def part_of(content: Content, start: int, size: int) -> bytes:
+    with opened(content) as file:
+        file.seek(start)
+        return file.read(size)
+
+
+def chunks_of(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
+    return iter(partial(file.read, CHUNK_BYTES), b"")
+
+
+def line_blocks(content: Content) -> Iterator[bytes]:
+    """A few megabytes at a time. Only a line that is longer than those is ever cut."""
+    with opened(content) as file:
+        for chunk in chunks_of(file):
+            yield chunk + file.readline(CHUNK_BYTES)
+
+
+def spooled(chunks: Iterable[bytes], scratch: ExitStack) -> Content:
+    """The chunks as one content, which lasts until `scratch` is closed."""
+    chunks = iter(chunks)
+    first, second = next(chunks, b""), next(chunks, None)
+    if second is None:
+        return first
+    file = scratch.enter_context(NamedTemporaryFile(prefix="cellsvm-"))  # noqa: SIM115
+    file.writelines(chain([first, second], chunks))
+    file.flush()
+    return Path(file.name)

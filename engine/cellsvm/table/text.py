@@ -1,0 +1,54 @@
+r"""Bytes to UTF-8 with \n line ends, which is what the readers of text formats take."""
+
+import io
+import re
+from collections.abc import Iterator
+
+import chardet
+
+from cellsvm.errors import DataError
+from cellsvm.table.content import CHUNK_BYTES, Content, line_blocks, opened, spooled
+from cellsvm.table.request import ReadRequest
+
+# A few Western accents can pass for these code pages. They are candidates only beside letters of their own.
+_LOOK_LIKE_CP1252 = ("cp1250", "cp1257", "cp1258", "iso8859-2", "iso8859-13")
+_NOT_WESTERN = re.compile(rb"[\x8a\x8c-\x8f\x9a\x9d-\x9f]|[a-z][\xb3\xb9\xba\xbf][a-z]|\xa3[a-z\xf3]")
+
+
+def as_utf8(content: Content, request: ReadRequest) -> tuple[Content, str]:
+    """The text, and the encoding that it had."""
+    encoding, sample, has_returns = request.options.encoding, b"", False
+    for block in line_blocks(content):
+        has_returns = has_returns or b"\r" in block
+        if not block.isascii() or b"\0" in block:
+            sample = block
+            break
+    if sample and encoding is None:
+        excluded = None if _NOT_WESTERN.search(sample) else _LOOK_LIKE_CP1252
+        era = chardet.EncodingEra.MODERN_WEB
+        encoding = chardet.detect(
+            sample,
+            encoding_era=era,
+            max_bytes=len(sample) + 1,
+            exclude_encodings=excluded,
+            prefer_superset=True,
+        )["encoding"]
+        if encoding is None:
+            raise DataError(
+                "The file is not text, nor in a format that is read. If it is text, set encoding."
+            )
+    encoding = (encoding or "utf-8").lower()
+    if sample or has_returns or encoding != "utf-8":
+        content = spooled(_decoded(content, encoding), request.scratch)
+    return content, encoding
+
+
+def _decoded(content: Content, encoding: str) -> Iterator[bytes]:
+    with io.TextIOWrapper(opened(content), encoding) as file:
+        try:
+            text = file.read(CHUNK_BYTES).removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
+            while text:
+                yield text.replace("\0", "").encode()  # NULs are padding
+                text = file.read(CHUNK_BYTES)
+        except UnicodeError as error:
+            raise DataError(f"The file is not {encoding} text ({error}). Set encoding.") from None
