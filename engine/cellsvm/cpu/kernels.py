@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic
 
 from cellsvm.arrays import Doubles, Floats
@@ -21,7 +21,9 @@ KINDS = {"gaussian": GAUSSIAN, "laplace": LAPLACE, "matern": MATERN}
 
 # A tile is QUERIES rows by PANEL columns: eight vector registers of sums on x86, sixteen on Arm.
 QUERIES = 4
-PANEL = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+# Cached code has PANEL built in, so it follows the processor that numba compiles for.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+PANEL = 32 if "+avx512f" in _FEATURES else 16
 STRIP = 256  # columns whose kernel values stay in the first-level cache
 CACHED_FLOATS = 64 * 1024  # of panels, reused by every query before the next ones are read
 FASTMATH = {"nnan", "ninf", "nsz", "contract"}
