@@ -61,19 +61,28 @@ class Support:
         return int(self.vectors.nbytes * (1 + copies)) + self.numbers.nbytes + of_terms
 
     def scores(self, points: Floats, intercept: Doubles, backend: Backend) -> Doubles:
-        scores = np.repeat(intercept[:, None], len(points), axis=1)
+        if self._is_one_term and self._first_outputs == len(intercept):
+            return intercept[:, None] + self._evaluate(0, self.terms[0], points, backend)
+        scores = intercept[:, None].repeat(len(points), axis=1)
         for at, term in enumerate(self.terms):
-            if at not in self._loaded:
-                self._loaded[at] = backend.load(
-                    self.vectors if self._is_one_term else self.vectors[term.rows]
-                )
-            scores[term.outputs] += backend.evaluate(points, self._loaded[at], term.kernel, term.coefficients)
+            scores[term.outputs] += self._evaluate(at, term, points, backend)
         return scores
 
-    @property
+    def _evaluate(self, at: int, term: Term, points: Floats, backend: Backend) -> Doubles:
+        if at not in self._loaded:
+            self._loaded[at] = backend.load(self.vectors if self._is_one_term else self.vectors[term.rows])
+        return backend.evaluate(points, self._loaded[at], term.kernel, term.coefficients)
+
+    @cached_property
     def _is_one_term(self) -> bool:
         """Whether there is one term, which uses the vectors as they stand."""
         return len(self.terms) == 1 and np.array_equal(self.terms[0].rows, np.arange(len(self.numbers)))
+
+    @cached_property
+    def _first_outputs(self) -> int:
+        """How many outputs the first term adds to, if they are 0, 1, 2 and so on."""
+        outputs = self.terms[0].outputs
+        return len(outputs) if np.array_equal(outputs, np.arange(len(outputs))) else 0
 
     @cached_property
     def _loaded(self) -> dict[int, Points]:
@@ -133,6 +142,9 @@ class Expansion:
         """[outputs, points]: the shared terms plus the mean of the cells that the router names."""
         if len(self.cells) == 1:
             scores = self.cells[0].scores(points, self.intercepts[0], backend)
+        elif len(points) == 1 and not self.router.votes:
+            cell = int(self.router.for_scoring(points).cell[0])
+            scores = self.cells[cell].scores(points, self.intercepts[cell], backend)
         else:
             scores = np.empty((self.outputs, len(points)))
             step = max(ROUTES_AT_ONCE // (len(self.cells) if self.router.votes else 1), 1)

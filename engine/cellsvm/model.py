@@ -17,6 +17,7 @@ from cellsvm.expansion import Expansion
 from cellsvm.feature_lines.lines import FeatureLines
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.scaling import Space
+from cellsvm.footprint import footprint
 from cellsvm.kernel import KernelFunction
 from cellsvm.model_file import file_chunks, read_model_file, save_whole, write_model_file
 from cellsvm.outputs.classes import ClassOutputs
@@ -31,6 +32,9 @@ from cellsvm_schema.report import Report
 announce_compiling()  # whatever trains or predicts imports this module
 
 BACKGROUND_ROWS = 32
+FEW_ROWS = 8
+DERIVED = 3  # what is stored, and the tables that prediction derives from it
+_ONE_THREAD = CpuBackend(Pool(1))  # made once, since that takes as long as scoring a row
 
 GivenLabel = bool | int | float | str
 Outputs = Annotated[
@@ -72,7 +76,8 @@ class Model:
     @cached_property
     def nbytes(self) -> int:
         """About how much memory it takes once every cell has been used."""
-        return self.expansion.nbytes + self.background.nbytes + 100_000
+        others = [self.encoder, self.space, self.outputs, self.report, self.background]
+        return self.expansion.nbytes + DERIVED * footprint(others)
 
     @property
     def is_in_memory(self) -> bool:
@@ -80,10 +85,18 @@ class Model:
         return not isinstance(self.expansion, Expansion) or self.expansion.is_in_memory
 
     def predict(
-        self, data: Any, outputs: Collection[str] = (), coverage: float = 0.9, threads: int | None = None
+        self,
+        data: Any,
+        outputs: Collection[str] = (),
+        coverage: float = 0.9,
+        threads: int | None = None,
+        first_row: int = 0,
     ) -> Prediction:
-        """`data` is a table, a frame, an array, or a list of dicts or lists. `outputs` are extras."""
-        if missing := [name for name in outputs if name not in self.outputs.extras]:
+        """`data` is a table, a frame, an array, or a list of dicts or lists. `outputs` are extras.
+
+        For one batch of many, errors count rows on from `first_row`. Warnings count within the batch.
+        """
+        if outputs and (missing := [name for name in outputs if name not in self.outputs.extras]):
             raise DataError(
                 f"This {self.scenario} model has no {missing[0]!r}; it offers "
                 f"{', '.join(sorted(self.outputs.extras))}. Probabilities and sets need a classifier, "
@@ -91,15 +104,15 @@ class Model:
             )
         if not 0 < coverage < 1:
             raise DataError(f"coverage must be between 0 and 1, but it is {coverage!r}.")
-        scores = self.scores(self.encoder.features(data), threads)
-        prediction = self.outputs.predict(scores, cast(Collection[Extra], outputs), coverage)
-        prediction.classes, prediction.levels = self.classes, self.levels
-        return prediction
+        features, warnings = self.encoder.encode(data, first_row)
+        answer = self.outputs.predict(self.scores(features, threads), cast("list[Extra]", outputs), coverage)
+        answer.classes, answer.levels, answer.warnings = self.classes, self.levels, warnings
+        return answer
 
     def scores(self, features: Floats, threads: int | None = None) -> Doubles:
         """[outputs, rows] of the expansion, from encoded rows."""
-        pool = Pool(threads)
-        return self.expansion.scores(self.space.place(features), CpuBackend(pool), pool)
+        backend = _ONE_THREAD if threads == 1 or len(features) < FEW_ROWS else CpuBackend(Pool(threads))
+        return self.expansion.scores(self.space.place(features), backend, backend.pool)
 
     def to_bytes(self) -> bytes:
         return write_model_file(self)

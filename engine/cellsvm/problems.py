@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Literal
 
 import numpy as np
+from numba import njit
 
 from cellsvm.arrays import Doubles, Ints
 from cellsvm.backend import Dual
@@ -138,11 +139,21 @@ class Problem:
     def class_scores(self, scores: Doubles) -> Doubles:
         """[classes, rows] from [outputs, rows]. With pairs, a class scores its worst margin."""
         if self.classes == 2:
-            return np.stack([np.zeros(scores.shape[1]), scores[len(scores) // 2]])
-        if not self.pairs:
-            return scores
-        worst = np.full((self.classes, scores.shape[1]), np.inf)
-        for margin, (first, second) in zip(scores, combinations(range(self.classes), 2), strict=True):
-            np.minimum(worst[first], -margin, out=worst[first])
-            np.minimum(worst[second], margin, out=worst[second])
-        return worst
+            both = np.zeros((2, scores.shape[1]))
+            both[1] = scores[len(scores) // 2]
+            return both
+        return (
+            _worst_margins(np.ascontiguousarray(scores, np.float64), self.classes) if self.pairs else scores
+        )
+
+
+@njit(cache=True, nogil=True)
+def _worst_margins(scores: Doubles, classes: int) -> Doubles:
+    worst, pair = np.full((classes, scores.shape[1]), np.inf), 0
+    for first in range(classes):
+        for second in range(first + 1, classes):
+            for row in range(scores.shape[1]):
+                worst[first, row] = min(worst[first, row], -scores[pair, row])
+                worst[second, row] = min(worst[second, row], scores[pair, row])
+            pair += 1
+    return worst

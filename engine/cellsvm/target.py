@@ -31,7 +31,7 @@ class TargetScale:
         """`stretch` makes up for the mean of a logarithm being too low."""
         if self.pole is None:
             return scores * self.half_range + self.centre
-        logged = np.clip(scores, -2, 2) * self.half_range + self.centre
+        logged = np.minimum(np.maximum(scores, -2), 2) * self.half_range + self.centre
         return self.pole + self.side * stretch * np.exp(self.side * logged)
 
     def best_stretch(self, scores: Doubles, target: Doubles, weight: Doubles) -> float:

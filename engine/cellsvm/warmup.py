@@ -2,13 +2,19 @@
 
 import numpy as np
 
+from cellsvm.arrays import Floats
 from cellsvm.cells.tree import grow_tree
 from cellsvm.cpu.backend import CpuBackend
 from cellsvm.feature_lines.lines import FeatureLines
+from cellsvm.features.numbers import Numbers
+from cellsvm.features.plain_rows import PlainRows
+from cellsvm.features.region import fit_region
 from cellsvm.features.scaling import Space
 from cellsvm.kernel import Kernel
 from cellsvm.model import Model
+from cellsvm.outputs.calibration import KNOTS, Link
 from cellsvm.pool import Pool
+from cellsvm.problems import Problem
 from cellsvm.table import as_table
 from cellsvm.table.dialect import find_delimiter
 from cellsvm.training import train
@@ -29,6 +35,7 @@ def warm_up(training: bool) -> None:
     rng = np.random.default_rng(0)
     points = rng.standard_normal((120, 2), np.float32)
     table = as_table(np.column_stack([points, points.sum(axis=1) > 0]))
+    _warm_up_encoding_and_outputs(points)
     if not training:
         Space(points[:2], points[:1], points[0], points[:2]).place(points)
         grow_tree(points, 2, 0, rng).for_scoring(points)
@@ -44,3 +51,11 @@ def warm_up(training: bool) -> None:
         roles = Roles(ignore=["c3"]) if options.get("scenario") == "clustering" else Roles(target="c3")
         model = train(table, roles, Config.model_validate({**options, "n_jobs": 1}))
         Model.from_bytes(model.to_bytes()).predict(points)
+
+
+def _warm_up_encoding_and_outputs(points: Floats) -> None:
+    ones, first = np.ones(1), np.zeros(1, np.int64)
+    PlainRows(["x"], Numbers([0], ones, ones, ones, first), [], 2).encode([[1.0]])
+    fit_region(points, first, points[:2, :1], ones > 0).far_rows(points)
+    scores = Problem("hinge", 3, pairs=True).class_scores(np.ones((3, 1)))
+    Link(KNOTS, np.ones(len(KNOTS) + 1), np.zeros(3)).logits(scores)

@@ -16,7 +16,7 @@ from cellsvm.errors import DataError
 from cellsvm.estimators.arguments import Arguments, gather, has_names, with_target
 from cellsvm.estimators.options import checked, config_of, constructor_for, described, threads_of
 from cellsvm.model import Model
-from cellsvm.outputs.prediction import Extra, Prediction
+from cellsvm.outputs.prediction import Extra, Prediction, RowWarning
 from cellsvm.training import train
 from cellsvm_schema.analysis import Evaluation, ExplainOptions, Explanation, Selection
 from cellsvm_schema.config import UNSUPERVISED, WITH_CLASSES, Scenario
@@ -56,6 +56,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         return self._answer(X).predictions
+
+    def warnings_for(self, X: Any) -> list[RowWarning]:
+        """The rows that hold an unseen category, or lie far from the training data, by kind and column."""
+        return self._model.encoder.encode(X)[1]
 
     def evaluate(self, X: Any, y: Any = None, coverage: float = 0.9) -> Evaluation:
         """The metrics that suit the scenario. Without `y`, the target must be a column of X."""

@@ -48,7 +48,7 @@ class _Labelling(ClassifierMixin, Estimator):  # type: ignore[misc]
         return np.array(self._model.given_labels or self._model.classes)
 
     def _by_class(self, X: Any, name: Extra, coverage: float = 0.9) -> NDArray[Any]:
-        return self._extra(X, name, coverage)[:, np.argsort(self._labels)]
+        return self._extra(X, name, coverage).take(self._labels.argsort(), axis=1)
 
 
 def _is_calibrated(estimator: Estimator) -> bool:

@@ -35,7 +35,8 @@ def code_categories(source: int, shares: dict[str, float], bound: int, means: in
         )
     common = list(shares)[: bound - 1]
     if sum(shares[key] for key in common) >= 1 - _LARGEST_FOLDED_SHARE:
-        return Categories(source, _numbered(sorted(common)), np.eye(bound, dtype=np.float32), bound), (
+        rows = dict.fromkeys(shares, bound - 1) | _numbered(sorted(common))
+        return Categories(source, rows, np.eye(bound, dtype=np.float32), bound), (
             f"One indicator for each of its {len(common)} commonest categories, and one for the other "
             f"{len(shares) - len(common):,}."
         )

@@ -108,8 +108,12 @@ class TableCells(Cells):
 class ListCells(Cells):
     """Rows of Python values, or an array. For a few rows, Arrow would cost more than all the rest."""
 
-    def __init__(self, rows: Any, positions: Sequence[Any], names: Sequence[str]) -> None:
-        self.rows, self.positions, self.names, self.row_numbers = rows, positions, names, range(len(rows))
+    def __init__(self, rows: Any, positions: Sequence[Any], names: Sequence[str], first_row: int) -> None:
+        self.rows, self.positions, self.names = rows, positions, names
+        self.row_numbers = range(first_row, first_row + len(rows))
+
+    def _as_texts(self, cells: Sequence[Any], source: int) -> list[str]:
+        return cell_texts(cells, self.names[source], self.row_numbers[0] if len(cells) else 0)
 
     def _column(self, source: int) -> list[Any]:
         return list(map(itemgetter(self.positions[source]), self.rows))
@@ -117,16 +121,16 @@ class ListCells(Cells):
     def texts(self, source: int) -> Texts:
         cells = self._column(source)
         if len(cells) == 1:
-            return Texts(cell_texts(cells, self.names[source]), _FIRST_ROW)
+            return Texts(self._as_texts(cells, source), _FIRST_ROW)
         if not set(map(type, cells)) <= _PLAIN_TEXTS:  # as keys, 1 and True would be the same
-            cells = cell_texts(cells, self.names[source])
+            cells = self._as_texts(cells, source)
         codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
         rows = np.fromiter(map(codes.__getitem__, cells), np.int64, len(cells))
         return Texts(list(map(text_of, codes)), rows)
 
     def parsed(self, source: int) -> Parsed:
         cells = [int(cell) if isinstance(cell, bool | np.bool_) else cell for cell in self._column(source)]
-        texts = Texts(cell_texts(cells, self.names[source]), np.arange(len(cells)))
+        texts = Texts(self._as_texts(cells, source), np.arange(len(cells)))
         return spread([number_of(text, ".") for text in texts.distinct], texts)
 
     def numbers(self, sources: Sequence[int]) -> NDArray[Any]:

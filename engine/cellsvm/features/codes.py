@@ -9,6 +9,7 @@ from pydantic import Field
 
 from cellsvm.arrays import Floats, Ints
 from cellsvm.features.cells import Cells
+from cellsvm.table.columns import NO_ROWS
 from cellsvm.table.dates import DateOrder
 from cellsvm.table.spelling import category_of
 
@@ -21,7 +22,7 @@ class Categories:
     """Each category's features are a row of `table`; its last row serves every other text."""
 
     source: int
-    rows: dict[str, int]
+    rows: dict[str, int]  # every category that training met
     table: Floats
     indicators: int  # how many of the first features are 0 or 1
     # Target means follow the table's features. [k] was fitted without fold k's rows, and [-1] on all rows.
@@ -29,20 +30,30 @@ class Categories:
     kind: Literal["categories"] = "categories"
 
     @cached_property
-    def _features(self) -> Floats:
+    def features(self) -> Floats:
         return self.table if self.means is None else np.hstack([self.table, self.means[-1]])
 
     @property
     def is_indicator(self) -> list[bool]:
-        return [position < self.indicators for position in range(self._features.shape[1])]
+        return [position < self.indicators for position in range(self.features.shape[1])]
+
+    def row_of(self, category: str) -> int:
+        return self.rows.get(category, len(self.table) - 1)
+
+    def is_unseen(self, category: str) -> bool:
+        """A gap is not a category."""
+        return bool(category) and category not in self.rows
+
+    def look_up(self, cells: Cells) -> tuple[Ints, Ints]:
+        """Each cell's row of `table`, and the positions of the cells that hold an unseen category."""
+        texts = cells.texts(self.source)
+        categories = list(map(category_of, texts.distinct))
+        is_unseen = list(map(self.is_unseen, categories))
+        unseen = np.flatnonzero(np.array(is_unseen)[texts.codes]) if any(is_unseen) else NO_ROWS
+        return np.array(list(map(self.row_of, categories)), np.int64)[texts.codes], unseen
 
     def rows_of(self, cells: Cells) -> Ints:
-        texts, other = cells.texts(self.source), len(self.table) - 1
-        rows = np.array([self.rows.get(category_of(text), other) for text in texts.distinct], np.int64)
-        return rows if len(texts.codes) == 1 else rows[texts.codes]
-
-    def encode(self, cells: Cells) -> Floats:
-        return self._features.take(self.rows_of(cells), axis=0)
+        return self.look_up(cells)[0]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The fitted, stored road from a table's columns to finite float32 features. Scaling comes later."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
@@ -13,11 +14,14 @@ from cellsvm.arrays import Doubles, Flags, Floats, Hashes, Ints
 from cellsvm.errors import DataError
 from cellsvm.features.batches import Piece, cells_of
 from cellsvm.features.cells import Cells, TableCells
-from cellsvm.features.codes import Categories, Code
+from cellsvm.features.codes import Categories, Code, Dates, TextSize
 from cellsvm.features.hashing import hash_rows, hash_texts, mix
 from cellsvm.features.matching import Matcher
 from cellsvm.features.numbers import Numbers
 from cellsvm.features.outcomes import Clock, Outcomes, read_group, read_target
+from cellsvm.features.plain_rows import PlainRows
+from cellsvm.features.region import Region, fit_region
+from cellsvm.outputs.prediction import RowWarning
 from cellsvm.rows import Rows
 from cellsvm.table import as_table, reading_of
 from cellsvm.table.names import Names
@@ -43,6 +47,7 @@ class Encoder:
     outcomes: Outcomes
     group: int | None
     clock: Clock | None
+    region: Region | None = None
 
     @property
     def target(self) -> str | None:
@@ -54,8 +59,31 @@ class Encoder:
 
     def features(self, data: Any) -> Floats:
         """[rows, features] from a table, a frame, an array, or a list of dicts or lists."""
-        blocks = [self._encode(cells) for cells in self._matcher.open(data)]
-        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        return self.encode(data)[0]
+
+    def encode(self, data: Any, first_row: int = 0) -> tuple[Floats, list[RowWarning]]:
+        """The features, and what is unlike the training data. Errors count rows on from `first_row`."""
+        features = self._encode_plain(data, first_row)
+        warnings: list[RowWarning] = []
+        if features is None:
+            features, warnings = self.encode_any(data, first_row)
+        if self.region and len(far := self.region.far_rows(features)):
+            for feature, rows in self.region.causes(features, far):
+                column = None if feature is None else self.inputs[self.sources[feature]].name
+                warnings.append(RowWarning("far_from_training_data", column, rows))
+        return features, warnings
+
+    def encode_any(self, data: Any, first_row: int = 0) -> tuple[Floats, list[RowWarning]]:
+        """The general road: the features, and the unseen categories."""
+        blocks, unseen = [], defaultdict(list)
+        for cells in self._matcher.open(data, first_row):
+            blocks.append(np.empty((len(cells), len(self.sources)), np.float32))
+            for source, rows in self._encode(cells, blocks[-1]).items():
+                unseen[source].append(rows + (cells.row_numbers[0] - first_row))
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks), [
+            RowWarning("unseen_category", self.inputs[source].name, np.concatenate(rows))
+            for source, rows in sorted(unseen.items())
+        ]
 
     def targets(self, table: pa.Table) -> Doubles:
         """Each row's class position or number; NaN where it has none."""
@@ -101,6 +129,19 @@ class Encoder:
         columns = [cells.columns[position] for position in self._positions]
         return TableCells(columns, self._matcher.names, cells.row_numbers, cells.reading)
 
+    def with_region(self, sample: Floats, low: Doubles, high: Doubles) -> "Encoder":
+        """`low` and `high` are each input's extremes over all the training rows."""
+        numeric, count = self.numbers.sources, len(self.numbers.sources)
+        days = [span.start for code, span in self._spans if isinstance(code, Dates)]
+        of_numbers = self.numbers.moved(np.stack([low[numeric], high[numeric]])).astype(np.float32)
+        ranges = np.hstack([of_numbers, [sample[:, days].min(axis=0), sample[:, days].max(axis=0)]])
+        is_measure = np.concatenate([~self.is_indicator[:count], np.zeros(len(days), bool)])
+        watched = np.array([*range(count), *days], np.int64)
+        return replace(self, region=fit_region(sample, watched, ranges, is_measure))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_plain"}
+
     @cached_property
     def _matcher(self) -> Matcher:
         return Matcher(self.inputs, self.layout)
@@ -115,13 +156,33 @@ class Encoder:
         bounds = accumulate((len(code.is_indicator) for code in self.codes), initial=self.numbers.width)
         return [(code, slice(*span)) for code, span in zip(self.codes, pairwise(bounds), strict=True)]
 
-    def _encode(self, cells: Cells, out: Floats | None = None) -> Floats:
-        if out is None:
-            out = np.empty((len(cells), len(self.sources)), np.float32)
+    @cached_property
+    def _plain(self) -> tuple[PlainRows, list[tuple[Dates | TextSize, slice]]]:
+        """The short road, and the codes that it leaves out."""
+        categories = [(code, span) for code, span in self._spans if isinstance(code, Categories)]
+        others = [(code, span) for code, span in self._spans if not isinstance(code, Categories)]
+        return PlainRows(self._matcher.names, self.numbers, categories, len(self.sources)), others
+
+    def _encode_plain(self, data: Any, first_row: int) -> Floats | None:
+        plain, others = self._plain
+        if (features := plain.encode(data)) is None:
+            return None
+        for cells in self._matcher.open(data, first_row) if others else ():
+            for code, span in others:
+                features[:, span] = code.encode(cells)
+        return features
+
+    def _encode(self, cells: Cells, out: Floats) -> dict[int, Ints]:
+        """Fills `out`. Returns the rows with an unseen category, for each input that has any."""
         self.numbers.encode(cells, out[:, : self.numbers.width])
+        unseen = {}
         for code, span in self._spans:
-            out[:, span] = code.encode(cells)
-        return out
+            if isinstance(code, Categories):
+                rows, unseen[code.source] = code.look_up(cells)
+                out[:, span] = code.features.take(rows, axis=0)
+            else:
+                out[:, span] = code.encode(cells)
+        return {source: rows for source, rows in unseen.items() if len(rows)}
 
     def _encode_for_training(self, table_cells: TableCells, out: Floats) -> tuple[Hashes, Hashes]:
         """Fill `out`, with target means that never saw the row's group. Returns identities and groups."""

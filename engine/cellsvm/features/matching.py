@@ -20,17 +20,19 @@ class Matcher:
         self.used = {column.name for column in inputs if column.used}
         self.layout = layout
 
-    def open(self, data: Any) -> Iterator[Cells]:
+    def open(self, data: Any, first_row: int) -> Iterator[Cells]:
         if isinstance(data, list | tuple):
             if data and isinstance(data[0], Mapping):
-                yield ListCells(self._with_exact_keys(data), self.names, self.names)
+                yield ListCells(self._with_exact_keys(data, first_row), self.names, self.names, first_row)
             else:
-                check_rows(data, (list, tuple, np.ndarray))
-                yield ListCells(
-                    data, self._by_position(len(data[0]) if data else len(self.names)), self.names
+                check_rows(data[:1], (list, tuple, np.ndarray), first_row)
+                order = self._by_position(
+                    len(data[0]) if data else len(self.names), f"Row {first_row + 1} has"
                 )
+                check_rows(data, (list, tuple, np.ndarray), first_row)
+                yield ListCells(data, order, self.names, first_row)
         elif isinstance(data, np.ndarray) and (matrix := as_matrix(data)).dtype.kind in "fiub":
-            yield ListCells(matrix, self._by_position(matrix.shape[1]), self.names)
+            yield ListCells(matrix, self._by_position(matrix.shape[1]), self.names, first_row)
         else:
             table = as_table(data)
             if not table.num_columns:
@@ -42,15 +44,16 @@ class Matcher:
             for start, piece in slices(table):
                 columns = piece.columns
                 found = [None if position is None else columns[position] for position in positions]
-                yield TableCells(found, self.names, range(start, start + len(piece)), reading)
+                numbers = range(first_row + start, first_row + start + len(piece))
+                yield TableCells(found, self.names, numbers, reading)
 
-    def _by_position(self, width: int) -> Sequence[int]:
+    def _by_position(self, width: int, where: str = "The rows have") -> Sequence[int]:
         if width == len(self.names):
             return range(width)
         if width == len(self.layout) and self.layout == positional_names(width):
             return [int(name[1:]) - 1 for name in self.names]  # a headerless file with its target still in it
         raise DataError(
-            f"The rows have {width} unnamed columns, but the model takes {len(self.names)}: "
+            f"{where} {width} unnamed columns, but the model takes {len(self.names)}: "
             f"{listed(self.names)}. Give them in that order, or name them."
         )
 
@@ -77,11 +80,11 @@ class Matcher:
             f"Add it, with empty cells or null for gaps.{unused}"
         )
 
-    def _with_exact_keys(self, records: Sequence[Any]) -> Sequence[Mapping[str, Any]]:
-        check_rows(records, Mapping)
+    def _with_exact_keys(self, records: Sequence[Any], first_row: int) -> Sequence[Mapping[str, Any]]:
+        check_rows(records, Mapping, first_row)
         keys_for: dict[tuple[Any, ...], dict[str, Any]] = {}
         exact = []
-        for number, record in enumerate(records, 1):
+        for number, record in enumerate(records, first_row + 1):
             if not self.used <= record.keys():
                 given = tuple(record)
                 if given not in keys_for:

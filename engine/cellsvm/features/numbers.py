@@ -46,10 +46,13 @@ class Numbers:
             out[:, len(self.sources) :] = np.isnan(values[:, self.flagged])
         if self._is_moved or not is_ordinary:
             cells.refuse_infinite(values, self.sources)
-            with np.errstate(over="ignore"):
-                values = (np.where(np.isnan(values), self.fill, values) - self.shift) * self.factor
-            values = values.clip(-LARGEST_FEATURE, LARGEST_FEATURE)
+            values = self.moved(values)
         out[:, : len(self.sources)] = values
+
+    def moved(self, values: Doubles) -> Doubles:
+        with np.errstate(over="ignore"):
+            values = (np.where(np.isnan(values), self.fill, values) - self.shift) * self.factor
+        return values.clip(-LARGEST_FEATURE, LARGEST_FEATURE)
 
 
 def quartiles(columns: Doubles, weight: Doubles) -> Doubles:

@@ -62,13 +62,14 @@ def take_survey(batches: Batches, roles: Roles, config: Config, sample_size: Cal
     rows = int(census.counts.sum())
     tally, sample = _tally_numbers(census, sample_size(rows))
     encoder = _fit_encoder(census, tally, sample)
+    sampled = encoder.rows_of(sample.pieces)
     return Survey(
         config=census.config,
         rows=rows,
         rows_without_target=census.rows_without_target,
         rows_without_weight=census.all_rows - census.rows_without_target - rows,
-        encoder=encoder,
-        sample=encoder.rows_of(sample.pieces),
+        encoder=encoder.with_region(sampled.features, tally.low, tally.high),
+        sample=sampled,
         class_counts=None if encoder.classes is None else census.counts,
     )
 

@@ -5,8 +5,10 @@ class is the one with the largest shifted score, and without shifts it is the ma
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numba import njit
 
 from cellsvm.arrays import Doubles, Ints
 
@@ -23,33 +25,45 @@ class Link:
     slopes: Doubles  # one more than there are knots
     shifts: Doubles  # [classes]
 
+    @cached_property
+    def has_shifts(self) -> bool:
+        return bool(self.shifts.any())
+
     def logits(self, scores: Doubles) -> Doubles:
         """[classes, rows], like `scores`."""
-        return _bend(scores, self.knots, self.slopes) + self.shifts[:, None]
+        return _bend(np.ascontiguousarray(scores, np.float64), self.knots, self.slopes, self.shifts)
 
     def shifted(self, scores: Doubles) -> Doubles:
         """The scores that would give the same logits with no shifts."""
-        if not self.shifts.any():
-            return scores
-        return _bend(self.logits(scores), _bend(self.knots, self.knots, self.slopes), 1 / self.slopes)
+        return self._inverse.logits(self.logits(scores)) if self.has_shifts else scores
 
     def probabilities(self, scores: Doubles) -> Doubles:
         return _softmax(self.logits(scores))
 
+    @cached_property
+    def _inverse(self) -> "Link":
+        heights = _bend(self.knots[None], self.knots, self.slopes, np.zeros(1))[0]
+        return Link(heights, 1 / self.slopes, np.zeros(len(self.shifts)))
 
-def _bend(values: Doubles, knots: Doubles, slopes: Doubles) -> Doubles:
-    heights = np.concatenate([[0], np.cumsum(np.diff(knots) * slopes[1:-1])])
-    inner = np.interp(values, knots, heights - heights[len(knots) // 2])
-    bent: Doubles = (
-        inner + slopes[0] * np.minimum(values - knots[0], 0) + slopes[-1] * np.maximum(values - knots[-1], 0)
-    )
+
+@njit(cache=True, nogil=True)
+def _bend(values: Doubles, knots: Doubles, slopes: Doubles, shifts: Doubles) -> Doubles:
+    """The sum over pieces of the slope times the length of the piece between 0 and the value."""
+    bent = np.zeros_like(values)
+    for piece in range(len(slopes)):
+        low, high = knots[piece - 1] if piece else -np.inf, knots[piece] if piece < len(knots) else np.inf
+        slope, start = slopes[piece], min(max(0.0, low), high)
+        for k in range(len(values)):
+            shift = shifts[k] if piece == len(knots) else 0.0
+            for row in range(values.shape[1]):
+                bent[k, row] += slope * (min(max(values[k, row], low), high) - start) + shift
     return bent
 
 
 def _softmax(logits: Doubles) -> Doubles:
-    odds = np.exp(logits - logits.max(axis=0))
-    shares: Doubles = odds / odds.sum(axis=0)
-    return shares
+    odds: Doubles = np.exp(logits - np.maximum.reduce(logits))
+    odds /= np.add.reduce(odds)
+    return odds
 
 
 def fit_link(scores: Doubles, truth: Ints, weight: Doubles, shifts: bool) -> Link:

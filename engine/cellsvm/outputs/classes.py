@@ -2,7 +2,7 @@
 under `dag`, a threshold or costs."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -16,6 +16,7 @@ from cellsvm.outputs.thresholds import NormalScores
 from cellsvm.problems import Problem
 
 TIED_LOGITS = 0.02
+_BOTH_SIGNS = np.array([[-1.0], [1.0]])
 SHIFT_EVIDENCE = 2.0  # standard errors by which shifting the classes must cut the held-out errors
 
 
@@ -93,15 +94,18 @@ class ClassOutputs:
         if self.threshold:
             sign = 1 if self.threshold.positive else -1
             margin = raw[1] - sign * self.threshold.value
-        elif self.link is None or not self.link.shifts.any():
+        elif self.link is None or not self.link.has_shifts:
             margin = raw[1]
         elif self.problem.classes == 2:
-            margin = Link(self.link.knots, self.link.slopes, self.link.shifts - self.link.shifts[0]).shifted(
-                raw
-            )[1]
+            margin = self._link_of_margins.shifted(raw)[1]
         else:
             return self.link.shifted(raw)
-        return np.stack([-margin, margin]) if self.problem.classes == 2 else raw
+        return _BOTH_SIGNS * margin if self.problem.classes == 2 else raw
+
+    @cached_property
+    def _link_of_margins(self) -> Link:
+        assert self.link
+        return replace(self.link, shifts=self.link.shifts - self.link.shifts[0])
 
     def _least_probability(self, coverage: float) -> float:
         """Of a class in a set. Where scores level off, only rounding would tell a row from the bound."""

@@ -31,4 +31,4 @@ class Ranking:
                 f"coverage={coverage:g} needs {math.ceil(coverage / (1 - coverage) - 1e-9):,} held-out "
                 f"rows, but the model has {count:,}. Lower coverage, or train on more rows."
             )
-        return float(self.values[np.searchsorted(self.shares[:-1], coverage * (count + 1) / count - 1e-12)])
+        return float(self.values[self.shares[:-1].searchsorted(coverage * (count + 1) / count - 1e-12)])

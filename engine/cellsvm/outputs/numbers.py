@@ -35,9 +35,8 @@ class NumberOutputs:
         intervals = None
         if "intervals" in extras and self.misses:
             reach, middle = self.misses.bound(coverage), (scores[0] + scores[-1]) / 2
-            intervals = self._outward(
-                np.stack([np.minimum(scores[0] - reach, middle), np.maximum(scores[-1] + reach, middle)]), 1.0
-            ).T
+            ends = np.array([np.minimum(scores[0] - reach, middle), np.maximum(scores[-1] + reach, middle)])
+            intervals = self._outward(ends, 1.0).T
         answers = values.T if self.problem.levels else values[0]
         return Prediction(answers, scores=answers if "scores" in extras else None, intervals=intervals)
 
@@ -52,11 +51,8 @@ class NumberOutputs:
 
     def _outward(self, scores: Doubles, stretch: float) -> Doubles:
         values = self.problem.scale.outward(scores, stretch)
-        return (
-            values
-            if self.floor is None and self.ceiling is None
-            else np.clip(values, self.floor, self.ceiling)
-        )
+        values = values if self.floor is None else np.maximum(values, self.floor)
+        return values if self.ceiling is None else np.minimum(values, self.ceiling)
 
     def calibrated(self, scores: Doubles, target: Doubles, weight: Doubles) -> "NumberOutputs":
         scale, scores = self.problem.scale, self._in_order(scores)

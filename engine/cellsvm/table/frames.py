@@ -60,11 +60,11 @@ def as_matrix(data: Any) -> NDArray[Any]:
     return matrix
 
 
-def check_rows(rows: Sequence[Any], kind: Any) -> None:
+def check_rows(rows: Sequence[Any], kind: Any, first_row: int = 0) -> None:
     """Refuse rows that are not all of this kind, and unnamed rows of different lengths."""
     if kind is Mapping and set(map(type, rows)) <= {dict}:
         return
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(rows, first_row + 1):
         if not isinstance(row, kind):
             raise DataError(
                 f"Row {number} is {shown(row)}. The rows must be all objects with named cells, or all lists "
@@ -72,13 +72,13 @@ def check_rows(rows: Sequence[Any], kind: Any) -> None:
             )
         if kind is not Mapping and len(row) != len(rows[0]):
             raise DataError(
-                f"Row {number} has {len(row)} cells, but row 1 has {len(rows[0])}. "
+                f"Row {number} has {len(row)} cells, but row {first_row + 1} has {len(rows[0])}. "
                 "Give every row the same cells, with null for a gap."
             )
 
 
-def cell_texts(cells: Sequence[Any], name: str) -> list[str]:
-    for number, cell in enumerate(cells, 1):
+def cell_texts(cells: Sequence[Any], name: str, first_row: int = 0) -> list[str]:
+    for number, cell in enumerate(cells, first_row + 1):
         if isinstance(cell, NESTED):
             raise DataError(
                 f"Row {number}, column {shown(name)} holds {shown(cell)}, but a cell must be one value. "

@@ -1,0 +1,144 @@
+"""The short road from rows of Python values to features, for rows with nothing to repair, refuse or report.
+
+It gives the same bits as the general road, to which it leaves everything else.
+"""
+
+import math
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, cycle
+from operator import getitem, itemgetter
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from cellsvm.arrays import Doubles, Floats, Ints
+from cellsvm.features.codes import Categories
+from cellsvm.features.numbers import LARGEST_FEATURE, Numbers
+from cellsvm.table.spelling import category_of, text_of
+
+_NUMBERS = frozenset({float, int, bool})
+_CELLS = _NUMBERS | {str, type(None)}
+_SPELLINGS_KEPT = 3  # of each category
+_LONGEST_KEPT = 200
+_FEW_CELLS = 2048  # past this, an array or a frame is quicker by the general road
+_NOTHING: Floats = np.frombuffer(b"", np.float32)
+
+Picker = Callable[[Sequence[Any]], Iterable[Any]]
+
+
+@njit(cache=True, nogil=True)
+def _encode(values: Doubles, moves: Doubles, flagged: Ints, coded: Floats, places: Ints, out: Floats) -> bool:
+    """Fills `out` as `Numbers.encode` does, and puts `coded` in its places. False for an infinite value."""
+    width = moves.shape[1]
+    for row in range(len(out)):
+        for k in range(width):
+            value = values[row * width + k]
+            if math.isinf(value):
+                return False
+            moved = ((moves[0, k] if math.isnan(value) else value) - moves[1, k]) * moves[2, k]
+            out[row, k] = min(max(moved, -LARGEST_FEATURE), LARGEST_FEATURE)
+        for k in range(len(flagged)):
+            out[row, width + k] = math.isnan(values[row * width + flagged[k]])
+        for k in range(len(places)):
+            out[row, places[k]] = coded[row * len(places) + k]
+    return True
+
+
+class _Spellings(dict[str | None, bytes]):
+    """From a cell to its features. It remembers some of the spellings that it has met."""
+
+    def __init__(self, code: Categories) -> None:
+        self._code = code
+
+    def __missing__(self, cell: Any) -> bytes:
+        code = self._code
+        key = category_of(text_of(cell)) if type(cell) in _CELLS else None
+        if key is None or code.is_unseen(key):
+            raise KeyError(cell)
+        features: bytes = code.features[code.row_of(key)].tobytes()
+        # Never a number: as keys, 1 and True are the same.
+        is_short_text = cell is None or (type(cell) is str and len(cell) <= _LONGEST_KEPT)
+        if is_short_text and len(self) < _SPELLINGS_KEPT * len(code.rows):
+            self[cell] = features
+        return features
+
+
+def _picker(keys: Sequence[Any]) -> Picker:
+    """From rows to these cells of theirs, row after row."""
+    if not keys:
+        return lambda rows: ()
+    pick = itemgetter(*keys)
+    if len(keys) == 1:
+        return lambda rows: map(pick, rows)
+    return lambda rows: pick(rows[0]) if len(rows) == 1 else chain.from_iterable(map(pick, rows))
+
+
+class PlainRows:
+    def __init__(
+        self, names: Sequence[str], numbers: Numbers, spans: Sequence[tuple[Categories, slice]], width: int
+    ) -> None:
+        self._lengths, self._width, self._flagged = {len(names)}, width, numbers.flagged
+        self._moves = np.array([numbers.fill, numbers.shift, numbers.factor])
+        self._sources = np.array(numbers.sources, np.int64)
+        self._spellings = [_Spellings(code) for code, _ in spans]
+        self._places = np.array([at for _, span in spans for at in range(span.start, span.stop)], np.int64)
+        self._is_whole = numbers.width + len(self._places) == width
+        sources = numbers.sources, [code.source for code, _ in spans]
+        self._by_position = [_picker(each) for each in sources]
+        self._by_name = [_picker([names[source] for source in each]) for each in sources]
+
+    def encode(self, data: Any) -> Floats | None:
+        """From a list, or a small array or frame. The features of dates and free text are left unfilled."""
+        if type(data) is list:
+            return self._encode_rows(data) if data else None
+        is_small = getattr(data, "ndim", 0) == 2 and 0 < data.size <= _FEW_CELLS
+        if not is_small or not self._is_whole:
+            return None
+        if type(data) is np.ndarray:
+            if data.dtype.kind in "fiub" and not self._spellings:
+                return self._encode_matrix(data)
+            return self._encode_rows(data.tolist()) if data.dtype.kind in "iubO" else None
+        if not hasattr(data, "iloc"):
+            return None
+        names = data.columns.tolist()
+        if len({str(name).strip() for name in names}) < len(names):
+            return None
+        return self._encode_rows(
+            [dict(zip(names, row, strict=True)) for row in data.to_numpy(object).tolist()]
+        )
+
+    def _encode_rows(self, rows: Sequence[Any]) -> Floats | None:
+        kinds = {type(rows[0])} if len(rows) == 1 else set(map(type, rows))
+        if kinds == {dict}:
+            pick_numbers, pick_categories = self._by_name
+        elif kinds <= {list, tuple} and set(map(len, rows)) == self._lengths:
+            pick_numbers, pick_categories = self._by_position
+        else:
+            return None
+        coded = _NOTHING
+        try:
+            cells = tuple(pick_numbers(rows))
+            if not _NUMBERS.issuperset(map(type, cells)):
+                cells = tuple([math.nan if cell is None else cell for cell in cells])
+                if not _NUMBERS.issuperset(map(type, cells)):
+                    return None
+            values = np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
+            if self._spellings:
+                found = map(getitem, cycle(self._spellings), pick_categories(rows))
+                coded = np.frombuffer(b"".join(found), np.float32)
+        except (KeyError, TypeError, struct.error):
+            return None
+        return self._features(len(rows), values, coded)
+
+    def _encode_matrix(self, matrix: NDArray[Any]) -> Floats | None:
+        if {matrix.shape[1]} != self._lengths:
+            return None
+        values = matrix.take(self._sources, axis=1).astype(np.float64, copy=False)
+        return self._features(len(matrix), np.frombuffer(values.tobytes()), _NOTHING)
+
+    def _features(self, count: int, values: Doubles, coded: Floats) -> Floats | None:
+        out = np.empty((count, self._width), np.float32)
+        return out if _encode(values, self._moves, self._flagged, coded, self._places, out) else None
