@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
 
+from cellsvm.table.limits import ReadLimits
 from cellsvm_schema.resources import MAX_WAIT_SECONDS
 from cellsvm_service.job_watch import JobWatch
 from cellsvm_service.model_cache import ModelCache
@@ -18,8 +19,9 @@ EXPLANATIONS_AT_ONCE = 2  # each can hold a thread for seconds, and predictions 
 class Service(State):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.max_body_size = int(settings.max_body_size)
-        self.max_batch_size = int(min(settings.max_batch_size, settings.max_body_size))
+        in_memory = min(settings.max_batch_size, settings.max_body_size)
+        self.upload_limits = ReadLimits(settings.max_body_size, settings.max_rows, max_whole_bytes=in_memory)
+        self.batch_limits = ReadLimits(in_memory, settings.max_batch_rows)
         self.cache = ModelCache(self.models, settings.model_cache_size)
         self.watch = JobWatch(self, on_new_model=self.cache.forget_refs)
         self.explaining = asyncio.Semaphore(EXPLANATIONS_AT_ONCE)

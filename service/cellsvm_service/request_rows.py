@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from cellsvm.model import Model
 from cellsvm.table import read_table
+from cellsvm.table.limits import ReadLimits
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import Rows
 from cellsvm_service.uploads import FILE_CONTENT, uploaded_bytes
@@ -30,11 +31,11 @@ _ROWS_OBJECT = re.compile(rb'\s*\{.{0,200}?"rows"\s*:\s*\[', re.DOTALL)
 class RequestRows:
     body: bytes
     options: ReadOptions
-    max_bytes: int
+    limits: ReadLimits
 
     @classmethod
-    async def receive(cls, request: Request, options: ReadOptions, max_bytes: int) -> Self:
-        return cls(await uploaded_bytes(request), options, max_bytes)
+    async def receive(cls, request: Request, options: ReadOptions, limits: ReadLimits) -> Self:
+        return cls(await uploaded_bytes(request), options, limits)
 
     def is_quick_for(self, model: Model) -> bool:
         """Whether the event loop itself may do the work."""
@@ -45,9 +46,11 @@ class RequestRows:
 
     def for_model(self, model: Model) -> pa.Table | list[Any]:
         if _ROWS_OBJECT.match(self.body):
-            return _parse_rows(self.body)
+            rows = _parse_rows(self.body)
+            self.limits.check_shape(len(rows), 0)
+            return rows
         expected = [column.name for column in model.inputs]
-        return read_table(self.body, self.options, max_bytes=self.max_bytes, expected=expected)
+        return read_table(self.body, self.options, limits=self.limits, expected=expected)
 
 
 def _parse_rows(body: bytes) -> list[Any]:

@@ -60,6 +60,10 @@ class Settings(WorkerSettings):
     """The largest upload, before and after decompression, such as 2GiB."""
     max_batch_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(256 * 2**20)
     """The same for a body that is held in memory: the rows of one prediction or evaluation."""
+    max_rows: Annotated[int, Field(ge=1)] = 1_000_000_000
+    """The most rows in a data set."""
+    max_batch_rows: Annotated[int, Field(ge=1)] = 5_000_000
+    """The most rows in one prediction or evaluation."""
     max_queued_jobs: Annotated[int, Field(ge=1)] = 1000
     """The most jobs that may be queued or running."""
     max_submissions: Annotated[int, Field(ge=1)] = 6000

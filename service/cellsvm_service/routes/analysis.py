@@ -30,7 +30,7 @@ async def evaluate(
 ) -> Evaluation:
     """The metrics that suit the model, on rows that have its target."""
     model_id, model = await service.cache.get(ref)
-    rows = await RequestRows.receive(request, query, service.max_batch_size)
+    rows = await RequestRows.receive(request, query, service.batch_limits)
     found = await run_in_threadpool(lambda: analysis.evaluate(model, rows.for_model(model), query.coverage))
     return found.model_copy(update={"model": model_id})
 
@@ -56,7 +56,7 @@ async def explain(
 ) -> Explanation:
     """Each column's contribution to each row's score, and the most influential training rows."""
     model_id, model = await service.cache.get(ref)
-    rows = await RequestRows.receive(request, query, service.max_batch_size)
+    rows = await RequestRows.receive(request, query, service.batch_limits)
     async with service.explaining:
         found = await run_in_threadpool(lambda: analysis.explain(model, rows.for_model(model), query))
     return found.model_copy(update={"model": model_id})

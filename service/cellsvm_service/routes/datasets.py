@@ -22,7 +22,7 @@ async def create_dataset(
 ) -> Dataset:
     """Store a table. The answer says how the file was read."""
     data = await uploaded_bytes(request)
-    table = await run_in_threadpool(read_table, data, options, max_bytes=service.max_body_size)
+    table = await run_in_threadpool(read_table, data, options, limits=service.upload_limits)
     return await run_in_threadpool(service.datasets.add, table)
 
 

@@ -29,7 +29,7 @@ async def train(
     spec = form.spec
 
     def submit() -> Job:
-        table = read_table(form.file.file.read(), form, max_bytes=service.max_body_size)
+        table = read_table(form.file.file.read(), form, limits=service.upload_limits)
         return service.jobs.submit_table(table, spec)
 
     return await _accepted(await run_in_threadpool(submit), service, response, wait)

@@ -25,7 +25,7 @@ async def predict(ref: Ref, request: Request) -> Response:
     query = PredictQuery.parse(request.scope["query_string"])
     format = accepted_format(request.headers.get("accept", ""))
     model_id, model = await service.cache.get(ref)
-    rows = await RequestRows.receive(request, query, service.max_batch_size)
+    rows = await RequestRows.receive(request, query, service.batch_limits)
 
     def answer() -> Response:
         prediction = model.predict(rows.for_model(model), query.outputs, query.coverage)
