@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-Format = Literal["csv", "tsv", "json", "jsonl", "libsvm"]
+Format = Literal["csv", "tsv", "json", "jsonl", "xlsx", "parquet", "arrow", "arff", "npy", "libsvm"]
 DecimalMark = Literal[".", ","]
 ColumnType = Literal["number", "category", "text", "date", "date_dmy", "date_mdy"]
 ColumnKind = Literal["number", "boolean", "category", "date", "text", "id", "empty", "sparse"]
@@ -19,6 +19,8 @@ class ReadOptions(BaseModel):
     """The file's format. Any of them may be zipped or gzipped."""
     member: str | None = None
     """The file to read in a zip archive that holds several."""
+    sheet: Annotated[str, Field(pattern=r"^[^\x00]{1,100}$")] | None = None
+    """The sheet to read in a workbook that has tables on several."""
     header: bool | None = None
     """Whether the first row holds the columns' names. Without one they are c1, c2 and so on."""
     delimiter: Annotated[str, Field(pattern=r"^[\t !#-/:-@\[-`{-~]$")] | None = None
@@ -54,6 +56,7 @@ class Reading(BaseModel):
     compression: Literal["gzip", "zip", "bzip2", "xz"] | None = None
     member: str | None = None
     """The file that was read in a zip archive."""
+    sheet: str | None = None
     encoding: str | None = None
     header: bool = True
     """Whether the columns' names came with the data."""
@@ -66,7 +69,7 @@ class Reading(BaseModel):
     empty_rows: int = 0
     """How many rows with nothing in any cell were skipped."""
     types: dict[str, ColumnType] = {}
-    """The column types that were asked for."""
+    """The column types that were asked for, or that an ARFF file declares."""
     zero_based: bool | None = None
     """Whether LIBSVM text was said to count its features from 0."""
 

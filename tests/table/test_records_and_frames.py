@@ -98,5 +98,5 @@ def test_columns_are_described_by_what_most_of_their_cells_hold():
 
 
 def test_importing_the_readers_loads_no_heavy_library():
-    check = "import sys, cellsvm.features.survey; print({'pandas', 'sklearn', 'numba'} & set(sys.modules))"
+    check = "import sys, cellsvm.table; print({'pandas', 'sklearn', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"

@@ -22,13 +22,16 @@ _PACKED = re.compile(
 _OPENERS: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 # zipfile raises RuntimeError for a password, and for a method that it lacks.
 _DAMAGE = (OSError, EOFError, RuntimeError, UnicodeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_MOST_LAYERS = 2
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _NO_TABLE = re.compile(
     r"__MACOSX/.*|(.*/)?(\..*|(readme|licen[cs]e|index)(\..*)?|.*\.(names|md|pdf|docx?))", re.I
 )
 
 
-def unpacked(content: Content, request: ReadRequest) -> tuple[Content, dict[str, str]]:
+def unpacked(
+    content: Content, request: ReadRequest, layers: int = _MOST_LAYERS
+) -> tuple[Content, dict[str, str]]:
     """What the file holds, and what to record about that. A workbook stays a zip archive."""
     match = _PACKED.match(part_of(content, 0, 8))
     if match is None:
@@ -37,15 +40,22 @@ def unpacked(content: Content, request: ReadRequest) -> tuple[Content, dict[str,
     with opened(content) as file:
         try:
             if kind == "zip":
-                return _from_zip(content, file, request)
-            inner = spooled(within(request.limits, chunks_of(_OPENERS[kind](file))), request.scratch)
+                inner, found = _from_zip(content, file, request)
+            else:
+                chunks = within(request.limits, chunks_of(_OPENERS[kind](file)))
+                inner, found = spooled(chunks, request.scratch), {"compression": kind}
         except _DAMAGE as error:
             if getattr(error, "errno", None):  # the disk's fault, not the file's
                 raise
             raise DataError(
                 f"The {kind} file is damaged, cut short or locked ({error}). Pack it again."
             ) from None
-    return inner, {"compression": kind}
+    if not found:
+        return inner, found
+    if layers == 0:
+        raise DataError(f"The file is packed more than {_MOST_LAYERS} times over. Unpack it first.")
+    innermost, inner_found = unpacked(inner, request, layers - 1)
+    return innermost, inner_found | found
 
 
 def within(limits: ReadLimits, chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -51,7 +51,15 @@ def spooled(chunks: Iterable[bytes], scratch: ExitStack) -> Content:
     first, second = next(chunks, b""), next(chunks, None)
     if second is None:
         return first
+    return _written(chain([first, second], chunks), scratch)
+
+
+def on_disk(content: Content, scratch: ExitStack) -> Path:
+    return content if isinstance(content, Path) else _written([content], scratch)
+
+
+def _written(chunks: Iterable[bytes], scratch: ExitStack) -> Path:
     file = scratch.enter_context(NamedTemporaryFile(prefix="cellsvm-"))  # noqa: SIM115
-    file.writelines(chain([first, second], chunks))
+    file.writelines(chunks)
     file.flush()
     return Path(file.name)

@@ -10,9 +10,11 @@ from cellsvm.errors import DataError
 from cellsvm.table.content import CHUNK_BYTES, Content, line_blocks, opened, spooled
 from cellsvm.table.request import ReadRequest
 
-# A few Western accents can pass for these code pages. They are candidates only beside letters of their own.
-_LOOK_LIKE_CP1252 = ("cp1250", "cp1257", "cp1258", "iso8859-2", "iso8859-13")
-_NOT_WESTERN = re.compile(rb"[\x8a\x8c-\x8f\x9a\x9d-\x9f]|[a-z][\xb3\xb9\xba\xbf][a-z]|\xa3[a-z\xf3]")
+# A few Western accents can pass for any code page, so the others count only beside letters of their own.
+_USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1254")
+_NOT_WESTERN = re.compile(
+    rb"[\x81\x8a\x8d-\x90\x9a\x9d-\x9f]|[a-z][\xb3\xb9\xbf][a-z]|\xa3[a-z\xf3]|[\x81-\x8f\xa1-\xff]{3}"
+)
 
 
 def as_utf8(content: Content, request: ReadRequest) -> tuple[Content, str]:
@@ -24,13 +26,11 @@ def as_utf8(content: Content, request: ReadRequest) -> tuple[Content, str]:
             sample = block
             break
     if sample and encoding is None:
-        excluded = None if _NOT_WESTERN.search(sample) else _LOOK_LIKE_CP1252
-        era = chardet.EncodingEra.MODERN_WEB
         encoding = chardet.detect(
             sample,
-            encoding_era=era,
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            include_encodings=None if _NOT_WESTERN.search(sample) else _USUAL,
             max_bytes=len(sample) + 1,
-            exclude_encodings=excluded,
             prefer_superset=True,
         )["encoding"]
         if encoding is None:
