@@ -7,6 +7,7 @@ import sys
 import uvicorn
 
 from cellsvm_service.app import create_app
+from cellsvm_service.connections import BoundedProtocol
 from cellsvm_worker.compiling import warm_up_in_turn
 from cellsvm_worker.logs import start_logging
 from cellsvm_worker.settings import Settings
@@ -31,6 +32,7 @@ config = uvicorn.Config(
     log_config=None,
     access_log=False,
     server_header=False,
+    http=BoundedProtocol,
     ws="none",
     timeout_keep_alive=KEEP_ALIVE_SECONDS,
     timeout_graceful_shutdown=DRAIN_SECONDS,

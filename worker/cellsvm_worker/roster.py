@@ -10,7 +10,6 @@ from importlib.metadata import version
 from typing import cast
 
 import psutil
-from llvmlite.binding import get_host_cpu_name
 from redis import Redis, RedisError
 
 from cellsvm.machine import free_memory
@@ -27,6 +26,8 @@ class Presence:
     """This worker's entry."""
 
     def __init__(self, redis: Redis, threads: int, gpus: Sequence[Device] = ()) -> None:
+        from llvmlite.binding import get_host_cpu_name  # slow to load, and a health check has no use for it
+
         self.job: str | None = None
         self._redis = redis
         cpu = Device(
