@@ -27,8 +27,9 @@ def _name_tensor(array: NDArray[Any], info: Any) -> str:
 def _stored(dtype: type[np.generic]) -> GetPydanticSchema:
     def find_tensor(name: str, info: Any) -> NDArray[Any]:
         if name not in info.context:
-            raise ValueError(f"tensor {name} is missing")
-        return np.asarray(info.context[name], dtype)
+            raise ValueError(f"tensor {name} is missing, or is named twice")
+        # Each is used up, or a small file could name one tensor so often that it fills the memory.
+        return np.asarray(info.context.pop(name), dtype)
 
     schema = core_schema.with_info_after_validator_function(
         find_tensor,

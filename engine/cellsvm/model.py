@@ -25,6 +25,7 @@ from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.pool import Pool
+from cellsvm.soundness import check_model
 from cellsvm_schema.config import Label, Scenario
 from cellsvm_schema.reading import InputColumn
 from cellsvm_schema.report import Report
@@ -33,6 +34,7 @@ announce_compiling()  # whatever trains or predicts imports this module
 
 BACKGROUND_ROWS = 32
 FEW_ROWS = 8
+KERNEL_WORK = 16  # a kernel value costs about as much as this many features do
 DERIVED = 3  # what is stored, and the tables that prediction derives from it
 _ONE_THREAD = CpuBackend(Pool(1))  # made once, since that takes as long as scoring a row
 
@@ -79,7 +81,12 @@ class Model:
         others = [self.encoder, self.space, self.outputs, self.report, self.background]
         return self.expansion.nbytes + DERIVED * footprint(others)
 
-    @property
+    @cached_property
+    def work_per_row(self) -> float:
+        """About how many operations on numbers one prediction takes."""
+        return self.expansion.vectors_met * (self.background.shape[1] + KERNEL_WORK)
+
+    @cached_property
     def is_in_memory(self) -> bool:
         """Otherwise its cells are read from its file as they are needed."""
         return not isinstance(self.expansion, Expansion) or self.expansion.is_in_memory
@@ -121,6 +128,7 @@ class Model:
     def from_bytes(cls, content: bytes, kernel: KernelFunction | None = None) -> "Model":
         """A callable kernel is not stored, so a model that has one needs it again."""
         model = read_model_file(cls, content)
+        check_model(model)
         if model.report.summary.kernel != "callable" or not isinstance(model.expansion, Expansion):
             return model
         if kernel is None:

@@ -1,0 +1,73 @@
+"""What turns points into scores: kernel expansions and their routers, feature lines and clusters."""
+
+import math
+
+import numpy as np
+
+from cellsvm.arrays import Ints
+from cellsvm.cells.centres import CentreRouter
+from cellsvm.cells.routers import Router
+from cellsvm.cells.tree import TreeRouter
+from cellsvm.clustering.clusters import Clusters
+from cellsvm.expansion import Expansion, Support
+from cellsvm.feature_lines.evaluation import MOST_ROWS
+from cellsvm.feature_lines.lines import FeatureLines
+from cellsvm.soundness.rules import distinct_positions, finite, require, shaped
+
+
+def check_scorer(scorer: Expansion | FeatureLines | Clusters, features: int, is_callable: bool) -> int:
+    """Returns the number of scores that it gives a row."""
+    if isinstance(scorer, Expansion):
+        return _check_expansion(scorer, features, is_callable)
+    finite("vectors", scorer.vectors, None, features)
+    shaped("vectors", scorer.numbers, count := len(scorer.vectors))
+    shaped("groups of vectors", scorer.starts, None)
+    if isinstance(scorer, Clusters):
+        require(_rises_from_zero(np.append(scorer.starts, count), step=1), "clusters")
+        return len(scorer.starts)
+    classes = len(scorer.starts) - 1
+    require(classes >= 2 and _rises_from_zero(scorer.starts, step=0), "feature lines")
+    require(0 < count == scorer.starts[-1] <= MOST_ROWS, "feature lines")
+    return 1 if classes == 2 else classes
+
+
+def _rises_from_zero(bounds: Ints, step: int) -> bool:
+    return len(bounds) > 1 and bounds[0] == bounds.min() == 0 and bool((np.diff(bounds) >= step).all())
+
+
+def _check_expansion(expansion: Expansion, features: int, is_callable: bool) -> int:
+    finite("intercepts", expansion.intercepts, len(expansion.cells), None)
+    require(expansion.intercepts.size, "intercepts")
+    _check_router(expansion.router, features)
+    require(expansion.router.count == len(expansion.cells), "router")
+    for support in filter(None, [expansion.shared, *expansion.cells]):
+        _check_support(support, features, expansion.outputs)
+        require(all((term.kernel.name == "callable") == is_callable for term in support.terms), "kernel")
+    require(expansion.vectors_in_cells == sum(cell.vectors_met for cell in expansion.cells), "cells")
+    return expansion.outputs
+
+
+def _check_support(support: Support, features: int, outputs: int) -> None:
+    finite("vectors", support.vectors, None, features)
+    shaped("vectors", support.numbers, len(support.vectors))
+    for term in support.terms:
+        distinct_positions("terms", term.rows, len(support.vectors))
+        distinct_positions("terms", term.outputs, outputs)
+        finite("coefficients", term.coefficients, len(term.outputs), len(term.rows))
+        require(term.coefficients.size, "coefficients")
+        require(math.isfinite(term.kernel.gamma) and term.kernel.gamma >= 0, "kernel")
+
+
+def _check_router(router: Router, features: int) -> None:
+    if isinstance(router, CentreRouter):
+        finite("router", router.centres, None, features)
+        finite("router", router.squared_radii, len(router.centres))
+    elif isinstance(router, TreeRouter):
+        finite("router", router.directions, None, features)
+        finite("router", router.thresholds, splits := len(router.directions))
+        shaped("router", router.reaches, splits, 2)
+        shaped("router", router.children, splits, 2)
+        # Each cell and each split but the first is one split's child, and every path leads down.
+        children = np.sort(router.children, axis=None)
+        require(not splits or np.array_equal(children, np.r_[-splits - 1 : 0, 1:splits]), "router")
+        require(((router.children < 0) | (router.children > np.arange(splits)[:, None])).all(), "router")
