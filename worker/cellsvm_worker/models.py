@@ -68,8 +68,8 @@ class Models(Catalogue[ModelInfo]):
         if is_name(name) and not has_suffix:
             info = next(self._versions(name), None)
         elif is_name(name) and is_name(suffix):
-            alias = self._names.alias(name, suffix)
-            info = self._find(alias.model) if alias else None
+            # Between the two reads, the alias may move on and its old model be deleted.
+            info = self._aliased(name, suffix) or self._aliased(name, suffix)
         elif is_name(name) and re.fullmatch("[1-9][0-9]{0,17}", suffix):
             info = self._version(name, int(suffix))
         if info is None:
@@ -141,6 +141,10 @@ class Models(Catalogue[ModelInfo]):
         model_id = self._names.model_of(name, number)
         info = self._find(model_id) if model_id else None
         return info if info and info.version == number else None
+
+    def _aliased(self, name: str, alias: str) -> ModelInfo | None:
+        found = self._names.alias(name, alias)
+        return self._find(found.model) if found else None
 
     def _versions(self, name: str, below: int | None = None) -> Iterator[ModelInfo]:
         """Newest first."""

@@ -19,6 +19,7 @@ from cellsvm.features.hashing import hash_rows, hash_texts, mix
 from cellsvm.features.matching import Matcher
 from cellsvm.features.numbers import Numbers
 from cellsvm.features.outcomes import Clock, Outcomes, read_group, read_target
+from cellsvm.features.pieces import InPieces
 from cellsvm.features.plain_rows import PlainRows
 from cellsvm.features.region import Region, fit_region
 from cellsvm.outputs.prediction import RowWarning
@@ -63,6 +64,8 @@ class Encoder:
 
     def encode(self, data: Any, first_row: int = 0) -> tuple[Floats, list[RowWarning]]:
         """The features, and what is unlike the training data. Errors count rows on from `first_row`."""
+        if type(data) is InPieces:
+            return data.encoded(self.encode, first_row)
         features = self._encode_plain(data, first_row)
         warnings: list[RowWarning] = []
         if features is None:

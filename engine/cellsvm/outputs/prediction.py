@@ -1,7 +1,8 @@
 """What a model answers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -20,7 +21,16 @@ class RowWarning(NamedTuple):
 
     kind: WarningKind
     column: str | None  # None where no one column is the cause
-    rows: Ints  # positions, from 0
+    rows: Ints  # rising positions, from 0
+
+
+def joined_warnings(pieces: Iterable[tuple[int, Sequence[RowWarning]]]) -> list[RowWarning]:
+    """From each piece's first row and its own warnings."""
+    found: dict[tuple[WarningKind, str | None], list[Ints]] = defaultdict(list)
+    for first_row, warnings in pieces:
+        for kind, column, rows in warnings:
+            found[kind, column].append(rows + first_row)
+    return [RowWarning(*key, np.concatenate(rows)) for key, rows in found.items()]
 
 
 @dataclass(slots=True)
@@ -35,6 +45,22 @@ class Prediction:
     classes: list[Label] | None = None
     levels: list[float] | None = None
     warnings: Sequence[RowWarning] = ()
+
+    @property
+    def warned_rows(self) -> int:
+        if not self.warnings:
+            return 0
+        return int(np.count_nonzero(np.bincount(np.concatenate([each.rows for each in self.warnings]))))
+
+    def part(self, start: int, stop: int) -> "Prediction":
+        whole = {name: getattr(self, name) for name in ("predictions", *EXTRAS)}
+        arrays = {name: values[start:stop] for name, values in whole.items() if values is not None}
+        warnings = [
+            RowWarning(kind, column, own - start)
+            for kind, column, rows in self.warnings
+            if len(own := rows[rows.searchsorted(start) : rows.searchsorted(stop)])
+        ]
+        return replace(self, **arrays, warnings=warnings)
 
     def by_row(self) -> dict[str, Any]:
         """What has an entry for each row: lists, and C-ordered arrays that orjson writes directly."""

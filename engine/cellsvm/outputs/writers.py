@@ -17,11 +17,11 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from cellsvm.arrays import Ints
-from cellsvm.outputs.prediction import Prediction, RowWarning
+from cellsvm.outputs.prediction import Prediction, joined_warnings
 from cellsvm_schema.serving import AnswerFormat, WarningKind
 
 _SPOOLED_BYTES = 2**23
+_JSON_ROWS, _TABLE_ROWS = 2**12, 2**16
 _HEADINGS = {
     "predictions": "prediction",
     "probabilities": "probability",
@@ -43,10 +43,13 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 def prediction_bytes(prediction: Prediction, format: AnswerFormat, model_id: str | None = None) -> bytes:
-    if format == "json":
+    """A long one is written in parts, since a writer may hold the GIL."""
+    count, step = len(prediction.predictions), _JSON_ROWS if format == "json" else _TABLE_ROWS
+    if format == "json" and count <= step:
         return _json({"model": model_id, **prediction.as_json()} if model_id else prediction.as_json())
     file = io.BytesIO()
-    write_predictions([prediction], format, file, model_id)
+    parts = (prediction.part(start, start + step) for start in range(0, count, step))
+    write_predictions(parts if count > step else [prediction], format, file, model_id)
     return file.getvalue()
 
 
@@ -116,7 +119,7 @@ def _json(value: object) -> bytes:
 
 def _write_json(batches: Iterable[Prediction], file: IO[bytes], model_id: str | None) -> None:
     """Each key's list runs through all the batches, so it waits in a file of its own."""
-    warned: dict[tuple[WarningKind, str | None], list[Ints]] = defaultdict(list)
+    warned = []
     with ExitStack() as stack:
         lists: dict[str, IO[bytes]] = defaultdict(
             lambda: stack.enter_context(SpooledTemporaryFile(_SPOOLED_BYTES))
@@ -125,10 +128,9 @@ def _write_json(batches: Iterable[Prediction], file: IO[bytes], model_id: str | 
         for batch in batches:
             for name, entries in batch.by_row().items():
                 lists[name].write(b"," * bool(done and len(entries)) + _json(entries)[1:-1])
-            for kind, column, rows in batch.warnings:
-                warned[kind, column].append(rows + done)
+            warned.append((done, batch.warnings))
             done += len(batch.predictions)
-        warnings = [RowWarning(*key, np.concatenate(rows)) for key, rows in warned.items()]
+        warnings = joined_warnings(warned)
         head = ({"model": model_id} if model_id else {}) | replace(batch, warnings=warnings).legend()
         file.write(_json(head)[:-1])
         for position, (name, spooled) in enumerate(lists.items()):

@@ -1,35 +1,48 @@
-"""Prediction: the hot route. Its query, rows and answer bypass FastAPI's conversions."""
+"""Prediction: the hot route."""
 
 from fastapi import APIRouter, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from cellsvm.outputs.writers import prediction_bytes
 from cellsvm_schema.resources import Predictions
 from cellsvm_schema.serving import MEDIA_TYPES, MODEL_HEADER
 from cellsvm_service.answers import TABLE_ANSWERS, accepted_format
 from cellsvm_service.context import Ref, service_of
+from cellsvm_service.exchange import SMALL_BODY_BYTES, Answer, in_thread, is_quick, whole_body
 from cellsvm_service.forms import PredictQuery
 from cellsvm_service.request_rows import ROWS_BODY, RequestRows
 from cellsvm_service.rules import for_prediction_keys
+from cellsvm_service.shortcut import hot
 
 router = APIRouter(prefix="/models", tags=["predictions"])
 
 _OPENAPI = {"parameters": PredictQuery.openapi_parameters(), **ROWS_BODY}
+_MODEL_HEADER = MODEL_HEADER.encode()
+_CONTENT_TYPES = {
+    format: (b"content-type", media_type.encode() + b"; charset=utf-8" * (format == "csv"))
+    for format, media_type in MEDIA_TYPES.items()
+}
 
 
 @router.post("/{ref}/predict", response_model=Predictions, responses=TABLE_ANSWERS, openapi_extra=_OPENAPI)
 @for_prediction_keys
+@hot
 async def predict(ref: Ref, request: Request) -> Response:
-    """Predict for `{"rows": [...]}`, or for a file in any format that training reads."""
-    service = await service_of(request)
+    """Predict for `{"rows": [...]}`, or for a file in any format that training reads.
+
+    `Accept` chooses the answer's format.
+    """
+    service, headers = await service_of(request), dict(request.scope["headers"])
     query = PredictQuery.parse(request.scope["query_string"])
-    format = accepted_format(request.headers.get("accept", ""))
+    format = accepted_format(headers.get(b"accept", b"").decode("latin-1"))
+    given = RequestRows(await whole_body(request, headers), query, service.batch_limits)
     model_id, model = await service.cache.get(ref)
-    rows = await RequestRows.receive(request, query, service.batch_limits)
+    rows = given.parsed() if len(given.body) <= SMALL_BODY_BYTES and given.is_json else None
 
     def answer() -> Response:
-        prediction = model.predict(rows.for_model(model), query.outputs, query.coverage)
-        body = prediction_bytes(prediction, format, model_id)
-        return Response(body, headers={MODEL_HEADER: model_id}, media_type=MEDIA_TYPES[format])
+        data = given.in_pieces_for(model) if rows is None else rows
+        body = prediction_bytes(model.predict(data, query.outputs, query.coverage), format, model_id)
+        return Answer(body, _CONTENT_TYPES[format], (_MODEL_HEADER, model_id.encode()))
 
-    return answer() if rows.is_quick_for(model) else await run_in_threadpool(answer)
+    if rows is not None and is_quick(model, len(rows)):
+        return answer()
+    return await in_thread(answer, given.body)

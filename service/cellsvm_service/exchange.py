@@ -1,0 +1,58 @@
+"""The hot routes' way from a request's body to its answer, without FastAPI's conversions."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from fastapi import Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from cellsvm.machine import usable_cores
+from cellsvm.model import Model
+from cellsvm_service.uploads import uploaded_bytes
+
+Result = TypeVar("Result")
+
+# Within both limits the work takes about as long as handing it to a thread would.
+SMALL_BODY_BYTES = 2**14
+QUICK_WORK = 2**22
+LONGEST_JOINED = 2**22  # on the event loop
+
+# Batches queue for threads of their own, so a small request never waits for one.
+_batches = ThreadPoolExecutor(usable_cores() + 2, "batch")
+
+
+class Answer(Response):
+    def __init__(self, body: bytes, *headers: tuple[bytes, bytes]) -> None:
+        self.status_code, self.body, self.background = 200, body, None
+        self.raw_headers = [*headers, (b"content-length", b"%d" % len(body))]
+
+
+async def whole_body(request: Request, headers: dict[bytes, bytes]) -> bytes:
+    """The raw body, or the multipart field `file`."""
+    if headers.get(b"content-type", b"")[:10].lower() == b"multipart/":
+        return await uploaded_bytes(request)
+    chunks, receive = [], request.receive
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        if not message.get("more_body"):
+            break
+    if len(chunks) > 1 and sum(map(len, chunks)) > LONGEST_JOINED:
+        return await run_in_threadpool(b"".join, chunks)
+    return b"".join(chunks)
+
+
+def is_quick(model: Model, rows: int) -> bool:
+    """Whether the event loop itself may predict."""
+    return rows * model.work_per_row <= QUICK_WORK and model.is_in_memory
+
+
+async def in_thread(work: Callable[[], Result], body: bytes) -> Result:
+    if len(body) <= SMALL_BODY_BYTES:
+        return await run_in_threadpool(work)
+    return await asyncio.get_running_loop().run_in_executor(_batches, work)
