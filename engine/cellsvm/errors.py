@@ -19,3 +19,7 @@ class ModelFileError(CellsvmError, ValueError):
 
 class Cancelled(CellsvmError):
     """The caller asked for training to stop."""
+
+
+class DeviceError(CellsvmError, RuntimeError):
+    """A GPU was asked for, and none can be used."""

@@ -16,11 +16,13 @@ from cellsvm.machine import usable_cores
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MOST_WAITING = 256  # threads that a pool for a GPU adds, which mostly wait for it
+
 
 @cache
 def _helpers(process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits no threads."""
-    return ThreadPoolExecutor(4 * (os.cpu_count() or 1), "cellsvm")
+    return ThreadPoolExecutor(4 * (os.cpu_count() or 1) + MOST_WAITING, "cellsvm")
 
 
 class Pool:
