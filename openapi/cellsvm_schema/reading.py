@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 Format = Literal["csv", "tsv", "json", "jsonl", "xlsx", "parquet", "arrow", "arff", "npy", "libsvm"]
 DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy"]
 ColumnType = Literal["number", "category", "text", "date", "date_dmy", "date_mdy"]
 ColumnKind = Literal["number", "boolean", "category", "date", "text", "id", "empty", "sparse"]
 
@@ -62,6 +63,10 @@ class Reading(BaseModel):
     """Whether the columns' names came with the data."""
     delimiter: str | None = None
     decimal: DecimalMark = "."
+    decimal_is_known: bool = False
+    """Whether a cell or an option showed the decimal mark."""
+    date_orders: dict[str, DateOrder] = {}
+    """The columns whose dates show that the day (dmy) or the month (mdy) is first."""
     title_rows: tuple[str, ...] = ()
     """The lines above the table, which were skipped."""
     margin_rows: tuple[str, ...] = ()

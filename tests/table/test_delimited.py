@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from cellsvm.errors import DataError, LimitError
-from cellsvm.table import describe_columns, read_table, reading_of
+from cellsvm.table import ReadLimits, describe_columns, read_table, reading_of
 from cellsvm.table.limits import MAX_COLUMNS
 from cellsvm_schema.reading import ReadOptions
 
@@ -153,9 +153,9 @@ def test_options_are_obeyed_and_checked():
 
 def test_limits_hold_on_the_unpacked_size_and_the_width():
     content = b"a,b\n" + b"1,5\n" * 1000
-    assert len(read_table(gzip.compress(content), max_bytes=len(content))) == 1000
+    assert len(read_table(gzip.compress(content), limits=ReadLimits(len(content)))) == 1000
     with pytest.raises(LimitError, match="once unpacked"):
-        read_table(gzip.compress(content), max_bytes=len(content) - 1)
+        read_table(gzip.compress(content), limits=ReadLimits(len(content) - 1))
     with pytest.raises(LimitError, match="columns"):
         read_table(b"1," * MAX_COLUMNS + b"1\n", ReadOptions(delimiter=","))
 

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from cellsvm.arrays import Doubles, Ints
 from cellsvm.errors import DataError
 from cellsvm.table.columns import Parsed, Texts, iso_seconds, numbers_in, pooled_array, spread, texts_in
-from cellsvm.table.dates import ORDER_OF_TYPE, DateOrder, find_order, seconds_of
+from cellsvm.table.dates import find_order, seconds_of, serial_seconds, stated_order
 from cellsvm.table.frames import cell_texts
 from cellsvm.table.spelling import number_of, shown, text_of
-from cellsvm_schema.reading import Reading
+from cellsvm_schema.reading import DateOrder, Reading
 
 _CELLS_AT_ONCE = 2**19
 _FEWEST_ROWS_AT_ONCE = 2048
@@ -62,8 +62,13 @@ class Cells(ABC):
     def seconds(self, source: int, order: DateOrder | None) -> Doubles:
         """Dates as seconds since 1970, with NaN for gaps."""
         name, texts = self.names[source], self.texts(source)
-        order = ORDER_OF_TYPE.get(self.reading.types.get(name)) or order or find_order(texts.distinct, name)
-        values, words = spread([seconds_of(text, order) for text in texts.distinct], texts)
+        order = stated_order(self.reading, name) or order
+        order = order or find_order(texts.distinct, name, self.reading.date_orders.values())
+        moments = [
+            seconds_of(text, order) if (serial := serial_seconds(text)) is None else serial
+            for text in texts.distinct
+        ]
+        values, words = spread(moments, texts)
         if len(words):
             like = {"dmy": "31/12/2024 or ", "mdy": "12/31/2024 or ", None: ""}[order]
             way_out = f"Write it like {like}2024-12-31, or train with types giving the column another type"

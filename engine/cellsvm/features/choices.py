@@ -14,10 +14,10 @@ from cellsvm.features.numbers import quartiles
 from cellsvm.features.tallies import WordTally
 from cellsvm.features.target_tally import MOST_WHOLE_CLASSES
 from cellsvm.table.columns import is_categorical
-from cellsvm.table.dates import ORDER_OF_TYPE, DateOrder, find_order
-from cellsvm.table.kinds import FEWEST_IDS, MOSTLY
+from cellsvm.table.dates import find_order, stated_order
+from cellsvm.table.kinds import FEWEST_IDS, MOSTLY, are_numbered_days, is_named_like_dates
 from cellsvm.table.spelling import fold, number_of
-from cellsvm_schema.reading import DecimalMark, Reading
+from cellsvm_schema.reading import DateOrder, DecimalMark, Reading
 
 _ID_NAME = re.compile(r"(.*[ _.-])?id|id[ _.-].*|idx|index|row[ _.]?(id|no|num|number)?|unnamed: 0|#")
 _CAMEL_ID_NAME = re.compile(r".*[a-z]I[dD]")
@@ -59,13 +59,21 @@ class Sample:
         cells = self.pieces[0].cells
         if declared := cells.reading.types.get(cells.names[source]):
             return declared != "number"
-        return has_words or self.is_categorical(source)
+        return has_words or self.is_categorical(source) or self.holds_numbered_days(source)
+
+    def holds_numbered_days(self, source: int) -> bool:
+        if not is_named_like_dates(self.pieces[0].cells.names[source]):
+            return False
+        parsed = [piece.cells.parsed(source) for piece in self.pieces]
+        values = np.concatenate([each.values for each in parsed])
+        return not any(len(each.words) for each in parsed) and are_numbered_days(values)
 
     def date_order(self, words: WordTally) -> DateOrder | None:
         cells = self.pieces[0].cells
         name = cells.names[words.source]
         sampled = (text for piece in self.pieces for text in piece.cells.texts(words.source).distinct)
-        return ORDER_OF_TYPE.get(cells.reading.types.get(name)) or find_order([*words.slots, *sampled], name)
+        others = cells.reading.date_orders.values()
+        return stated_order(cells.reading, name) or find_order([*words.slots, *sampled], name, others)
 
 
 def is_row_id(name: str, position: int, at: int, sample: Sample, reading: Reading) -> bool:

@@ -10,8 +10,8 @@ from pydantic import Field
 from cellsvm.arrays import Floats, Ints
 from cellsvm.features.cells import Cells
 from cellsvm.table.columns import NO_ROWS
-from cellsvm.table.dates import DateOrder
 from cellsvm.table.spelling import category_of
+from cellsvm_schema.reading import DateOrder
 
 DAY = 86_400.0
 CYCLES = {"time of day": DAY, "day of the week": 7 * DAY, "time of year": 365.2425 * DAY}

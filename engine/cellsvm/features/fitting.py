@@ -81,6 +81,8 @@ class Fitting:
         name, tally = self.names[at], self.tally
         if name in self.reading.types:
             return KIND_OF_TYPE[self.reading.types[name]]
+        if self.sample.holds_numbered_days(tally.sources[at]):
+            return "date"
         kind = kind_of_words(self.words[at].counts)
         if at in tally.first_word and kind != "date" and not self.sample.is_categorical(tally.sources[at]):
             numbers, words = int(tally.rows - tally.not_numbers[at]), int(tally.words[at])

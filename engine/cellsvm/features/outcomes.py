@@ -9,9 +9,9 @@ from cellsvm.arrays import Doubles, Hashes
 from cellsvm.features.cells import Cells
 from cellsvm.features.hashing import hash_texts
 from cellsvm.table.columns import spread
-from cellsvm.table.dates import DateOrder
 from cellsvm.table.names import listed
 from cellsvm.table.spelling import category_of, fold, number_of
+from cellsvm_schema.reading import DateOrder
 
 GAPS_AMONG_LABELS = ("", "?")  # NA and the like can be labels
 

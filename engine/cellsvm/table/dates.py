@@ -2,16 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Literal
 
 from cellsvm.errors import DataError
 from cellsvm.table.spelling import GAPS_AMONG_NUMBERS, fold, shown
+from cellsvm_schema.reading import DateOrder, Reading
 
-DateOrder = Literal["dmy", "mdy"]
-ORDER_OF_TYPE: dict[str | None, DateOrder] = {"date_dmy": "dmy", "date_mdy": "mdy"}
+_ORDER_OF_TYPE: dict[str | None, DateOrder] = {"date_dmy": "dmy", "date_mdy": "mdy"}
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
@@ -21,6 +20,8 @@ _MONTHS = {
 }
 _LONGEST_DATE = 64
 _FIRST_SHORT_YEAR = 1969  # POSIX: 69 is 1969, and 68 is 2068
+_SERIAL = re.compile(r"[1-6]\d{4}(?:[.,]\d+)?")  # from 1927 to 2091
+_SERIAL_OF_1970 = 25_569
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _CLOCK = re.compile(
     r"(?:^|,? (?:at )?|t)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
@@ -30,7 +31,7 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _MONTH = r"(?P<month>[a-z]{3,9})\.?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
-_EITHER_ORDER = re.compile(rf"(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<second>\d\d?)(?P=mark) ?{_YEAR}")
+EITHER_ORDER = re.compile(rf"(?P<first>\d\d?)(?P<mark>[-/.]) ?(?P<second>\d\d?)(?P=mark) ?{_YEAR}")
 _ONE_ORDER = [
     re.compile(pattern)
     for pattern in (
@@ -68,22 +69,38 @@ def is_date(text: str) -> bool:
     return seconds_of(text, "dmy") is not None or seconds_of(text, "mdy") is not None
 
 
-def find_order(texts: Iterable[str], column: str) -> DateOrder | None:
-    """Whether days or months come first; None if no date depends on it."""
-    undecided = None
-    for text in texts:
-        match = _EITHER_ORDER.match(text)
-        if match is None:
-            continue
+def serial_seconds(text: str) -> float | None:
+    """A spreadsheet's count of days. It is taken for a date only in a column that is known to hold dates."""
+    if not _SERIAL.fullmatch(text):
+        return None
+    return round((float(text.replace(",", ".")) - _SERIAL_OF_1970) * 86_400, 2)
+
+
+def stated_order(reading: Reading, column: str) -> DateOrder | None:
+    """What the user said about the column, or what its cells showed in the whole file."""
+    return _ORDER_OF_TYPE.get(reading.types.get(column)) or reading.date_orders.get(column)
+
+
+def shown_order(texts: Iterable[str]) -> DateOrder | None:
+    has_points = False
+    for match in filter(None, map(EITHER_ORDER.match, texts)):
         first, second = int(match["first"]), int(match["second"])
         if max(first, second) > 12:
             return "dmy" if first > second else "mdy"
-        if undecided is None or first != second:
-            undecided = match
+        has_points = has_points or match["mark"] == "."
+    return "dmy" if has_points else None  # nobody writes month.day.year
+
+
+def find_order(texts: Sequence[str], column: str, others: Iterable[DateOrder] = ()) -> DateOrder | None:
+    """Whether days or months come first; None if no date depends on it. `others` are the file's columns'."""
+    if order := shown_order(texts):
+        return order
+    matches = filter(None, map(EITHER_ORDER.match, texts))
+    undecided = next((match for match in matches if int(match["first"]) != int(match["second"])), None)
     if undecided is None:
         return None
-    if undecided["mark"] == "." or int(undecided["first"]) == int(undecided["second"]):
-        return "dmy" if undecided["mark"] == "." else None  # nobody writes month.day.year
+    if len(orders := set(others)) == 1:
+        return orders.pop()
     raise DataError(
         f"Column {shown(column)} has dates such as {shown(undecided.string)}, and none shows whether the day "
         f'or the month is first. Set types to {{"{column}": "date_dmy"}} or "date_mdy", '
@@ -93,7 +110,7 @@ def find_order(texts: Iterable[str], column: str) -> DateOrder | None:
 
 @lru_cache(maxsize=2**14)  # many moments share a day
 def _midnight(key: str, order: DateOrder | None) -> float | None:
-    if match := _EITHER_ORDER.fullmatch(key):
+    if match := EITHER_ORDER.fullmatch(key):
         day, month = match["first"], match["second"]
         if order == "mdy":
             day, month = month, day

@@ -1,5 +1,6 @@
 """Which mark a file uses for decimals."""
 
+import math
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -7,6 +8,7 @@ import pyarrow.compute as pc
 
 from cellsvm.errors import DataError
 from cellsvm.table.kinds import MOSTLY
+from cellsvm.table.request import ReadRequest
 from cellsvm.table.spelling import number_of, shown
 from cellsvm_schema.reading import DecimalMark
 
@@ -19,14 +21,22 @@ _WAY_OUT = "Set decimal to '.' or ','."
 class DecimalFinder:
     """Looks at a file's batches until a cell shows the mark."""
 
-    def __init__(self, delimiter: str, given: DecimalMark | None) -> None:
+    def __init__(self, delimiter: str, request: ReadRequest) -> None:
+        given, trained = request.options.decimal, request.trained
         self.delimiter = delimiter
         self.proofs: dict[DecimalMark, str] = {given: ""} if given else {}
         self.doubt: str | None = None
+        # Spreadsheets write semicolons where the comma is the decimal mark, and commas where it is not.
+        self.doubtful = {";": ".,", ",": ""}.get(delimiter, ",")
+        self.habit: DecimalMark | None = None
+        if trained and trained.decimal_is_known and trained.delimiter == delimiter:
+            self.habit = trained.decimal
+        elif trained and trained.decimal == ",":
+            self.doubtful += ","
 
     @property
     def so_far(self) -> DecimalMark:
-        return next(iter(self.proofs), ".")
+        return next(iter(self.proofs), self.habit or ".")
 
     def add(self, table: pa.Table) -> None:
         if self.proofs:
@@ -35,7 +45,7 @@ class DecimalFinder:
         with_commas = {name: column for name, column in columns.items() if _may_hold(column, b",")}
         for name, column in with_commas.items():
             self._judge(name, column)
-        if self.delimiter != "," or "," in self.proofs:  # between commas, points need no proof
+        if self.delimiter != "," or self.so_far == ",":  # between commas, points need no proof
             for name, column in columns.items():
                 if "." not in self.proofs and name not in with_commas and _may_hold(column, b"."):
                     self._judge(name, column)
@@ -46,7 +56,7 @@ class DecimalFinder:
             )
 
     def settle(self) -> DecimalMark:
-        if self.doubt and not self.proofs:
+        if self.doubt and not (self.proofs or self.habit):
             raise DataError(
                 f"{self.doubt}, and no other cell shows which mark is the decimal one. {_WAY_OUT}"
             )
@@ -70,16 +80,17 @@ class DecimalFinder:
                 has_proof = True
                 mark: DecimalMark = "," if with_point is None else "."
                 self.proofs.setdefault(mark, f"{shown(text)} in column {shown(name)}")
-            elif not self.doubt and with_point and with_comma and self._is_in_doubt(text):
+            elif (
+                not self.doubt
+                and with_point
+                and with_comma
+                and not math.isnan(with_point)
+                and any(mark in text for mark in self.doubtful)
+            ):
                 self.doubt = (
                     f"{shown(text)} in column {shown(name)} could be {with_point:g} or {with_comma:g}"
                 )
         return has_proof
-
-    def _is_in_doubt(self, text: str) -> bool:
-        """Spreadsheets write semicolons where the comma is the decimal mark, and commas where it is not."""
-        doubtful_marks = {";": ".,", ",": ""}.get(self.delimiter, ",")
-        return any(mark in text for mark in doubtful_marks) and any(map(str.isdigit, text))
 
 
 def _may_hold(column: pa.ChunkedArray, mark: bytes) -> bool:

@@ -1,7 +1,7 @@
 """CSV, TSV and their kin: which lines are the header and the data. Every cell stays text."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,7 @@ _FEWEST_ROWS = 8
 
 def read_delimited(content: Content, request: ReadRequest) -> Iterator[pa.Table]:
     options, expected = request.options, request.expected
-    delimiter = options.delimiter or ("\t" if options.format == "tsv" else find_delimiter(content))
+    delimiter = options.delimiter or ("\t" if options.format == "tsv" else find_delimiter(content, request))
     content = without_stray_blanks(content, delimiter, request.scratch)
     head = first_lines(content, delimiter, request.limits)
     titles = count_titles([line.cells for line in head], options.header, expected)
@@ -55,7 +55,7 @@ class _DataRows:
 
     def read(self, reading: Reading) -> Iterator[pa.Table]:
         options, delimiter = self.request.options, self.body.delimiter
-        decimals = DecimalFinder(delimiter, options.decimal)
+        decimals = DecimalFinder(delimiter, self.request)
         tables = self._tables()
         table = next(tables)
         margins = []
@@ -75,6 +75,7 @@ class _DataRows:
             table = table.slice(0, stop)
         found = {
             "decimal": decimal,
+            "decimal_is_known": bool(decimals.proofs),
             "empty_rows": empty_rows,
             "margin_rows": tuple(map(delimiter.join, margins)),
         }
@@ -90,14 +91,10 @@ class _DataRows:
         options, is_for_model = self.request.options, self.request.expected is not None
         self.empty_rows = 0
         kept = iter(self.body) if options.all_rows else self._up_to_last() if is_for_model else self._filled()
-        tables = _without_short_ones(kept)
-        first = next(tables)
-        names = self._names(first)
-        for table in chain([first], tables):
-            columns = table.columns
-            if not all(map(_is_all_blank, columns[len(names) :])):
-                raise self._width_error(len(names), len(columns))
-            yield pa.Table.from_arrays(columns[: len(names)], names)
+        names = None
+        for table in _without_short_ones(kept):
+            names = names or self._names(table)
+            yield pa.Table.from_arrays(table.columns[: len(names)], names)
 
     def _filled(self) -> Iterator[pa.Table]:
         for table in self.body:
@@ -120,23 +117,23 @@ class _DataRows:
         self.empty_rows += rows
         self.request.limits.check_shape(self.empty_rows + self.body.blank_lines, 0)  # they cost time too
 
-    def _names(self, table: pa.Table) -> list[str]:
+    def _names(self, first: pa.Table) -> list[str]:
         """The nameless, empty columns that delimiters at the ends of lines make are left out."""
-        header, width = self.header, table.num_columns
+        header, expected = self.header, self.request.expected
         named = max((at + 1 for at, name in enumerate(header) if name), default=0)
-        while header and width > named and _is_all_blank(table[width - 1]):
-            width -= 1
+        # A few unnamed rows may end in real gaps, so a model keeps room for its inputs and its target.
+        width = _filled_width(first, max(named, 1) if header or expected is None else len(expected) + 1)
+        if width < first.num_columns:
+            for table in replace(self.body):
+                width = _filled_width(table, width)
         if header and not named <= width <= len(header):
-            raise self._width_error(named, width)
+            raise DataError(
+                f"The header has {named} names, but the rows have {width} cells. Give every column a name, "
+                f"quote cells that hold {self.body.delimiter!r}, or set delimiter or header."
+            )
         names = header[:width] or [""] * width
         names[0] = names[0].removeprefix("# ")  # NumPy writes its header as a comment
         return tidy_names(names)
-
-    def _width_error(self, names: int, cells: int) -> DataError:
-        return DataError(
-            f"The header has {names} names, but the rows have {cells} cells. Give every column a name, "
-            f"quote cells that hold {self.body.delimiter!r}, or set delimiter or header."
-        )
 
 
 def _without_short_ones(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -156,8 +153,11 @@ def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.equal(pc.utf8_trim_whitespace(column), "")
 
 
-def _is_all_blank(column: pa.ChunkedArray) -> bool:
-    return bool(pc.all(_is_blank(column), min_count=0).as_py())
+def _filled_width(table: pa.Table, least: int) -> int:
+    width = table.num_columns
+    while width > least and pc.all(_is_blank(table[width - 1]), min_count=0).as_py():
+        width -= 1
+    return width
 
 
 def _are_empty(table: pa.Table) -> Flags:

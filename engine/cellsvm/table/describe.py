@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from cellsvm.table.columns import is_categorical, numbers_in, texts_in
-from cellsvm.table.kinds import KIND_OF_TYPE, MOSTLY, kind_of_words
+from cellsvm.table.kinds import KIND_OF_TYPE, MOSTLY, are_numbered_days, is_named_like_dates, kind_of_words
 from cellsvm.table.metadata import reading_of
 from cellsvm.table.sparse import is_sparse
 from cellsvm.table.spelling import category_of
@@ -30,7 +30,9 @@ class Description:
     def add(self, table: pa.Table) -> None:
         self._reading = reading_of(table)
         for name, column in zip(table.column_names, table.columns, strict=True):
-            self._tallies.setdefault(name, _Tally()).add(column, self._reading.decimal)
+            if name not in self._tallies:
+                self._tallies[name] = _Tally(name)
+            self._tallies[name].add(column, self._reading.decimal)
 
     def columns(self) -> list[ColumnInfo]:
         described = []
@@ -42,7 +44,8 @@ class Description:
 
 
 class _Tally:
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self.may_be_dates = is_named_like_dates(name)
         self.numbers = self.words = self.gaps = 0
         self.counts: Counter[str] = Counter()  # of the first texts
 
@@ -55,6 +58,7 @@ class _Tally:
         filled = len(column) - gaps
         if not is_categorical(column.type) and len(words) <= (1 - MOSTLY) * filled:
             self.numbers, self.gaps = self.numbers + filled, self.gaps + gaps
+            self.may_be_dates = self.may_be_dates and (not filled or are_numbered_days(values))
             return
         texts, has_room = texts_in(column), len(self.counts) < _MOST_TEXTS
         self.words += filled
@@ -67,4 +71,6 @@ class _Tally:
     def kind_and_gaps(self) -> tuple[ColumnKind, int]:
         if self.is_sparse:
             return "sparse", 0
-        return "number" if self.numbers > self.words else kind_of_words(self.counts), self.gaps
+        if self.numbers > self.words:
+            return "date" if self.may_be_dates else "number", self.gaps
+        return kind_of_words(self.counts), self.gaps

@@ -6,6 +6,8 @@ from contextlib import ExitStack
 
 from cellsvm.table.content import Content, line_blocks, part_of, spooled
 from cellsvm.table.dates import is_date
+from cellsvm.table.names import name_key
+from cellsvm.table.request import ReadRequest
 from cellsvm.table.spelling import number_of
 
 _DELIMITERS = [",", ";", "\t", "|"]
@@ -15,17 +17,36 @@ _EXCEL_HINT = re.compile(rb'"?sep=([,;\t|])"?\n')
 _SPACED_CELL = re.compile(rb'(?:"[^"]*+"|\S)++')
 
 
-def find_delimiter(content: Content) -> str:
-    from clevercsv import Detector  # slow to import, and only files need it
-
+def find_delimiter(content: Content, request: ReadRequest) -> str:
     start = part_of(content, 0, _LONGEST_SAMPLE).strip(b"\n ")
     if hint := _EXCEL_HINT.match(start):
         return hint[1].decode()
+    if fitting := _fitting_the_model(start.partition(b"\n")[0].decode(errors="ignore"), request):
+        return fitting
+    from clevercsv import Detector  # slow to import
+
     sample = start[: start.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode(errors="ignore")
     dialect = Detector().detect(sample, delimiters=_DELIMITERS)
     if dialect is not None and dialect.delimiter:
         return str(dialect.delimiter)
     return " " if _has_spaced_columns(sample.strip()) else ","
+
+
+def _fitting_the_model(line: str, request: ReadRequest) -> str | None:
+    """The delimiter under which the first line holds the model's names, or one cell for each of them."""
+    expected, trained = request.expected, request.trained and request.trained.delimiter
+    if not expected:
+        return None
+    present = [mark for mark in _DELIMITERS if mark in line]
+    if len(expected) == 1 and name_key(line.strip('"')) == name_key(expected[0]):
+        return ";" if trained == ";" else None
+    for mark in present:
+        cells = [cell.strip(' "') for cell in line.split(mark)]
+        if len(set(expected).intersection(cells)) > 1:
+            return mark
+        if len(cells) == len(expected) and (present == [mark] or mark == trained != ","):
+            return mark
+    return None
 
 
 def _has_spaced_columns(sample: str) -> bool:

@@ -10,13 +10,14 @@ import pyarrow as pa
 from cellsvm.errors import DataError
 from cellsvm.table.archives import unpacked, within
 from cellsvm.table.content import Content, chunks_of, line_blocks, size_of, spooled
+from cellsvm.table.date_orders import date_orders
 from cellsvm.table.formats import READERS, binary_format, text_format
 from cellsvm.table.limits import NO_LIMITS, ReadLimits
 from cellsvm.table.metadata import reading_of, with_reading
 from cellsvm.table.names import Names
 from cellsvm.table.request import ReadRequest
 from cellsvm.table.text import as_utf8
-from cellsvm_schema.reading import ReadOptions
+from cellsvm_schema.reading import DateOrder, Reading, ReadOptions
 
 Source = bytes | Path | IO[bytes]
 _NO_OPTIONS = ReadOptions()
@@ -27,12 +28,15 @@ def read_table(
     options: ReadOptions = _NO_OPTIONS,
     *,
     limits: ReadLimits = NO_LIMITS,
-    max_bytes: int | None = None,
     expected: Sequence[str] | None = None,
+    trained: Reading | None = None,
 ) -> pa.Table:
-    """The whole of a file. `expected` are the inputs of the model that its rows are for."""
-    limits = ReadLimits(max_bytes) if max_bytes else limits
-    *earlier, last = read_batches(source, options, limits=limits, expected=expected)
+    """The whole of a file.
+
+    For a model's rows, `expected` are its inputs, and `trained` is how its training file was read. They settle
+    what a few rows cannot show.
+    """
+    *earlier, last = read_batches(source, options, limits=limits, expected=expected, trained=trained)
     if not earlier:
         return last
     return pa.concat_tables([*earlier, last]).replace_schema_metadata(last.schema.metadata)
@@ -44,6 +48,7 @@ def read_batches(
     *,
     limits: ReadLimits = NO_LIMITS,
     expected: Sequence[str] | None = None,
+    trained: Reading | None = None,
 ) -> Iterator[pa.Table]:
     """A file in bounded memory, as one table or more with the same columns.
 
@@ -51,7 +56,7 @@ def read_batches(
     A path is read where it lies, and an open file is copied first.
     """
     with ExitStack() as scratch:
-        request = ReadRequest(options, limits, expected, scratch)
+        request = ReadRequest(options, limits, expected, trained, scratch)
         content, packing = unpacked(_content_of(source, request), request)
         kind, encoding = binary_format(content, options.format), None
         if kind is None:
@@ -73,6 +78,7 @@ def _content_of(source: Source, request: ReadRequest) -> Content:
 
 def _recorded(tables: Iterator[pa.Table], request: ReadRequest, found: dict[str, Any]) -> Iterator[pa.Table]:
     rows = 0
+    orders: dict[str, DateOrder] = {}
     for table in tables:
         rows += len(table)
         request.limits.check_shape(rows, table.num_columns)
@@ -83,4 +89,6 @@ def _recorded(tables: Iterator[pa.Table], request: ReadRequest, found: dict[str,
                 names.names[names.require(name, "named in types")]: kind
                 for name, kind in request.options.types.items()
             }
-        yield with_reading(table, reading.model_copy(update={**found, "types": reading.types | types}))
+        orders = date_orders(table, orders)
+        found |= {"types": reading.types | types, "date_orders": orders}
+        yield with_reading(table, reading.model_copy(update=found))

@@ -1,5 +1,6 @@
 """Where a table starts among a file's first rows, and whether it starts with names."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,13 +8,18 @@ from itertools import pairwise
 from cellsvm.errors import DataError
 from cellsvm.table.dates import is_date
 from cellsvm.table.kinds import MOSTLY
-from cellsvm.table.names import listed
+from cellsvm.table.names import listed, name_key
 from cellsvm.table.spelling import GAPS_AMONG_NUMBERS, fold, number_of
 
 HEAD_ROWS = 60
 _COLUMNS_JUDGED = 50  # from each end of a wide table
 _CELLS_JUDGED = 10
 _SHORTEST_RUN = 3
+_MOST_TITLES = 30
+UNIT = re.compile(
+    r"-|[(\[].*[)\]]|.{0,8}[%°$€£¥/].{0,8}|[kcmμn]?(?:m[23]?|g|s|l|w|wh|v|hz)|[hkm]?pa|h|min|in|ft|lbs?|oz|ppm"
+    r"|(?:year|month|week|day|hour|minute|second|unit)s?|count|pcs|percent|usd|eur|gbp|chf"
+)
 
 Row = Sequence[str]
 
@@ -26,25 +32,54 @@ def usual_width(rows: Sequence[Row]) -> int:
 def count_titles(rows: Sequence[Row], header: bool | None, expected: Sequence[str] | None) -> int:
     """How many of these rows, none of them empty, stand above the table."""
     width = usual_width(rows)
-    known = {fold(name) for name in expected or ()}
+    known = set(map(name_key, expected or ()))
+    if header is not False and (titles := _rows_above_names(rows, width, known)) is not None:
+        return titles
     titles = 0
     while (
-        titles < len(rows) - 1 and _may_be_title(rows[titles], width) and fold(rows[titles][0]) not in known
+        titles < len(rows) - 1
+        and _may_be_title(rows[titles], width)
+        and name_key(rows[titles][0]) not in known
     ):
         titles += 1
-    # A title that is padded to the table's width could be a row of data with gaps, unless names follow it.
+    # A title that is padded to the table's width could be a row of data with gaps, unless names follow it,
+    # or its words stand above numbers.
     padded = next((at for at in range(titles) if len(rows[at]) == width), None)
-    if padded is not None and (header is False or not has_header(rows[titles:], expected)):
-        return padded
-    return titles
+    if padded is None or (header is not False and has_header(rows[titles:], expected)):
+        return titles
+    return titles if _words_above_values(rows[padded], rows[titles:]) else padded
+
+
+def _rows_above_names(rows: Sequence[Row], width: int, known: set[str]) -> int | None:
+    """The model's names, or the first full row if it is all words above numbers, cannot be below data."""
+    for at, row in enumerate(rows[:_MOST_TITLES]):
+        if len(row) < width or width == 1:
+            continue
+        if len(known) > 1 and 2 * len(known.intersection(map(name_key, row))) > len(known):
+            return at
+        if all(row[1:width]):
+            units = sum(bool(UNIT.fullmatch(fold(cell))) for cell in row) if at else 0
+            is_names = at and 3 * units < width and not any(map(is_value, filter(None, row)))
+            return at if is_names and _words_above_values(row, rows[at + 1 :]) > 1 else None
+    return None
+
+
+def _words_above_values(row: Row, below: Sequence[Row]) -> int:
+    return sum(
+        holds_values([fold(other[at]) for other in below if at < len(other)])
+        for at, cell in enumerate(row[:_COLUMNS_JUDGED])
+        if not is_value(cell)
+    )
 
 
 def has_header(rows: Sequence[Row], expected: Sequence[str] | None) -> bool:
     first = [fold(cell) for cell in rows[0]]
-    known = {fold(name) for name in expected or ()}
-    names_found = known.intersection(first)
+    known = set(map(name_key, expected or ()))
+    names_found = known.intersection(map(name_key, first))
+    if known and names_found == known:
+        return True
     words_found = [name for name in names_found if not is_value(name)]
-    if known and (names_found == known or 2 * len(words_found) >= len(known)):
+    if known and 2 * len(words_found) >= len(known):
         return True
     judged = [at for at in range(len(first)) if min(at, len(first) - at) <= _COLUMNS_JUDGED]
     columns = [(first[at], [fold(row[at]) for row in rows[1:] if at < len(row)]) for at in judged]

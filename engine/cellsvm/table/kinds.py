@@ -1,9 +1,13 @@
 """What a column that is not all numbers holds, judged from its distinct texts and their counts."""
 
+import re
 from collections.abc import Mapping
 
-from cellsvm.table.dates import is_date
-from cellsvm.table.spelling import BOOLEANS
+import numpy as np
+
+from cellsvm.arrays import Doubles
+from cellsvm.table.dates import is_date, serial_seconds
+from cellsvm.table.spelling import BOOLEANS, fold, text_of
 from cellsvm_schema.reading import ColumnKind, ColumnType
 
 KIND_OF_TYPE: dict[ColumnType | None, ColumnKind] = {
@@ -18,6 +22,21 @@ MOSTLY = 0.8
 FEWEST_IDS = 8  # in fewer rows, real categories may well all differ
 _WORDS_IN_A_SENTENCE = 4
 _TEXTS_JUDGED = 200
+_DATE_NAME = re.compile(
+    r"(?<![a-z])(?:dates?|dob|dt|when|created|updated|modified|fecha)(?![a-z])"
+    r"|(?<!up)(?<!candi)(?<!man)date$|datetime|timestamp|datum|birthday|deadline|[ _](?:at|on)$"
+)
+
+
+def is_named_like_dates(name: str) -> bool:
+    return bool(_DATE_NAME.search(fold(name)))
+
+
+def are_numbered_days(values: Doubles) -> bool:
+    """Whether all the numbers could be dates: a spreadsheet's, such as 45376, or the likes of 20240325."""
+    distinct = np.unique(values[~np.isnan(values)])
+    texts = [text_of(value) for value in (*distinct[:_TEXTS_JUDGED], *distinct[-1:])]
+    return bool(texts) and (None not in map(serial_seconds, texts) or all(map(is_date, texts)))
 
 
 def kind_of_words(counts: Mapping[str, int]) -> ColumnKind:

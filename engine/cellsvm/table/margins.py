@@ -12,15 +12,11 @@ import pyarrow as pa
 from cellsvm.arrays import Doubles
 from cellsvm.errors import DataError
 from cellsvm.table.columns import numbers_in
-from cellsvm.table.header import HEAD_ROWS, holds_values, is_value
+from cellsvm.table.header import HEAD_ROWS, UNIT, holds_values, is_value
 from cellsvm.table.names import listed
 from cellsvm.table.spelling import GAPS_AMONG_NUMBERS, fold, number_of, shown
 from cellsvm_schema.reading import DecimalMark
 
-_UNIT = re.compile(
-    r"-|[(\[].*[)\]]|.{0,8}[%°$€£¥/].{0,8}|[kcmμn]?(?:m[23]?|g|s|l|w|wh|v|hz)|[hkm]?pa|h|min|in|ft|lbs?|oz|ppm"
-    r"|(?:year|month|week|day|hour|minute|second|unit)s?|count|pcs|percent|usd|eur|gbp|chf"
-)
 _NO_UNIT = GAPS_AMONG_NUMBERS - {"-"}  # a dash is how a count gives its unit
 _SUMMARY = re.compile(
     r"(?:grand |sub ?)?totals?\b.{0,20}|(?:sum|summe|somme|suma|totaal|totale|gesamt|average|avg|mean):?"
@@ -76,7 +72,7 @@ def starts_with_units(table: pa.Table) -> bool:
     words = [at for at, key in filled.items() if key not in below[at] and holds_values(below[at])]
     if {filled[at] for at in words} == {"-"} and set(filled.values()) != {"-"}:
         return False  # gaps in a row of data
-    if words and 2 * sum(bool(_UNIT.fullmatch(filled[at])) for at in words) >= len(words):
+    if words and 2 * sum(bool(UNIT.fullmatch(filled[at])) for at in words) >= len(words):
         return True
     if len(words) > 1:
         raise DataError(
@@ -90,7 +86,7 @@ def starts_with_units(table: pa.Table) -> bool:
 def count_totals(first: pa.Table, earlier: Tables, last: pa.Table, decimal: DecimalMark) -> int:
     """How many rows at the end of a file's `last` batch sum it up. `earlier` reads the others again."""
     stop = len(last)
-    while stop > max(2, len(last) - _MOST_SUMMARY_ROWS) and _has_summary_label(first, last, stop - 1):
+    while stop > max(1, len(last) - _MOST_SUMMARY_ROWS) and _has_summary_label(first, last, stop - 1):
         stop -= 1
     if stop == len(last):
         return int(_ends_with_sums(earlier, last, decimal))
@@ -100,6 +96,8 @@ def count_totals(first: pa.Table, earlier: Tables, last: pa.Table, decimal: Deci
         return len(rows)
     if all(row := _judged_row(last, len(last) - 1)):
         return 0  # a firm can be called Total
+    if stop == 1 and all(_number(text, decimal) == summaries[at].total for at, text in rows[0].items()):
+        return len(rows)
     raise DataError(
         f"The last row, {listed(row)}, looks like totals, but does not add up. "
         "Remove it, or set all_rows=true if it is data."

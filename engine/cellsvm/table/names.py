@@ -1,6 +1,7 @@
 """Column names: making them, and finding one whatever its padding and letter case."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,6 +11,7 @@ from cellsvm.table.limits import NO_LIMITS
 from cellsvm.table.spelling import fold, shown
 
 _MOST_LISTED = 10
+_JOINT = re.compile(r"(?<=[^\W\d_])[ _.-]+(?=[^\W\d_])|(?<=[^\W\d_])[ _]+(?=\d)|(?<=\d)[ _]+(?=[^\W\d_])")
 
 
 def check_width(width: int) -> None:
@@ -38,6 +40,15 @@ def listed(values: Sequence[object]) -> str:
     return ", ".join(map(shown, values[:_MOST_LISTED])) + (f" and {rest:,} more" if rest > 0 else "")
 
 
+def name_key(name: str) -> str:
+    """Letter case, padding and what joins the words do not count: Order Date is order_date."""
+    return _JOINT.sub("", fold(name))
+
+
+def _keys(name: str) -> tuple[str, str]:
+    return fold(name), f" {name_key(name)}"  # no folded name starts with a blank
+
+
 class Names:
     """The names of a table's columns, for looking up."""
 
@@ -46,15 +57,18 @@ class Names:
         self._exact = {name: position for position, name in enumerate(names)}
 
     @cached_property
-    def _folded(self) -> dict[str, int | None]:
-        """None stands where several names differ only in case, so that only the exact one will do."""
+    def _loose(self) -> dict[str, int | None]:
+        """None stands where several names share a key, so that only a closer spelling will do."""
         positions: dict[str, int | None] = {}
-        for position, key in enumerate(map(fold, self.names)):
-            positions[key] = None if key in positions else position
+        for position, name in enumerate(self.names):
+            for key in _keys(name):
+                positions[key] = None if key in positions else position
         return positions
 
     def find(self, name: str) -> int | None:
-        return self._exact[name] if name in self._exact else self._folded.get(fold(name))
+        if name in self._exact:
+            return self._exact[name]
+        return next((self._loose[key] for key in _keys(name) if key in self._loose), None)
 
     def require(self, name: str, purpose: str) -> int:
         position = self.find(name)

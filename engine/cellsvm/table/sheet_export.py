@@ -29,11 +29,10 @@ def export(path: str, asked: str, decimal: str) -> None:
     sheets = _candidates(book, asked)
     print(json.dumps({"candidates": [sheet.name for sheet in sheets], "all": book.sheet_names}))
     if len(sheets) == 1:
-        rows = sheets[0].iter_rows(preserve_errors=True)
-        width = sheets[0].width
-        csv.writer(sys.stdout, lineterminator="\n").writerows(
-            [_text(cell, decimal) for cell in row[-width:]] for row in rows
-        )
+        writer, width = csv.writer(sys.stdout, lineterminator="\n"), sheets[0].width
+        for row in sheets[0].iter_rows(preserve_errors=True):
+            cells = [_text(cell, decimal) for cell in row[-width:]]
+            writer.writerow(cells if any(cells) else [])
 
 
 def _candidates(book: CalamineWorkbook, asked: str) -> list[CalamineSheet]:

@@ -1,5 +1,6 @@
 r"""Bytes to UTF-8 with \n line ends, which is what the readers of text formats take."""
 
+import codecs
 import io
 import re
 from collections.abc import Iterator
@@ -10,8 +11,9 @@ from cellsvm.errors import DataError
 from cellsvm.table.content import CHUNK_BYTES, Content, line_blocks, opened, spooled
 from cellsvm.table.request import ReadRequest
 
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # A few Western accents can pass for any code page, so the others count only beside letters of their own.
-_USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1254")
+_USUAL = (*_UNICODE, "cp1252", "cp1254")
 _NOT_WESTERN = re.compile(
     rb"[\x81\x8a\x8d-\x90\x9a\x9d-\x9f]|[a-z][\xb3\xb9\xbf][a-z]|\xa3[a-z\xf3]|[\x81-\x8f\xa1-\xff]{3}"
 )
@@ -26,10 +28,13 @@ def as_utf8(content: Content, request: ReadRequest) -> tuple[Content, str]:
             sample = block
             break
     if sample and encoding is None:
+        candidates = None if _NOT_WESTERN.search(sample) else _USUAL
+        if request.trained and (trained := request.trained.encoding) and _is_code_page(trained):
+            candidates = (*_UNICODE, trained)  # so a category reads the same as in training
         encoding = chardet.detect(
             sample,
             encoding_era=chardet.EncodingEra.MODERN_WEB,
-            include_encodings=None if _NOT_WESTERN.search(sample) else _USUAL,
+            include_encodings=candidates,
             max_bytes=len(sample) + 1,
             prefer_superset=True,
         )["encoding"]
@@ -41,6 +46,11 @@ def as_utf8(content: Content, request: ReadRequest) -> tuple[Content, str]:
     if sample or has_returns or encoding != "utf-8":
         content = spooled(_decoded(content, encoding), request.scratch)
     return content, encoding
+
+
+def _is_code_page(encoding: str) -> bool:
+    """One that chardet knows."""
+    return codecs.lookup(encoding).name.startswith(("cp125", "cp932", "cp949", "cp874", "gb18030", "big5"))
 
 
 def _decoded(content: Content, encoding: str) -> Iterator[bytes]:

@@ -39,7 +39,7 @@ def read_workbook(content: Content, request: ReadRequest) -> Iterator[pa.Table]:
         if options.decimal == ",":  # numbers typed as text have commas, so the others must get them too
             sheet, text = _export(path, memory, ",", request)
     for table in read_delimited(text, replace(request, options=options)):
-        found = {"format": "xlsx", "sheet": sheet, "delimiter": None}
+        found = {"format": "xlsx", "sheet": sheet, "delimiter": None, "decimal_is_known": False}
         yield with_reading(table, reading_of(table).model_copy(update=found))
 
 
