@@ -23,6 +23,8 @@ FILES = {
     "late decimal comma and accent": BODY.replace(";7;", ";7.000;") + "Málaga;0,5;1\n",
     "empty rows": BODY.replace("shop 3;1998;3\n", ";;\n" * 3000 + "\n  \n") + ";;\n" * 3000,
     "quoted line ends": BODY.replace("shop 3", '"shop\n3"').replace(";4\n", '; "4;\n4"\n'),
+    "late cell in a nameless column": BODY.replace("\n", ";;\n") + "x;1;2;3;\n",
+    "late day above 12": "day,n\n" + "01/02/2024,1\n02/03/2024,2\n" * 1500 + "01/13/2024,3\n",
     "blanks": BODY.replace("shop ", "").replace(";", "  ").replace("\n", " \r\n"),
     "records that change": "\n".join(map(json.dumps, [*RECORDS, {"a": 0.5, "b": "x", "c": "y", "d": True}])),
     "lists under names": "\n".join(map(json.dumps, [["a", "b"], *([row, "x"] for row in range(3000))])),
@@ -52,7 +54,6 @@ def test_batches_add_up_to_the_whole_file(name, expected, monkeypatch, tmp_path)
     [
         (BODY + "x;1\n" + BODY, "Line 3002 has 2 cells"),
         (BODY + 'x;1;"2\n3', "Row 3001 opens a quote"),
-        (BODY.replace("\n", ";\n") + "x;1;2;3\n", "3 names, but the rows have 4"),
         (FILES["lists under names"] + "\n[1,", "Line 3002 is not valid JSON"),
     ],
 )

@@ -33,8 +33,8 @@ def read_table(
 ) -> pa.Table:
     """The whole of a file.
 
-    For a model's rows, `expected` are its inputs, and `trained` is how its training file was read. They settle
-    what a few rows cannot show.
+    For a model's rows, `expected` are its inputs, and `trained` is how its training file was read.
+    They settle what a few rows cannot show.
     """
     *earlier, last = read_batches(source, options, limits=limits, expected=expected, trained=trained)
     if not earlier:
