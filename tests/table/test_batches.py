@@ -32,7 +32,13 @@ FILES = {
 
 
 def shrink_batches(monkeypatch):
-    for name in ("content.CHUNK_BYTES", "text.CHUNK_BYTES", "records.CHUNK_BYTES", "lines.MAX_LINE_BYTES"):
+    for name in (
+        "content.CHUNK_BYTES",
+        "content._BLOCK_BYTES",
+        "text._BLOCK_CHARACTERS",
+        "records.CHUNK_BYTES",
+        "lines.MAX_LINE_BYTES",
+    ):
         monkeypatch.setattr(f"cellsvm.table.{name}", 2**12)
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 Content = bytes | Path
 CHUNK_BYTES = 2**22
+_BLOCK_BYTES = 2**19  # small enough to be scanned in the cache
 
 
 def opened(content: Content) -> IO[bytes]:
@@ -39,19 +40,20 @@ def chunks_of(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
 
 
 def line_blocks(content: Content) -> Iterator[bytes]:
-    """A few megabytes at a time. Only a line that is longer than those is ever cut."""
+    """Only a line that is longer than CHUNK_BYTES is ever cut."""
     with opened(content) as file:
-        for chunk in chunks_of(file):
-            yield chunk + file.readline(CHUNK_BYTES)
+        while block := file.read(_BLOCK_BYTES):
+            yield block + file.readline(CHUNK_BYTES)
 
 
 def spooled(chunks: Iterable[bytes], scratch: ExitStack) -> Content:
     """The chunks as one content, which lasts until `scratch` is closed."""
-    chunks = iter(chunks)
-    first, second = next(chunks, b""), next(chunks, None)
-    if second is None:
-        return first
-    return _written(chain([first, second], chunks), scratch)
+    chunks, first, size = iter(chunks), [], 0
+    for chunk in chunks:
+        first.append(chunk)
+        if (size := size + len(chunk)) > CHUNK_BYTES:
+            return _written(chain(first, chunks), scratch)
+    return b"".join(first)
 
 
 def on_disk(content: Content, scratch: ExitStack) -> Path:

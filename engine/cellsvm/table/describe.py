@@ -4,15 +4,18 @@ from collections import Counter
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from cellsvm.arrays import Flags
 from cellsvm.table.columns import is_categorical, numbers_in, texts_in
 from cellsvm.table.kinds import KIND_OF_TYPE, MOSTLY, are_numbered_days, is_named_like_dates, kind_of_words
 from cellsvm.table.metadata import reading_of
 from cellsvm.table.sparse import is_sparse
-from cellsvm.table.spelling import category_of
+from cellsvm.table.spelling import GAPS, GAPS_AMONG_NUMBERS, category_of
 from cellsvm_schema.reading import ColumnInfo, ColumnKind, DecimalMark
 
 _MOST_TEXTS = 20_000
+_RUNS, _RUN_ROWS = 10, 100
 
 
 def describe_columns(table: pa.Table) -> list[ColumnInfo]:
@@ -53,20 +56,20 @@ class _Tally:
         self.is_sparse = is_sparse(column.type)
         if self.is_sparse:
             return
-        values, words = numbers_in(column, decimal)
-        gaps = int(np.isnan(values).sum()) - len(words)
-        filled = len(column) - gaps
+        judged = _some_rows(column)
+        values, words = numbers_in(judged, decimal)
+        filled = len(words) + np.count_nonzero(~np.isnan(values))
         if not is_categorical(column.type) and len(words) <= (1 - MOSTLY) * filled:
-            self.numbers, self.gaps = self.numbers + filled, self.gaps + gaps
+            gaps = _count_gaps(column, GAPS_AMONG_NUMBERS)
+            self.numbers += len(column) - gaps
             self.may_be_dates = self.may_be_dates and (not filled or are_numbered_days(values))
-            return
-        texts, has_room = texts_in(column), len(self.counts) < _MOST_TEXTS
-        self.words += filled
-        for text, count in zip(texts.distinct, np.bincount(texts.codes).tolist(), strict=True):
-            if not (key := category_of(text)):
-                self.gaps += count
-            elif has_room:
-                self.counts[key] += count
+        else:
+            gaps, texts = _count_gaps(column, GAPS), texts_in(column[: max(_MOST_TEXTS - self.words, 0)])
+            self.words += len(column) - gaps
+            for text, count in zip(texts.distinct, np.bincount(texts.codes).tolist(), strict=True):
+                if key := category_of(text):
+                    self.counts[key] += count
+        self.gaps += gaps
 
     def kind_and_gaps(self) -> tuple[ColumnKind, int]:
         if self.is_sparse:
@@ -74,3 +77,34 @@ class _Tally:
         if self.numbers > self.words:
             return "date" if self.may_be_dates else "number", self.gaps
         return kind_of_words(self.counts), self.gaps
+
+
+def _some_rows(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Runs of rows from all over the column."""
+    if len(column) <= _RUNS * _RUN_ROWS:
+        return column
+    starts = range(0, len(column), len(column) // _RUNS)
+    return pa.chunked_array(
+        [pa.concat_arrays([run for at in starts for run in column[at : at + _RUN_ROWS].chunks])]
+    )
+
+
+def _count_gaps(column: pa.ChunkedArray, spellings: frozenset[str]) -> int:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(pa.string())
+    gaps: int = pc.sum(pc.is_null(column, nan_is_null=True), min_count=0).as_py()
+    if column.type == pa.string() and len(column):
+        texts, counts = pc.value_counts(column.filter(~_end_in_digits(column))).flatten()  # no gap does
+        is_gap = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(texts)), pa.array(spellings))
+        gaps += pc.sum(counts.filter(is_gap), min_count=0).as_py()
+    return gaps
+
+
+def _end_in_digits(column: pa.ChunkedArray) -> Flags:
+    flags = []
+    for chunk in column.chunks:
+        _, offsets, text = chunk.buffers()
+        ends = np.frombuffer(offsets, np.int32, len(chunk) + 1, 4 * chunk.offset)
+        last_bytes = np.frombuffer(text or b" ", np.uint8).take(ends[1:] - 1, mode="clip")
+        flags.append((last_bytes - ord("0") < 10) & (ends[1:] > ends[:-1]))
+    return np.concatenate(flags)

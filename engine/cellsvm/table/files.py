@@ -13,7 +13,7 @@ from cellsvm.table.content import Content, chunks_of, line_blocks, size_of, spoo
 from cellsvm.table.date_orders import date_orders
 from cellsvm.table.formats import READERS, binary_format, text_format
 from cellsvm.table.limits import NO_LIMITS, ReadLimits
-from cellsvm.table.metadata import reading_of, with_reading
+from cellsvm.table.metadata import joined, reading_of, with_reading
 from cellsvm.table.names import Names
 from cellsvm.table.request import ReadRequest
 from cellsvm.table.text import as_utf8
@@ -36,10 +36,7 @@ def read_table(
     For a model's rows, `expected` are its inputs, and `trained` is how its training file was read.
     They settle what a few rows cannot show.
     """
-    *earlier, last = read_batches(source, options, limits=limits, expected=expected, trained=trained)
-    if not earlier:
-        return last
-    return pa.concat_tables([*earlier, last]).replace_schema_metadata(last.schema.metadata)
+    return joined(list(read_batches(source, options, limits=limits, expected=expected, trained=trained)))
 
 
 def read_batches(

@@ -165,6 +165,8 @@ def _plain(column: Any, name: str) -> Any:
         return pc.divide(column.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
     if types.is_dictionary(kind) and types.is_string(kind.value_type):
         return column
+    if types.is_dictionary(kind) and kind.value_type in (pa.large_string(), pa.string_view()):
+        return column.cast(pa.dictionary(kind.index_type, pa.string()))
     if types.is_temporal(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         return column.cast(pa.string())
     texts = pa.array(cell_texts(column.to_pylist(), name), pa.string())

@@ -1,5 +1,7 @@
 """The record of how a table was read, which travels in its schema."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 
 from cellsvm_schema.reading import Reading
@@ -15,3 +17,10 @@ def with_reading(table: pa.Table, reading: Reading) -> pa.Table:
 def reading_of(table: pa.Table) -> Reading:
     stored = (table.schema.metadata or {}).get(_KEY)
     return _NOT_FROM_A_FILE if stored is None else Reading.model_validate_json(stored)
+
+
+def joined(batches: Sequence[pa.Table]) -> pa.Table:
+    """A file's batches as one table. The last one knows the most about how it was read."""
+    if len(batches) == 1:
+        return batches[0]
+    return pa.concat_tables(batches).replace_schema_metadata(batches[-1].schema.metadata)

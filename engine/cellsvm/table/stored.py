@@ -1,18 +1,20 @@
 """A file's batches as the Parquet that a store keeps."""
 
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cellsvm.table.describe import Description
-from cellsvm.table.metadata import reading_of
+from cellsvm.table.metadata import joined, reading_of
 from cellsvm_schema.reading import ColumnInfo, Reading
 
 _GROUP_BYTES = 2**25
+_ROWS_JUDGED = 4096
 
 
 class Stored(NamedTuple):
@@ -27,20 +29,44 @@ def write_parquet(tables: Iterable[pa.Table], sink: Path | pa.NativeFile) -> Sto
     The reading is known only at the end, so it is not in the Parquet. Keep it, and give it back to whatever
     is read from there with `with_reading`.
     """
-    description, rows, group, size = Description(), 0, [], 0
-    with ExitStack() as stack:
-        writer = None
-        for table in tables:
-            if writer is None:
-                schema = table.schema.remove_metadata()
-                writer = pq.ParquetWriter(sink, schema, write_statistics=False, write_page_checksum=True)
-                stack.enter_context(writer)
-            description.add(table)
-            group.append(table)
-            rows, size = rows + len(table), size + table.nbytes
-            if size >= _GROUP_BYTES:
-                writer.write_table(pa.concat_tables(group))
-                group, size = [], 0
-        if writer and group:
-            writer.write_table(pa.concat_tables(group))
-    return Stored(rows, description.columns(), reading_of(table))
+    groups = _groups(tables)
+    group = next(groups)
+    description, rows = Description(), 0
+    with _writer(sink, group) as writer, ThreadPoolExecutor(1) as thread:
+        while group is not None:
+            written = thread.submit(writer.write_table, group)  # while the next group is read
+            description.add(last := group)
+            rows, group = rows + len(group), next(groups, None)
+            written.result()
+    return Stored(rows, description.columns(), reading_of(last))
+
+
+def _groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for table in tables:
+        held.append(table)
+        size += table.nbytes
+        if size >= _GROUP_BYTES:
+            yield joined(held)
+            held, size = [], 0
+    if held:
+        yield joined(held)
+
+
+def _writer(sink: Path | pa.NativeFile, first: pa.Table) -> pq.ParquetWriter:
+    """A dictionary doubles the time to write and to read a column whose values seldom repeat."""
+    judged = first.slice(0, _ROWS_JUDGED)
+    repetitive = [
+        name
+        for name, column in zip(judged.column_names, judged.columns, strict=True)
+        if pa.types.is_dictionary(column.type)
+        or (not pa.types.is_nested(column.type) and 4 * len(pc.unique(column)) <= len(column))
+    ]
+    return pq.ParquetWriter(
+        sink,
+        first.schema.remove_metadata(),
+        compression="lz4",
+        use_dictionary=repetitive,
+        write_statistics=False,
+        write_page_checksum=True,
+    )

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import chardet
 
 from cellsvm.errors import DataError
-from cellsvm.table.content import CHUNK_BYTES, Content, line_blocks, opened, spooled
+from cellsvm.table.content import Content, line_blocks, opened, spooled
 from cellsvm.table.request import ReadRequest
 
+_BLOCK_CHARACTERS = 2**19
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # A few Western accents can pass for any code page, so the others count only beside letters of their own.
 _USUAL = (*_UNICODE, "cp1252", "cp1254")
@@ -56,9 +57,9 @@ def _is_code_page(encoding: str) -> bool:
 def _decoded(content: Content, encoding: str) -> Iterator[bytes]:
     with io.TextIOWrapper(opened(content), encoding) as file:
         try:
-            text = file.read(CHUNK_BYTES).removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
+            text = file.read(_BLOCK_CHARACTERS).removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
             while text:
-                yield text.replace("\0", "").encode()  # NULs are padding
-                text = file.read(CHUNK_BYTES)
+                yield (text.replace("\0", "") if "\0" in text else text).encode()  # NULs are padding
+                text = file.read(_BLOCK_CHARACTERS)
         except UnicodeError as error:
             raise DataError(f"The file is not {encoding} text ({error}). Set encoding.") from None
