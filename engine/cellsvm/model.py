@@ -11,6 +11,7 @@ from pydantic import Field
 from cellsvm.arrays import Doubles, Floats
 from cellsvm.clustering.clusters import ClusterOutputs, Clusters
 from cellsvm.compiling import announce_compiling
+from cellsvm.control import Control
 from cellsvm.cpu.backend import CpuBackend
 from cellsvm.errors import DataError
 from cellsvm.expansion import Expansion
@@ -98,6 +99,7 @@ class Model:
         coverage: float = 0.9,
         threads: int | None = None,
         first_row: int = 0,
+        control: Control | None = None,
     ) -> Prediction:
         """`data` is a table, a frame, an array, or a list of dicts or lists. `outputs` are extras.
 
@@ -112,13 +114,16 @@ class Model:
         if not 0 < coverage < 1:
             raise DataError(f"coverage must be between 0 and 1, but it is {coverage!r}.")
         features, warnings = self.encoder.encode(data, first_row)
-        answer = self.outputs.predict(self.scores(features, threads), cast("list[Extra]", outputs), coverage)
+        answer = self.outputs.predict(
+            self.scores(features, threads, control), cast("list[Extra]", outputs), coverage
+        )
         answer.classes, answer.levels, answer.warnings = self.classes, self.levels, warnings
         return answer
 
-    def scores(self, features: Floats, threads: int | None = None) -> Doubles:
+    def scores(self, features: Floats, threads: int | None = None, control: Control | None = None) -> Doubles:
         """[outputs, rows] of the expansion, from encoded rows."""
-        backend = _ONE_THREAD if threads == 1 or len(features) < FEW_ROWS else CpuBackend(Pool(threads))
+        is_plain = control is None and (threads == 1 or len(features) < FEW_ROWS)
+        backend = _ONE_THREAD if is_plain else CpuBackend(Pool(threads, control))
         return self.expansion.scores(self.space.place(features), backend, backend.pool)
 
     def to_bytes(self) -> bytes:

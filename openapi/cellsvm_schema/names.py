@@ -26,6 +26,11 @@ def model_id_of(job_id: str) -> str:
     return "model_" + job_id.removeprefix("job_")
 
 
+def dataset_id_of(job_id: str) -> str:
+    """Of the table that came with the job."""
+    return "dataset_" + job_id.removeprefix("job_")
+
+
 def is_name(text: str) -> bool:
     return re.fullmatch(NAME_PATTERN, text) is not None and not text.isdigit() and not is_id(text, "model")
 

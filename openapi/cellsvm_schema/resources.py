@@ -1,9 +1,9 @@
 """What the REST API takes and gives: data sets, jobs, models and predictions."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, WrapValidator
 
 from cellsvm_schema.config import Config, Fraction, Label, Scenario
 from cellsvm_schema.names import Name
@@ -58,20 +58,53 @@ class JobSpec(TrainingSpec):
     """A data set's id."""
 
 
+class PredictOptions(Resource):
+    outputs: tuple[Output, ...] = ()
+    """What to give beside the predictions."""
+    coverage: Fraction = 0.9
+    """The share of true values that intervals and sets are to hold."""
+
+
+class PredictionSpec(PredictOptions):
+    model_config = ConfigDict(extra="forbid")
+
+    kind: Literal["predict"]
+    dataset: str
+    """A data set's id."""
+    model: str
+    """A model's id, name, name@version or name@alias. It is looked up once, when the job is accepted."""
+
+
+def _by_kind(given: Any, _: object) -> JobSpec | PredictionSpec:
+    """Unlike a tagged union, this lets `kind` be left out, and keeps it out of errors' paths."""
+    kind = given.get("kind", "train") if isinstance(given, dict) else getattr(given, "kind", "train")
+    if kind not in ("train", "predict"):
+        raise ValueError("kind must be 'train' or 'predict'")
+    return (PredictionSpec if kind == "predict" else JobSpec).model_validate(given)
+
+
+AnyJobSpec = Annotated[JobSpec | PredictionSpec, WrapValidator(_by_kind)]
+
+
 class Job(Resource):
     id: str
+    kind: Literal["train", "predict"]
     status: Status
     progress: float
     """From 0 to 1."""
     stage: str | None = None
     """What a running job is doing."""
     model: str | None = None
-    """The model's id, once the job has succeeded."""
+    """The id of the model that was trained, once the job has succeeded; or of the one that predicts."""
+    result: str | None = None
+    """The path of a prediction job's answers, once it has succeeded."""
     error: str | None = None
     """Why the job failed."""
     scenario: Scenario
     """What is being learned: the choice made, where the request said `auto`."""
     dataset: str
+    rows: int
+    """In the data set."""
     target: str | None
     name: str | None
     created: datetime
@@ -96,13 +129,6 @@ class ModelInfo(Resource):
 class Rows(Resource):
     rows: list[dict[str, Cell]] | list[list[Cell]]
     """Objects keyed by column, or arrays in the order of the model's `inputs`."""
-
-
-class PredictOptions(Resource):
-    outputs: tuple[Output, ...] = ()
-    """What to give beside the predictions."""
-    coverage: Fraction = 0.9
-    """The share of true values that intervals and sets are to hold."""
 
 
 class Predictions(Resource):

@@ -1,6 +1,7 @@
 """The API process as `cellsvm serve` starts it, given the descriptor of a socket that is listening."""
 
 import gc
+import math
 import socket
 import sys
 
@@ -12,7 +13,6 @@ from cellsvm_worker.compiling import warm_up_in_turn
 from cellsvm_worker.logs import start_logging
 from cellsvm_worker.settings import Settings
 
-DRAIN_SECONDS = 3
 KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep theirs, so they never write to a closed one
 
 
@@ -35,6 +35,6 @@ config = uvicorn.Config(
     http=BoundedProtocol,
     ws="none",
     timeout_keep_alive=KEEP_ALIVE_SECONDS,
-    timeout_graceful_shutdown=DRAIN_SECONDS,
+    timeout_graceful_shutdown=math.ceil(settings.drain_seconds),
 )
 Server(config).run([socket.socket(fileno=int(sys.argv[1]))])

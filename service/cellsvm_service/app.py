@@ -27,6 +27,7 @@ from cellsvm_service.routes import (
 from cellsvm_worker.metrics import sharing_timings
 from cellsvm_worker.periodic import every
 from cellsvm_worker.settings import Settings
+from cellsvm_worker.sweeping import sweeping
 
 RECONCILE_SECONDS = 1.0
 
@@ -49,9 +50,12 @@ def create_app(settings: Settings) -> Api:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         service = app.state.service = Service(settings)
-        service.store.sweep_drafts()
         service.watch.start_listening()
-        with every(RECONCILE_SECONDS, service.jobs.reconcile), sharing_timings(service.broker.redis):
+        with (
+            every(RECONCILE_SECONDS, service.dispatch.reconcile),
+            sweeping(service),
+            sharing_timings(service.broker.redis),
+        ):
             yield
 
     problem = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}

@@ -51,7 +51,7 @@ class JobWatch:
             while True:
                 news.clear()
                 job = await run_in_threadpool(self._state.jobs.get, job_id)
-                if job.model:
+                if job.model and job.kind == "train":
                     self._on_new_model()  # whoever learns of a model here finds it under its name
                 if job != previous:
                     yield job

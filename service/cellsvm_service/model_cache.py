@@ -26,8 +26,9 @@ class _Loaded(NamedTuple):
 class ModelCache:
     def __init__(self, models: Models, max_bytes: int) -> None:
         self._models = models
+        self._max_bytes = max_bytes
         self._ids: TTLCache[str, str] = TTLCache(MOST_REFS, REF_SECONDS)
-        # A model larger than the whole cache has it to itself.
+        # A model whose cells do not fit keeps only some. One that is too large even so has it to itself.
         self._loaded: LRUCache[str, _Loaded] = LRUCache(max_bytes, lambda held: min(held.nbytes, max_bytes))
         self._loading = asyncio.Lock()
 
@@ -54,7 +55,6 @@ class ModelCache:
     async def _load(self, model_id: str) -> _Loaded:
         async with self._loading:  # a burst of first requests loads the file once
             if (held := self._loaded.get(model_id)) is None:
-                model, file_bytes = await run_in_threadpool(self._models.load, model_id)
-                # The file's size stands for the encoder, the calibration and the report.
-                held = self._loaded[model_id] = _Loaded(model, model.nbytes + file_bytes)
+                model, _ = await run_in_threadpool(self._models.load, model_id, self._max_bytes)
+                held = self._loaded[model_id] = _Loaded(model, model.nbytes)
             return held

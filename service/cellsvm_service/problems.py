@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from cellsvm.errors import DataError, LimitError, ModelFileError
 from cellsvm_schema.problem import MEDIA_TYPE, Problem, explain
-from cellsvm_worker.errors import Conflict, NotFound, StoreError
+from cellsvm_worker.errors import Conflict, NotFound, StoreError, StoreFull
 from cellsvm_worker.redaction import redact
 
 STATUSES: dict[type[Exception], int] = {
@@ -21,6 +21,7 @@ STATUSES: dict[type[Exception], int] = {
     LimitError: 413,
     DataError: 422,
     ModelFileError: 422,
+    StoreFull: 507,
     StoreError: 500,
 }
 NOT_JSON = "The body is not a JSON object. Send one, with the header Content-Type: application/json."

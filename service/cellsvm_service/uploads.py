@@ -1,9 +1,15 @@
 """A table in a request: the raw body, or the multipart field `file`."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import HTTPException, Request
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
+
+from cellsvm.table.content import CHUNK_BYTES, Content
+from cellsvm_worker.store import Store
 
 _BINARY = {"type": "string", "format": "binary"}
 
@@ -24,9 +30,45 @@ def media_type(request: Request) -> str:
 async def uploaded_bytes(request: Request) -> bytes:
     if media_type(request) != "multipart/form-data":
         return await request.body()
+    return b"".join([chunk async for chunk in body_chunks(request)])
+
+
+async def body_chunks(request: Request) -> AsyncIterator[bytes]:
+    if media_type(request) != "multipart/form-data":
+        async for chunk in request.stream():
+            yield chunk
+        return
     async with request.form() as form:
         if [name for name, _ in form.multi_items()] != ["file"] or not isinstance(form["file"], UploadFile):
             raise HTTPException(
                 422, "Send one file, in the field `file` (curl -F file=@rows.csv). Options go in the query."
             )
-        return await form["file"].read()
+        async for chunk in file_chunks(form["file"]):
+            yield chunk
+
+
+async def file_chunks(file: UploadFile) -> AsyncIterator[bytes]:
+    while chunk := await file.read(CHUNK_BYTES):
+        yield chunk
+
+
+@asynccontextmanager
+async def spooled(chunks: AsyncIterator[bytes], store: Store) -> AsyncIterator[Content]:
+    """An upload that can be read more than once: in memory if it is small, and else a draft."""
+
+    async def next_block() -> list[bytes]:
+        block, size = [], 0
+        while size < CHUNK_BYTES and (chunk := await anext(chunks, None)) is not None:
+            block.append(chunk)
+            size += len(chunk)
+        return block
+
+    if sum(map(len, block := await next_block())) < CHUNK_BYTES:
+        yield b"".join(block)
+        return
+    with store.draft() as path:
+        with path.open("wb") as file:
+            while block:
+                await run_in_threadpool(file.writelines, block)
+                block = await next_block()
+        yield path

@@ -33,7 +33,9 @@ class Server:
         self.data_dir = folder / "data"
         self._log = folder / "serve.log"
         self._command = [COMMAND, "serve", "--port", "0", "--data-dir", self.data_dir, *flags]
-        self._environment = ENVIRONMENT | {"CELLSVM_LEASE_SECONDS": "2"} | environment
+        self._environment = (
+            ENVIRONMENT | {"CELLSVM_LEASE_SECONDS": "2", "CELLSVM_DRAIN_SECONDS": "1"} | environment
+        )
 
     def start(self):
         with self._log.open("w") as log:

@@ -6,7 +6,8 @@ import pytest
 
 from cellsvm_service.model_cache import ModelCache
 from cellsvm_worker.errors import StoreError
-from cellsvm_worker.models import Models, Version
+from cellsvm_worker.models import Models
+from cellsvm_worker.names import Version
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.store import Store
 
@@ -38,12 +39,14 @@ def test_a_record_that_cannot_be_read_says_why(store, data, words):
         store.read_record("record", Version)
 
 
-def test_only_old_drafts_are_swept(store, tmp_path):
-    for name in ("old", "new"):
-        store.create(f"drafts/{name}", b"")
-    os.utime(tmp_path / "drafts" / "old", (0, 0))
-    store.sweep_drafts()
-    assert store.list_folder("drafts") == ["new"]
+def test_drafts_are_swept_unless_they_are_held_or_brand_new(store, tmp_path):
+    with store.draft() as held:
+        for name in ("old", "new"):
+            store.create(f"drafts/{name}", b"")
+        for path in (held, tmp_path / "drafts" / "old"):
+            os.utime(path, (0, 0))
+        store.sweep_drafts()
+        assert set(store.list_folder("drafts")) == {"new", held.name}
 
 
 @pytest.mark.parametrize(("max_bytes", "keeps_both"), [(2**30, True), (1, False)])

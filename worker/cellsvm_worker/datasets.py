@@ -1,16 +1,33 @@
 """Stored data sets: the table as Parquet, then the record that makes it visible."""
 
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from cellsvm.table import describe_columns, reading_of
-from cellsvm_schema.names import new_id
+from cellsvm.control import Control
+from cellsvm.table.stored import Stored, write_parquet
+from cellsvm_schema.reading import Reading
 from cellsvm_schema.resources import Dataset
 from cellsvm_worker.catalogue import Catalogue
-from cellsvm_worker.errors import StoreError
+from cellsvm_worker.idempotency import Ticket
 from cellsvm_worker.store import Store
+from cellsvm_worker.stored_table import StoredTable
+
+TABLES = "dataset-tables"
+
+
+class Draft(NamedTuple):
+    """A table that has been read to its end, and is not stored yet."""
+
+    path: Path
+    found: Stored
+
+    def table(self) -> StoredTable:
+        return StoredTable.at(self.path, self.found.reading)
 
 
 class Datasets(Catalogue[Dataset]):
@@ -19,30 +36,44 @@ class Datasets(Catalogue[Dataset]):
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def add(self, table: pa.Table) -> Dataset:
-        dataset = Dataset(
-            id=new_id("dataset"),
-            created=datetime.now(UTC),
-            rows=table.num_rows,
-            columns=describe_columns(table),
-            reading=reading_of(table),
-        )
-        parquet = pa.BufferOutputStream()
-        pq.write_table(table, parquet, write_statistics=False, write_page_checksum=True)
-        self._store.create(_table_key(dataset.id), memoryview(parquet.getvalue()).cast("B"))
-        self._store.create_record(_record_key(dataset.id), dataset)
-        return dataset
+    def upload(self, batches: Iterable[pa.Table], ticket: Ticket) -> Dataset:
+        if (earlier := ticket.earlier()) and (dataset := self._find(earlier)):
+            return dataset
+        with self.draft(batches) as draft:
+            return self.add(ticket.claim(), draft)
 
-    def table(self, dataset_id: str) -> pa.Table:
-        parquet = self._store.read(_table_key(self.get(dataset_id).id)) or b""
+    @contextmanager
+    def draft(self, batches: Iterable[pa.Table]) -> Iterator[Draft]:
+        with self._store.draft() as path:
+            yield Draft(path, write_parquet(batches, path))
+
+    def add(self, dataset_id: str, draft: Draft) -> Dataset:
+        """Safe to repeat."""
+        dataset = Dataset(id=dataset_id, created=datetime.now(UTC), **draft.found._asdict())
+        self._store.create_from(_table_key(dataset_id), draft.path)
+        is_new = self._store.create_record(_record_key(dataset_id), dataset)
+        return dataset if is_new else self.get(dataset_id)
+
+    def table(self, dataset_id: str, reading: Reading, control: Control | None = None) -> StoredTable:
+        source = self._store.source(_table_key(dataset_id), f"The table of {dataset_id}")
+        return StoredTable(source, reading, control)
+
+    def delete(self, dataset_id: str, refuse_if_needed: Callable[[str], None]) -> None:
+        """A new job looks for the record after it is opened. So either it sees none, or we see the job."""
+        dataset = self.get(dataset_id)
+        refuse_if_needed(dataset_id)
+        self._store.delete(_record_key(dataset_id))
         try:
-            return pq.ParquetFile(pa.BufferReader(parquet), page_checksum_verification=True).read()
-        except (pa.ArrowInvalid, OSError) as error:
-            raise StoreError(f"The table of {dataset_id} is damaged. Upload it again.") from error
+            refuse_if_needed(dataset_id)
+        except BaseException:
+            self._store.create_record(_record_key(dataset_id), dataset)
+            raise
+        self._store.delete(_table_key(dataset_id))
 
-    def delete(self, dataset_id: str) -> None:
-        self.get(dataset_id)
-        self._store.delete(_record_key(dataset_id), _table_key(dataset_id))
+    def sweep(self, age: timedelta, needed: set[str]) -> None:
+        """Remove the tables whose upload or deletion was interrupted."""
+        old = {name.removesuffix(".parquet") for name in self._store.list_folder(TABLES, age)}
+        self._store.delete(*map(_table_key, old - set(self._ids()) - needed))
 
     def _ids(self) -> list[str]:
         return self._store.list_folder("datasets")
@@ -56,4 +87,4 @@ def _record_key(dataset_id: str) -> str:
 
 
 def _table_key(dataset_id: str) -> str:
-    return f"dataset-tables/{dataset_id}.parquet"
+    return f"{TABLES}/{dataset_id}.parquet"

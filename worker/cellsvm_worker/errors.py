@@ -15,5 +15,13 @@ class StoreError(CellsvmError):
     """The store is full, out of reach or damaged."""
 
 
+class StoreFull(StoreError):
+    """There is no room to write."""
+
+
+class Damaged(StoreError):
+    """A stored object is not what was written."""
+
+
 class StartError(CellsvmError):
     """A process cannot start with these settings on this machine."""

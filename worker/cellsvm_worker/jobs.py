@@ -1,82 +1,157 @@
-"""Jobs as their owner sees them: submit, follow, cancel and delete. Also their recovery after a crash."""
+"""Jobs as their owner sees them: submit, follow, cancel, fetch the result and delete."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
 import pyarrow as pa
 from redis import RedisError
 
-from cellsvm.training import check_job
-from cellsvm_schema.names import model_id_of, new_id
-from cellsvm_schema.resources import Job, JobSpec, TrainingSpec
+from cellsvm.errors import DataError
+from cellsvm.features.survey import Survey
+from cellsvm.outputs.prediction import Prediction
+from cellsvm.training import is_divisible
+from cellsvm_schema.config import Scenario
+from cellsvm_schema.names import dataset_id_of, model_id_of
+from cellsvm_schema.resources import API_PREFIX, Dataset, Job, JobSpec, PredictionSpec, TrainingSpec
 from cellsvm_worker.broker import Broker
 from cellsvm_worker.catalogue import Catalogue
 from cellsvm_worker.datasets import Datasets
-from cellsvm_worker.errors import Conflict
+from cellsvm_worker.dispatch import Dispatch
+from cellsvm_worker.errors import Conflict, NotFound, StoreError
+from cellsvm_worker.idempotency import Ticket
 from cellsvm_worker.ledger import Ledger, Request
+from cellsvm_worker.models import Models
+from cellsvm_worker.results import predictions_in
+from cellsvm_worker.store import Store
+from cellsvm_worker.surveying import SURVEY, check_stored
+from cellsvm_worker.workspace import Workspace
 
 
 class Jobs(Catalogue[Job]):
     kind = "job"
 
-    def __init__(self, ledger: Ledger, broker: Broker, datasets: Datasets) -> None:
+    def __init__(
+        self,
+        store: Store,
+        ledger: Ledger,
+        broker: Broker,
+        dispatch: Dispatch,
+        datasets: Datasets,
+        models: Models,
+        large_job_rows: int,
+    ) -> None:
+        self._store = store
         self._ledger = ledger
         self._broker = broker
+        self._dispatch = dispatch
         self._datasets = datasets
+        self._models = models
+        self._large_job_rows = large_job_rows
 
-    def submit(self, spec: JobSpec) -> Job:
-        return self._accept(spec, self._check(self._datasets.table(spec.dataset), spec))
+    def submit(self, spec: JobSpec | PredictionSpec, ticket: Ticket) -> Job:
+        if earlier := self._earlier(ticket):
+            return earlier
+        dataset = self._datasets.get(spec.dataset)
+        table = self._datasets.table(dataset.id, dataset.reading)
+        if isinstance(spec, JobSpec):
+            config, survey = check_stored(table, spec.roles, spec.config)
+            return self._accept(ticket.claim(), spec, config.scenario, dataset, survey)
+        if not dataset.rows:
+            raise DataError(f"{dataset.id} has no rows to predict for.")
+        spec = spec.model_copy(update={"model": self._models.resolve(spec.model).id})
+        model, _ = self._models.load(spec.model, room=0)
+        model.predict(table.read((0, 1)), spec.outputs, spec.coverage, threads=1)
+        return self._accept(ticket.claim(), spec, model.scenario, dataset)
 
-    def submit_table(self, table: pa.Table, spec: TrainingSpec) -> Job:
+    def submit_table(self, batches: Iterable[pa.Table], spec: TrainingSpec, ticket: Ticket) -> Job:
         """The table is stored as a data set only if the job is accepted."""
-        scenario = self._check(table, spec)
-        return self._accept(JobSpec(dataset=self._datasets.add(table).id, **dict(spec)), scenario)
+        if earlier := self._earlier(ticket):
+            return earlier
+        with self._datasets.draft(batches) as draft:
+            config, survey = check_stored(draft.table(), spec.roles, spec.config)
+            dataset = self._datasets.add(dataset_id_of(job_id := ticket.claim()), draft)
+        return self._accept(
+            job_id, JobSpec(dataset=dataset.id, **dict(spec)), config.scenario, dataset, survey
+        )
 
     def cancel(self, job_id: str) -> Job:
         self.get(job_id)
         self._ledger.decide(job_id, "cancelled")
         if (outcome := self._ledger.outcome(job_id)) and outcome.status != "cancelled":
             raise Conflict(f"{job_id} cannot be cancelled: it has already {outcome.status}.")
-        self._ledger.close(job_id)
-        with suppress(RedisError):
-            self._broker.announce(job_id)
+        self._dispatch.settle(job_id)
         return self.get(job_id)
+
+    def result(self, job_id: str) -> tuple[Job, Iterator[Prediction]]:
+        job = self.get(job_id)
+        if job.kind != "predict":
+            raise Conflict(f"{job_id} trains, so its result is its model. Only prediction jobs have rows.")
+        if job.status != "succeeded":
+            raise Conflict(f"{job_id} has no result: its status is {job.status}.")
+        return job, predictions_in(Workspace(self._store, job_id), job.rows)
 
     def delete(self, job_id: str) -> None:
         if not (job := self.get(job_id)).finished:
             raise Conflict(f"{job_id} is {job.status}. Cancel it first.")
         self._ledger.erase(job_id)
+        Workspace(self._store, job_id).clear(with_results=True)
 
-    def refuse_if_needed(self, dataset_id: str) -> None:
-        for job_id in self._ledger.open_ids():
-            if (request := self._ledger.open_request(job_id)) and request.spec.dataset == dataset_id:
-                raise Conflict(f"{job_id} still needs {dataset_id}. Wait for the job, or cancel it.")
+    def refuse_if_needed(self, needed_id: str) -> None:
+        """For the id of a data set or of a model."""
+        for job_id, request in self._ledger.open_requests().items():
+            if needed_id in (request.spec.dataset, getattr(request.spec, "model", None)):
+                raise Conflict(f"{job_id} still needs {needed_id}. Wait for the job, or cancel it.")
 
-    def reconcile(self) -> None:
-        """Queue again each open job that is neither queued nor held by a worker."""
-        open_ids = self._ledger.open_ids()
-        queued = self._broker.queued_jobs() if open_ids else set()
-        for job_id in open_ids:
-            if job_id not in queued and not self._broker.lease(job_id).locked():
-                self._broker.enqueue(job_id)
-
-    def _check(self, table: pa.Table, spec: TrainingSpec) -> str:
+    def _earlier(self, ticket: Ticket) -> Job | None:
+        if (job_id := ticket.earlier()) and (job := self._made(job_id)):
+            return job
         self._broker.redis.ping()  # while Redis is down, refuse rather than pile up work
-        return check_job(table, spec.roles, spec.config).scenario
+        return None
 
-    def _accept(self, spec: JobSpec, scenario: str) -> Job:
-        job_id = new_id("job")
-        request = Request.model_validate({"spec": spec, "scenario": scenario, "created": datetime.now(UTC)})
-        self._ledger.open(job_id, request)
-        with suppress(RedisError):  # the job is safe now, and `reconcile` will queue it
-            self._broker.enqueue(job_id)
+    def _made(self, job_id: str) -> Job | None:
+        has_ended = self._ledger.outcome(job_id) is not None
+        if (job := self._find(job_id)) is None and has_ended:
+            raise Conflict(
+                f"This Idempotency-Key made {job_id}, which has since been deleted. Send a new key."
+            )
+        return job
+
+    def _accept(
+        self,
+        job_id: str,
+        spec: JobSpec | PredictionSpec,
+        scenario: Scenario,
+        dataset: Dataset,
+        survey: Survey | None = None,
+    ) -> Job:
+        request = Request(
+            spec=spec,
+            scenario=scenario,
+            created=datetime.now(UTC),
+            rows=dataset.rows,
+            reading=dataset.reading,
+            is_large=dataset.rows >= self._large_job_rows,
+        )
+        if self._ledger.outcome(job_id) or not self._ledger.open(job_id, request):
+            return self._made(job_id) or _queued(job_id, request)  # a retry overtook this request
+        try:
+            self._datasets.get(dataset.id)
+        except NotFound:  # it was deleted while the job was being checked
+            self.delete(self.cancel(job_id).id)
+            raise
+        # The job is safe now. Without the rest, it is surveyed again and `reconcile` queues it.
+        with suppress(StoreError, RedisError):
+            if survey and request.is_large and is_divisible(survey.config):
+                Workspace(self._store, job_id).put(SURVEY, survey)
+            self._dispatch.begin(job_id, request)
         return _queued(job_id, request)
 
     def _ids(self) -> list[str]:
         return self._ledger.all_ids()
 
     def _find(self, item_id: str) -> Job | None:
-        # Progress is read first: a worker closes its job before it lets go of the lease.
+        # Progress is read first: a job is closed before Redis forgets it.
         progress = None
         with suppress(RedisError):
             progress = self._broker.progress(item_id)
@@ -88,21 +163,27 @@ class Jobs(Catalogue[Job]):
             }
             return _queued(item_id, request).model_copy(update=running or {})
         if (request := self._ledger.closed_request(item_id)) and (outcome := self._ledger.outcome(item_id)):
-            success = (
-                {"progress": 1.0, "model": model_id_of(item_id)} if outcome.status == "succeeded" else {}
-            )
+            success: dict[str, object] = {}
+            if outcome.status == "succeeded" and request.spec.kind == "train":
+                success = {"progress": 1.0, "model": model_id_of(item_id)}
+            elif outcome.status == "succeeded":
+                success = {"progress": 1.0, "result": f"{API_PREFIX}/jobs/{item_id}/result"}
             return _queued(item_id, request).model_copy(update=dict(outcome) | success)
         return None
 
 
 def _queued(job_id: str, request: Request) -> Job:
+    spec = request.spec
     return Job(
         id=job_id,
+        kind=spec.kind,
         status="queued",
         progress=0.0,
+        model=spec.model if isinstance(spec, PredictionSpec) else None,
         scenario=request.scenario,
-        dataset=request.spec.dataset,
-        target=request.spec.target,
-        name=request.spec.name,
+        dataset=spec.dataset,
+        rows=request.rows,
+        target=spec.target if isinstance(spec, JobSpec) else None,
+        name=spec.name if isinstance(spec, JobSpec) else None,
         created=request.created,
     )

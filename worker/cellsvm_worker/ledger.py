@@ -1,4 +1,4 @@
-"""The durable history of each job: its request, its attempts and one outcome.
+"""The durable history of each job: its request, its tasks' attempts and one outcome.
 
 A request waits in `open-jobs` and moves to `jobs` when all that its outcome promises is in place.
 So `open-jobs` lists exactly the work that a crash may have interrupted.
@@ -6,26 +6,32 @@ So `open-jobs` lists exactly the work that a crash may have interrupted.
 
 import os
 import platform
-import uuid
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
 
 from cellsvm_schema.config import Scenario
 from cellsvm_schema.names import is_id
-from cellsvm_schema.resources import Ending, JobSpec
+from cellsvm_schema.reading import Reading
+from cellsvm_schema.resources import AnyJobSpec, Ending
+from cellsvm_worker.errors import Damaged
 from cellsvm_worker.store import Store
+from cellsvm_worker.workspace import Task
 
 NO_ROOM = (
-    "The store could not be written to, most likely because its disk is full. "
+    "The store's disk is full. "
     "Free some space, for example by deleting data sets or models, and send the job again."
 )
 
 
 class Request(BaseModel):
-    spec: JobSpec
+    spec: AnyJobSpec
     scenario: Scenario
     created: datetime
+    rows: int
+    reading: Reading  # the data set's
+    is_large: bool
 
 
 class Attempt(BaseModel):
@@ -44,11 +50,12 @@ class Ledger:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def open(self, job_id: str, request: Request) -> None:
+    def open(self, job_id: str, request: Request) -> bool:
+        """False if it is open already."""
         # Written now, since a disk that fills up later has no room for saying so.
         spare = Outcome(status="failed", error=NO_ROOM, finished=request.created)
         self._store.create_record(f"spare-outcomes/{job_id}", spare)
-        self._store.create_record(f"open-jobs/{job_id}", request)
+        return self._store.create_record(f"open-jobs/{job_id}", request)
 
     def close(self, job_id: str) -> None:
         self._store.move(f"open-jobs/{job_id}", f"jobs/{job_id}")
@@ -64,23 +71,31 @@ class Ledger:
         """Oldest first."""
         return sorted(found for found in self._store.list_folder("open-jobs") if is_id(found, "job"))
 
+    def open_requests(self) -> dict[str, Request]:
+        found = {}
+        for job_id in self.open_ids():
+            with suppress(Damaged):  # that job cannot run, so it needs nothing
+                if request := self.open_request(job_id):
+                    found[job_id] = request
+        return found
+
     def all_ids(self) -> list[str]:
         return self.open_ids() + self._store.list_folder("jobs")
 
-    def attempts(self, job_id: str) -> int:
-        return len(self._store.list_folder(f"attempts/{job_id}"))
-
-    def begin_attempt(self, job_id: str) -> str:
-        """Returns the attempt's key."""
-        key = f"attempts/{job_id}/{uuid.uuid4().hex}"
-        self._store.create_record(
-            key, Attempt(host=platform.node(), pid=os.getpid(), started=datetime.now(UTC))
+    def begin_attempt(self, task: Task, most: int) -> int | None:
+        """The attempt's number, from 1. None if the task has had them all."""
+        attempt = Attempt(host=platform.node(), pid=os.getpid(), started=datetime.now(UTC))
+        numbers = range(1, most + 1)
+        return next(
+            (at for at in numbers if self._store.create_record(_attempt_key(task, at), attempt)), None
         )
-        return key
 
-    def withdraw_attempt(self, key: str) -> None:
-        """For a worker that was told to stop, which is no fault of the job's."""
-        self._store.delete(key)
+    def withdraw_attempt(self, task: Task, number: int) -> None:
+        """For one that ended through no fault of the job's."""
+        self._store.delete(_attempt_key(task, number))
+
+    def was_attempted(self, task: Task) -> bool:
+        return self._store.size(_attempt_key(task, 1)) is not None
 
     def outcome(self, job_id: str) -> Outcome | None:
         return self._store.read_record(f"outcomes/{job_id}", Outcome)
@@ -95,5 +110,14 @@ class Ledger:
 
     def erase(self, job_id: str) -> None:
         """The outcome stays, so that a worker that is still running the job cannot publish."""
-        attempts = [f"attempts/{job_id}/{name}" for name in self._store.list_folder(f"attempts/{job_id}")]
-        self._store.delete(f"jobs/{job_id}", *attempts)
+        self._store.delete(f"jobs/{job_id}")
+        self._store.delete_folder(f"attempts/{job_id}")
+
+    def sweep(self, age: timedelta) -> None:
+        """Remove the spare outcomes of jobs whose opening or closing was interrupted."""
+        unused = set(self._store.list_folder("spare-outcomes", age)) - set(self.open_ids())
+        self._store.delete(*(f"spare-outcomes/{job_id}" for job_id in unused))
+
+
+def _attempt_key(task: Task, number: int) -> str:
+    return f"attempts/{task.job}/{task.name}.{number}"

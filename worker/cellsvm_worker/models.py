@@ -1,19 +1,25 @@
 """Stored models. A file is staged first; publishing gives it a version and makes it visible."""
 
 import re
-from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-from cellsvm.errors import ModelFileError
+from cellsvm.control import Control
 from cellsvm.model import Model
-from cellsvm_schema.names import is_id, is_name, new_id
+from cellsvm.model_file import file_chunks, open_file
+from cellsvm.shelf import Bytes
+from cellsvm_schema.names import is_id, is_name
 from cellsvm_schema.resources import ModelInfo, Page
 from cellsvm_schema.serving import Alias, NameInfo
 from cellsvm_worker.catalogue import Catalogue
-from cellsvm_worker.errors import Conflict, NotFound, StoreError
+from cellsvm_worker.errors import Conflict, NotFound
+from cellsvm_worker.idempotency import Ticket
 from cellsvm_worker.names import Names
 from cellsvm_worker.store import Store
+
+FILES = "model-files"
+LOADED_PER_STORED = 3  # a cell's memory once it has been used, for each of its bytes in the file
 
 
 class Models(Catalogue[ModelInfo]):
@@ -23,23 +29,28 @@ class Models(Catalogue[ModelInfo]):
         self._store = store
         self._names = Names(store)
 
-    def add(self, model: Model, name: str | None) -> ModelInfo:
+    def add(self, make: Callable[[], Model], name: str | None, ticket: Ticket) -> ModelInfo:
         """Store and publish a model that no job made."""
-        model_id = new_id("model")
-        self.stage(model_id, model)
-        try:
-            return self.publish(model_id, name)
-        finally:
-            self.discard_unpublished(model_id)
+        if (earlier := ticket.earlier()) and (info := self._find(earlier)):
+            return info
+        model = make()
+        self.stage(model_id := ticket.claim(), model)
+        return self.publish(model_id, name)
 
-    def stage(self, model_id: str, model: Model) -> None:
-        self._store.create(_file_key(model_id), model.to_bytes())
+    def stage(self, model_id: str, model: Model, control: Control | None = None) -> None:
+        def chunks() -> Iterator[Bytes]:
+            for chunk in file_chunks(model):
+                if control:
+                    control.check()
+                yield chunk
+
+        self._store.create(_file_key(model_id), chunks())
 
     def publish(self, model_id: str, name: str | None) -> ModelInfo:
         """Safe to repeat. It describes the staged file, whichever attempt wrote that."""
         if published := self._find(model_id):
             return published
-        model, file_bytes = self.load(model_id)
+        model, file_bytes = self.load(model_id, room=0)
         info = ModelInfo(
             id=model_id,
             name=name,
@@ -78,14 +89,19 @@ class Models(Catalogue[ModelInfo]):
             )
         return info
 
-    def load(self, model_id: str) -> tuple[Model, int]:
-        """The model, and the size of its file."""
-        if (data := self._store.read(_file_key(model_id))) is None:
-            raise NotFound(f"The file of {model_id} is no longer in the store.")
-        try:
-            return Model.from_bytes(data), len(data)
-        except ModelFileError as error:
-            raise StoreError(f"The stored file of {model_id} cannot be opened. {error}") from error
+    def load(self, model_id: str, room: int) -> tuple[Model, int]:
+        """The model, and the size of its file. If it needs more memory than `room`, it takes half of that.
+
+        Its cells then stay in the store, and are read when they are needed.
+        """
+        source = self._store.source(_file_key(model_id), f"The file of {model_id}")
+        is_small = LOADED_PER_STORED * source.size <= room
+        return open_file(Model, source, None if is_small else room // (2 * LOADED_PER_STORED)), source.size
+
+    def sweep(self, age: timedelta, expected: set[str]) -> None:
+        """Remove the files whose publication or deletion was interrupted."""
+        old = {name.removesuffix(".cellsvm") for name in self._store.list_folder(FILES, age)}
+        self._store.delete(*map(_file_key, old - expected - set(self._ids())))
 
     def stream_file(self, model_id: str) -> Iterable[bytes]:
         return self._store.stream(_file_key(model_id))
@@ -167,4 +183,4 @@ def _record_key(model_id: str) -> str:
 
 
 def _file_key(model_id: str) -> str:
-    return f"model-files/{model_id}.cellsvm"
+    return f"{FILES}/{model_id}.cellsvm"

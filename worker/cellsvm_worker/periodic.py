@@ -27,6 +27,10 @@ def every(seconds: float, chore: Callable[[], object]) -> Iterator[None]:
                 if not is_failing:
                     log.warning("%s Trying again.", error)
                 is_failing = True
+            except Exception:
+                if not is_failing:
+                    log.exception("A chore met a bug. Trying again.")
+                is_failing = True
 
     thread = threading.Thread(target=repeat, daemon=True)
     thread.start()

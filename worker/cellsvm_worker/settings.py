@@ -18,15 +18,19 @@ class WorkerSettings(BaseSettings):
     data_dir: Path = user_data_path("cellsvm")
     """Where data sets, jobs and models are kept."""
     store_url: str | None = None
-    """Another place for the store, as a file:// URL. Unset: the folder `store` in the data folder."""
+    """The store, as file:///a/folder or s3://bucket/prefix. Unset: the folder `store` in the data folder."""
     redis_url: SecretStr | None = None
     """A Redis or Valkey server. Unset: `serve` starts a private one."""
     threads: Annotated[int, Field(ge=1)] | None = None
     """The most threads that one job may use. Unset: the cores, shared among the workers."""
     max_attempts: Annotated[int, Field(ge=1)] = 3
-    """How often a job may lose its worker before it fails."""
+    """How often one task may lose its worker before its job fails."""
     lease_seconds: Annotated[float, Field(ge=1)] = 10
-    """How long a silent worker keeps its job."""
+    """How long a silent worker keeps its task."""
+    drain_seconds: Annotated[float, Field(ge=0)] = 5
+    """How long requests and tasks get to end, once a process is told to stop."""
+    large_job_rows: Annotated[int, Field(ge=1)] = 50_000
+    """A job on this many rows is spread over the workers. A smaller one is one task, and goes first."""
     log_format: Literal["auto", "json", "text"] = "auto"
     """`auto` is text on a terminal, and JSON lines anywhere else."""
     log_level: Literal["debug", "info", "warning"] = "info"
@@ -50,6 +54,8 @@ class Settings(WorkerSettings):
     """The port to listen on. 0 takes a free one."""
     workers: Annotated[int, Field(ge=0)] = 1
     """Training workers to start."""
+    api_processes: Annotated[int, Field(ge=1)] = 1
+    """API processes to start. They share the port, and each has a model cache."""
     api_key: SecretStr | None = None
     """The key that reaches every route."""
     prediction_keys: SecretStr | None = None

@@ -2,6 +2,7 @@
 
 from cellsvm_worker.broker import Broker
 from cellsvm_worker.datasets import Datasets
+from cellsvm_worker.dispatch import Dispatch
 from cellsvm_worker.jobs import Jobs
 from cellsvm_worker.ledger import Ledger
 from cellsvm_worker.models import Models
@@ -16,4 +17,13 @@ class State:
         self.ledger = Ledger(self.store)
         self.datasets = Datasets(self.store)
         self.models = Models(self.store)
-        self.jobs = Jobs(self.ledger, self.broker, self.datasets)
+        self.dispatch = Dispatch(self.store, self.ledger, self.broker, self.models)
+        self.jobs = Jobs(
+            self.store,
+            self.ledger,
+            self.broker,
+            self.dispatch,
+            self.datasets,
+            self.models,
+            settings.large_job_rows,
+        )

@@ -1,86 +1,137 @@
-"""The store: objects that are created once, whole and durably, and never updated."""
+"""The store, a folder or S3: objects that are created once, whole and durably, and never updated."""
 
+import errno
 import os
-import uuid
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 from obstore.exceptions import AlreadyExistsError, BaseError
-from obstore.store import LocalStore, from_url
+from obstore.store import LocalStore, S3Store
 from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
-from cellsvm_worker.errors import StoreError
+from cellsvm.shelf import Bytes, Source, Span
+from cellsvm_worker.drafts import draft_in, sweep_drafts
+from cellsvm_worker.errors import Damaged, NotFound, StartError, StoreError, StoreFull
 from cellsvm_worker.settings import WorkerSettings
 
 RECORD_FORMAT = 1
-DRAFTS = "drafts"
-DRAFT_LIFETIME = timedelta(hours=1)
+UPLOAD_BYTES = 2**25  # of one request to S3, which takes 10,000 of them for an object
+UPLOADS_AT_ONCE = 3
+GAP_BYTES = 2**17  # ranges nearer than this are read as one
+RETRIES, RETRY_SECONDS = 4, 10
 
 Record = TypeVar("Record", bound=BaseModel)
 
 
 class Store:
     def __init__(self, settings: WorkerSettings) -> None:
-        with _as_store_error():
-            if settings.store_url:
-                self._objects = from_url(settings.store_url)
-            else:
-                folder = settings.data_dir / "store"
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._objects = LocalStore(folder)
+        with as_store_error():
+            self._objects = _connect(settings)
         self._folder = self._objects.prefix if isinstance(self._objects, LocalStore) else None
+        self._drafts = (self._folder or settings.data_dir) / "drafts"
 
-    def create(self, key: str, data: bytes | memoryview) -> bool:
-        """Store `data` unless the key is taken. Of several racing callers, exactly one gets True."""
-        with _as_store_error():
-            try:
-                if self._folder:
-                    self._create_synced(key, data)
-                else:
-                    self._objects.put(key, data, mode="create")
-            except AlreadyExistsError:
-                return False
-        return True
+    def create(self, key: str, data: Bytes | Iterable[Bytes]) -> bool:
+        """Store `data` unless the key is taken. Of several racing callers, exactly one gets True.
+
+        On S3 that holds only up to UPLOAD_BYTES. Of larger objects, the last to be whole stays.
+        """
+        chunks = iter([data] if isinstance(data, bytes | memoryview) else data)
+        if not self._folder:
+            return self._upload(key, chunks)
+        with self.draft() as draft:
+            with draft.open("wb") as file:
+                file.writelines(chunks)
+            return self.create_from(key, draft)
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """A local file for the length of the block, which `create_from` can store."""
+        with as_store_error(), draft_in(self._drafts) as path:
+            yield path
+
+    def create_from(self, key: str, draft: Path) -> bool:
+        with as_store_error(), draft.open("rb") as file:
+            if not self._folder:
+                return self._upload(key, iter(lambda: file.read(UPLOAD_BYTES), b""))
+            os.fsync(file.fileno())  # obstore never syncs, so a power cut could leave an empty file
+            return self._link(draft, key)
 
     def read(self, key: str) -> bytes | None:
-        with _as_store_error(), suppress(FileNotFoundError):
+        with as_store_error(), suppress(FileNotFoundError):
             return bytes(self._objects.get(key).bytes())
         return None
 
+    def size(self, key: str) -> int | None:
+        with as_store_error(), suppress(FileNotFoundError):
+            return self._objects.head(key)["size"]
+        return None
+
+    def source(self, key: str, name: str) -> Source:
+        """An object to read in pieces. Errors call it `name`."""
+        gone = f"{name} is no longer in the store."
+
+        def read(spans: Sequence[Span]) -> list[Bytes]:
+            starts, ends = zip(*spans, strict=True)
+            with as_store_error(), suppress(FileNotFoundError):
+                found = self._objects.get_ranges(key, starts=starts, ends=ends, coalesce=GAP_BYTES)
+                return list(map(memoryview, found))
+            raise NotFound(gone)
+
+        if (size := self.size(key)) is None:
+            raise NotFound(gone)
+        return Source(size, read, lambda reason: Damaged(f"{name} cannot be opened. {reason}"))
+
     def stream(self, key: str) -> Iterable[bytes]:
-        with _as_store_error():
+        with as_store_error():
             return (bytes(chunk) for chunk in self._objects.get(key).stream())
 
     def move(self, source: str, target: str) -> None:
-        """Does nothing if someone else has moved it already."""
-        with _as_store_error(), suppress(FileNotFoundError):
-            self._objects.rename(source, target)
-            self._sync(target)
+        """Does nothing if someone else has moved it already. On S3 it is in both places for a moment."""
+        self.copy(source, target)
+        self.delete(source)
 
     def copy(self, source: str, target: str) -> None:
         """Does nothing if the target is taken or the source is gone. In a folder it takes no room."""
-        with _as_store_error(), suppress(FileNotFoundError, AlreadyExistsError):
-            self._objects.copy(source, target, overwrite=False)
-            self._sync(target)
+        if self._folder:
+            with as_store_error(), suppress(FileNotFoundError):
+                self._link(self._folder / source, target)
+        elif (data := self.read(source)) is not None:
+            self.create(target, data)
 
     def delete(self, *keys: str) -> None:
         for key in keys:
-            with _as_store_error(), suppress(FileNotFoundError):
+            with as_store_error(), suppress(FileNotFoundError):
                 self._objects.delete(key)
-                self._sync(os.path.dirname(key))  # noqa: PTH120
+                self._sync([Path(key).parent])
 
-    def list_folder(self, folder: str) -> list[str]:
+    def delete_folder(self, folder: str) -> None:
+        with as_store_error():
+            if self._folder:
+                shutil.rmtree(self._folder / folder, ignore_errors=True)
+            else:
+                for batch in self._objects.list(folder, chunk_size=1000):
+                    self._objects.delete([found["path"] for found in batch])
+
+    def list_folder(self, folder: str, older_than: timedelta | None = None) -> list[str]:
         """The objects' names, in no order."""
-        with _as_store_error():
-            return [found["path"].rpartition("/")[2] for found in self._objects.list(folder).collect()]
+        with as_store_error():
+            if self._folder and older_than is None:  # obstore would ask for each one's size and time
+                with suppress(FileNotFoundError):
+                    return os.listdir(f"{self._folder}/{folder}")  # noqa: PTH208
+                return []
+            listed = self._objects.list(folder).collect()
+        if older_than is not None:
+            listed = [found for found in listed if found["last_modified"] < datetime.now(UTC) - older_than]
+        return [found["path"].rpartition("/")[2] for found in listed]
 
     def list_subfolders(self, folder: str) -> list[str]:
-        """Their names, in no order. One that has been emptied may be among them."""
-        with _as_store_error():
+        with as_store_error():
             found = self._objects.list_with_delimiter(folder)["common_prefixes"]
         return [path.rpartition("/")[2] for path in found]
 
@@ -101,42 +152,67 @@ class Store:
                 )
             return kind.model_validate(stored["record"])
         except (ValueError, KeyError, TypeError) as error:
-            raise StoreError(
-                f"The record {key} is damaged. Restore it from a backup, or remove it."
-            ) from error
+            raise Damaged(f"The record {key} is damaged. Restore it from a backup, or remove it.") from error
 
     def sweep_drafts(self) -> None:
-        """Remove what killed processes left half written."""
-        with _as_store_error():
-            drafts = self._objects.list(DRAFTS).collect()
-        oldest = datetime.now(UTC) - DRAFT_LIFETIME
-        self.delete(*(draft["path"] for draft in drafts if draft["last_modified"] < oldest))
+        with as_store_error():
+            sweep_drafts(self._drafts)
 
-    def _create_synced(self, key: str, data: bytes | memoryview) -> None:
-        # obstore never syncs, so a power cut could leave the key naming an empty file.
-        draft = f"{DRAFTS}/{uuid.uuid4().hex}"
-        try:
-            self._objects.put(draft, data, use_multipart=False)
-            self._sync(draft, with_folders=False)
-            self._objects.copy(draft, key, overwrite=False)  # a hard link
-            self._sync(key)
-        finally:
-            with suppress(FileNotFoundError):
-                self._objects.delete(draft)
+    def _upload(self, key: str, chunks: Iterator[Bytes]) -> bool:
+        first, size = [], 0
+        while size <= UPLOAD_BYTES and (chunk := next(chunks, None)) is not None:
+            first.append(chunk)
+            size += len(chunk)
+        with as_store_error(), suppress(AlreadyExistsError):
+            if size <= UPLOAD_BYTES:
+                self._objects.put(key, b"".join(first), mode="create", use_multipart=False)
+                return True
+            if self.size(key) is None:  # obstore has no conditional upload in parts
+                pieces = map(bytes, chain(first, chunks))
+                self._objects.put(key, pieces, chunk_size=UPLOAD_BYTES, max_concurrency=UPLOADS_AT_ONCE)
+                return True
+        return False
 
-    def _sync(self, key: str, *, with_folders: bool = True) -> None:
-        if self._folder:
-            for path in [Path(key), *(Path(key).parents if with_folders else ())]:
-                descriptor = os.open(self._folder / path, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+    def _link(self, path: Path, key: str) -> bool:
+        assert self._folder
+        target, is_new = self._folder / key, False
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            os.link(path, target)
+            is_new = True
+        self._sync(Path(key).parents)  # the loser of a race too, since it may acknowledge the object
+        return is_new
+
+    def _sync(self, folders: Iterable[Path]) -> None:
+        for folder in folders if self._folder else ():
+            descriptor = os.open(f"{self._folder}/{folder}", os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def _connect(settings: WorkerSettings) -> LocalStore | S3Store:
+    url = settings.store_url or (settings.data_dir / "store").absolute().as_uri()
+    if url.startswith("s3://"):
+        return S3Store.from_url(
+            url, retry_config={"max_retries": RETRIES, "retry_timeout": timedelta(seconds=RETRY_SECONDS)}
+        )
+    if not url.startswith("file://"):
+        raise StartError("CELLSVM_STORE_URL must be file:///a/folder or s3://bucket/prefix.")
+    if not settings.store_url:
+        (settings.data_dir / "store").mkdir(mode=0o700, parents=True, exist_ok=True)
+    return LocalStore.from_url(url)
 
 
 @contextmanager
-def _as_store_error() -> Iterator[None]:
+def as_store_error() -> Iterator[None]:
     try:
         yield
     except (OSError, BaseError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise StoreFull(
+                "The store's disk is full. Free some space, for example by deleting data sets or models, "
+                "and try again."
+            ) from error
         raise StoreError(f"The store cannot be used: {str(error).splitlines()[0]}") from error

@@ -1,82 +1,127 @@
-"""The RQ task: take a job's lease, train, record the outcome and publish the model."""
+"""Runs one RQ task: takes its lease, counts the attempt, does the work, and moves its job on."""
 
 import logging
+import math
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 
 from redis import RedisError
-from redis.exceptions import LockNotOwnedError
 from redis.lock import Lock
 
 from cellsvm.control import Control
 from cellsvm.errors import Cancelled, CellsvmError
-from cellsvm.training import train
-from cellsvm_schema.names import model_id_of
 from cellsvm_schema.resources import JobSpec
-from cellsvm_worker.broker import Progress
-from cellsvm_worker.errors import StoreError
+from cellsvm_worker import prediction_steps, training_steps
+from cellsvm_worker.broker import SMALL, Progress
+from cellsvm_worker.errors import Damaged, StoreError, StoreFull
+from cellsvm_worker.ledger import Request
+from cellsvm_worker.metrics import TASKS
 from cellsvm_worker.periodic import every
+from cellsvm_worker.roster import Presence
+from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.state import State
+from cellsvm_worker.steps import Memo, Step
+from cellsvm_worker.workspace import FINISH, FIT, ROUTE, SCORE, START, Task, Workspace
 
 WATCH_SECONDS = 0.2  # how soon progress shows, and a cancel is noticed
 RENEWALS_PER_LEASE = 5
+RETRY_SECONDS = 0.2
+# The share of a large job's progress that each stage covers, and its name for users.
+STAGES = {
+    ROUTE: (0.1, 0.2, "routing rows"),
+    FIT: (0.2, 0.95, "fitting cells"),
+    SCORE: (0, 0.99, "predicting"),
+}
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Runner:
-    state: State
-    threads: int
-    max_attempts: int
-    stopping: threading.Event = field(default_factory=threading.Event)
+    def __init__(self, state: State, settings: WorkerSettings, threads: int, presence: Presence) -> None:
+        self._state = state
+        self._settings = settings
+        self._threads = threads
+        self._presence = presence
+        self._memo = Memo()
+        self._stop_by = math.inf
+        self._is_on_large_job = threading.Event()
 
-    def run(self, job_id: str) -> None:
+    @property
+    def is_stopping(self) -> bool:
+        return self._stop_by < math.inf
+
+    def drain(self) -> None:
+        """Take no more tasks, and hand back those that do not end in time."""
+        self._stop_by = time.monotonic() + self._settings.drain_seconds
+
+    def run_small_jobs(self) -> None:
+        """For a second thread, so that small jobs do not wait while every worker is on a large one."""
+        while self._is_on_large_job.is_set() and not self.is_stopping:
+            if (task := self._state.broker.pop(SMALL)) is None:
+                return
+            self.run(task)
+
+    def run(self, task: Task) -> None:
         """Safe to repeat, and to kill at any line."""
-        broker, ledger = self.state.broker, self.state.ledger
-        lease = broker.lease(job_id)
+        broker, started = self._state.broker, time.monotonic()
+        lease = broker.lease(task)
         if not lease.acquire():
             return
         try:
-            if request := ledger.open_request(job_id):
-                with every(broker.lease_seconds / RENEWALS_PER_LEASE, lambda: _renew(lease)):
-                    if ledger.outcome(job_id) is None:
-                        self._decide(job_id, request.spec)
-                    self._settle(job_id, request.spec)
+            with self._watched(task, lease) as control:
+                self._carry_out(task, control)
         except StoreError as error:
             # Nothing is lost. The lease is left to run out, so that the next try is not at once.
-            log.warning("%s is held up. %s", job_id, error)
-            broker.report(job_id, Progress(0.0, f"held up. {error}"))
+            log.warning("%s is held up. %s", task.job, error)
+            broker.report_hold_up(task.job, str(error))
             return
         with suppress(RedisError):
-            broker.announce(job_id)
             lease.release()
+        TASKS.observe((), seconds := time.monotonic() - started)
+        log.debug(
+            "%s ran %s.", task.job, task.name, extra={"fields": {"task": task.name, "seconds": seconds}}
+        )
 
-    def _decide(self, job_id: str, spec: JobSpec) -> None:
-        try:
-            self._attempt(job_id, spec)
-        except StoreError as error:
-            log.warning("%s", error)
-            self.state.ledger.fail_for_lack_of_room(job_id)
+    def _carry_out(self, task: Task, control: Control) -> None:
+        ledger, workspace = self._state.ledger, Workspace(self._state.store, task.job)
+        request = ledger.open_request(task.job)
+        if request and not workspace.has(task.name) and ledger.outcome(task.job) is None:
+            threads = self._threads
+            if isinstance(request.spec, JobSpec):
+                threads = min(request.spec.config.n_jobs or threads, threads)
+            try:
+                self._attempt(Step(self._state, task, request, workspace, threads, control, self._memo))
+            except StoreFull:
+                ledger.fail_for_lack_of_room(task.job)
+        if self._state.dispatch.settle(task.job):
+            self._memo.forget(task.job)
+        elif request and workspace.has(task.name):
+            self._persist(lambda: self._tick_off(task, request, workspace))
 
-    def _attempt(self, job_id: str, spec: JobSpec) -> None:
-        ledger = self.state.ledger
-        if (lost := ledger.attempts(job_id)) >= self.max_attempts:
+    def _attempt(self, step: Step) -> None:
+        ledger, job_id, most = self._state.ledger, step.task.job, self._settings.max_attempts
+        if (attempt := ledger.begin_attempt(step.task, most)) is None:
             reason = (
-                f"The worker died each time it ran this job ({lost} in all), most likely for lack of memory. "
+                f"The worker died each time it ran this job ({most} in all), most likely for lack of memory. "
                 "Set a smaller cell_size or n_jobs, or give the worker more memory."
             )
             ledger.decide(job_id, "failed", reason)
             return
-        attempt = ledger.begin_attempt(job_id)
+        # A last attempt has the worker to itself, so that a job never fails for another's fault.
+        is_shared = step.request.is_large and not 1 < attempt == most
+        steps = training_steps if isinstance(step.request.spec, JobSpec) else prediction_steps
         try:
-            self._train(job_id, spec)
+            with self._sharing() if is_shared else nullcontext(), self._shown(job_id):
+                is_last = steps.STEPS[step.task.stage](step)
         except Cancelled:
-            ledger.withdraw_attempt(attempt)
+            self._persist(lambda: ledger.withdraw_attempt(step.task, attempt))
         except CellsvmError as error:
+            if isinstance(error, StoreError) and not isinstance(error, Damaged):
+                self._persist(lambda: ledger.withdraw_attempt(step.task, attempt))
+                raise
             ledger.decide(job_id, "failed", str(error))
         except MemoryError:
             ledger.decide(
@@ -84,63 +129,83 @@ class Runner:
             )
         except Exception as error:
             log.exception("%s met a bug.", job_id)
-            ledger.decide(job_id, "failed", f"Training met a bug in cellsvm: {type(error).__name__}: {error}")
+            ledger.decide(job_id, "failed", f"The job met a bug in cellsvm: {type(error).__name__}: {error}")
         else:
-            ledger.decide(job_id, "succeeded")
+            if is_last:
+                ledger.decide(job_id, "succeeded")
 
-    def _train(self, job_id: str, spec: JobSpec) -> None:
-        config = spec.config.model_copy(
-            update={"n_jobs": min(spec.config.n_jobs or self.threads, self.threads)}
-        )
-        with self._watched(job_id) as control:
-            model = train(self.state.datasets.table(spec.dataset), spec.roles, config, control)
-        self.state.models.stage(model_id_of(job_id), model)
+    def _tick_off(self, task: Task, request: Request, workspace: Workspace) -> None:
+        left = self._state.broker.tick_off(task)
+        if not left:
+            self._state.dispatch.advance(task.job, request)
+        if outline := workspace.outline():
+            stage = next(iter(outline.stages)) if task.name == START else task.stage
+            first, last, name = STAGES[stage]
+            done = 0 if task.name == START else max(1 - left / outline.stages[stage], 0)
+            progress = Progress(round(first + (last - first) * done, 3), name)
+            self._state.broker.report(task.job, progress, is_spread=True)
 
-    def _settle(self, job_id: str, spec: JobSpec) -> None:
-        """Make the outcome come true. A job with none stays open for the next worker."""
-        ledger, models = self.state.ledger, self.state.models
-        if (outcome := ledger.outcome(job_id)) is None:
-            return
-        # A closed job was finished by another worker, and its model may have been deleted since.
-        if outcome.status == "succeeded" and ledger.open_request(job_id):
-            models.publish(model_id_of(job_id), spec.name)
-        else:
-            models.discard_unpublished(model_id_of(job_id))
-        ledger.close(job_id)
-        log.info("%s %s.%s", job_id, outcome.status, f" {outcome.error}" if outcome.error else "")
+    def _persist(self, action: Callable[[], None]) -> None:
+        """Outlast an outage. The worker could do nothing else meanwhile."""
+        while True:
+            try:
+                return action()
+            except (RedisError, StoreError) as error:
+                if self.is_stopping or isinstance(error, Damaged):
+                    raise
+                time.sleep(RETRY_SECONDS)
 
     @contextmanager
-    def _watched(self, job_id: str) -> Iterator[Control]:
-        """A control that passes progress on, and trips when the job is decided or the worker must stop."""
-        latest = Progress(0.0, "starting")
+    def _sharing(self) -> Iterator[None]:
+        self._is_on_large_job.set()
+        try:
+            yield
+        finally:
+            self._is_on_large_job.clear()
+
+    @contextmanager
+    def _shown(self, job_id: str) -> Iterator[None]:
+        """In the list of workers, which names one job for each."""
+        self._presence.job = self._presence.job or job_id
+        try:
+            yield
+        finally:
+            if self._presence.job == job_id:
+                self._presence.job = None
+
+    @contextmanager
+    def _watched(self, task: Task, lease: Lock) -> Iterator[Control]:
+        """Keeps the lease. The control passes progress on, and trips when the task is no longer wanted."""
+        broker, latest, renewed = self._state.broker, Progress(0.0, "starting"), time.monotonic()
         reported = None
 
         def note(fraction: float, stage: str) -> None:
             nonlocal latest
             latest = Progress(round(float(fraction), 3), stage)
 
-        def watch() -> None:
-            nonlocal reported
-            if self.stopping.is_set() or self.state.ledger.outcome(job_id):
+        def watch_job() -> None:
+            if time.monotonic() > self._stop_by or self._state.ledger.outcome(task.job):
                 control.cancelled.set()
-            elif (progress := latest) != reported:
-                self.state.broker.report(job_id, progress)
+
+        def keep_lease() -> None:
+            nonlocal reported, renewed
+            # Redis may have lost it. If another worker has taken the task since, it is that one's.
+            if not lease.owned() and not lease.acquire(token=lease.local.token):
+                control.cancelled.set()
+            elif time.monotonic() > renewed + broker.lease_seconds / RENEWALS_PER_LEASE:
+                lease.reacquire()
+                renewed = time.monotonic()
+            if (progress := latest) != reported and task.stage in (START, FINISH):
+                broker.report(task.job, progress)
                 reported = progress
 
         control = Control(on_progress=note)
-        with every(WATCH_SECONDS, watch):
+        with every(WATCH_SECONDS, watch_job), every(WATCH_SECONDS, keep_lease):
             yield control
-
-
-def _renew(lease: Lock) -> None:
-    try:
-        lease.reacquire()
-    except LockNotOwnedError:  # Redis lost it. If another worker has it now, the first to finish wins.
-        lease.acquire(token=lease.local.token)
 
 
 current_runner: ContextVar[Runner] = ContextVar("current_runner")
 
 
-def run_job(job_id: str) -> None:
-    current_runner.get().run(job_id)
+def run_task(job_id: str, name: str) -> None:
+    current_runner.get().run(Task(job_id, name))

@@ -20,6 +20,7 @@ from cellsvm_worker.state import State
 from cellsvm_worker.tasks import Runner, current_runner
 
 NICENESS = 10  # predictions on the same machine go first
+SMALL_JOB_SECONDS = 0.05  # how often a worker that is on a large job looks for small ones
 
 
 class TrainingWorker(SimpleWorker):
@@ -31,14 +32,14 @@ class TrainingWorker(SimpleWorker):
             return super().perform_job(job, queue, execution)
 
     def handle_warm_shutdown_request(self) -> None:
-        current_runner.get().stopping.set()
+        current_runner.get().drain()
 
     def unsubscribe(self) -> None:
         """RQ's own can wait a minute for its listener, a daemon thread that ends with the process anyway."""
 
 
 def work(settings: WorkerSettings, workers_on_machine: int = 1) -> None:
-    """Run jobs until SIGINT or SIGTERM, which hand the present job back to the queue."""
+    """Run tasks until SIGINT or SIGTERM."""
     os.umask(0o077)
     start_logging("worker", settings)
     state = State(settings)
@@ -46,11 +47,14 @@ def work(settings: WorkerSettings, workers_on_machine: int = 1) -> None:
     warm_up_in_turn(training=True)
     os.nice(NICENESS)
     threads = settings.threads or max(1, usable_cores() // workers_on_machine)
-    current_runner.set(Runner(state, threads, settings.max_attempts))
+    presence = Presence(state.broker.redis, threads)
+    current_runner.set(runner := Runner(state, settings, threads, presence))
     own = Broker(settings)  # RQ lengthens the timeouts of the connection that it is given
-    worker = TrainingWorker([own.queue], connection=own.redis, serializer=JSONSerializer)
+    worker = TrainingWorker(list(own.queues.values()), connection=own.redis, serializer=JSONSerializer)
     try:
-        with Presence(state.broker.redis, threads).listed():
+        with presence.listed(), every(SMALL_JOB_SECONDS, runner.run_small_jobs):
             worker.work(logging_level="WARNING")
     except RedisError as error:
         sys.exit(f"The worker lost Redis: {error}")
+    if not runner.is_stopping:
+        sys.exit("The worker lost Redis.")

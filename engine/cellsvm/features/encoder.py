@@ -55,6 +55,11 @@ class Encoder:
         return None if self.outcomes.target is None else self.layout[self.outcomes.target]
 
     @property
+    def values_per_row(self) -> int:
+        """About how many numbers an encoded row holds."""
+        return len(self.sources)
+
+    @property
     def classes(self) -> list[int | str] | None:
         return None if self.outcomes.labels is None else self.outcomes.labels.classes
 

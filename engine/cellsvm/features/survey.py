@@ -5,7 +5,7 @@ words, dates and target means, if it has any.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -57,8 +57,15 @@ class _Census:
         return (piece for piece in pieces if len(piece.cells))
 
 
-def take_survey(batches: Batches, roles: Roles, config: Config, sample_size: Callable[[int], int]) -> Survey:
-    census = _take_census(batches, roles, config)
+def take_survey(
+    batches: Batches,
+    roles: Roles,
+    config: Config,
+    sample_size: Callable[[int], int],
+    outcomes: Batches | None = None,
+) -> Survey:
+    """`outcomes` are the same batches, made quicker by leaving all but the target and the weight empty."""
+    census = replace(_take_census(outcomes or batches, roles, config), batches=batches)
     rows = int(census.counts.sum())
     tally, sample = _tally_numbers(census, sample_size(rows))
     encoder = _fit_encoder(census, tally, sample)
@@ -72,6 +79,11 @@ def take_survey(batches: Batches, roles: Roles, config: Config, sample_size: Cal
         sample=sampled,
         class_counts=None if encoder.classes is None else census.counts,
     )
+
+
+def settle_config(outcomes: Batches, roles: Roles, config: Config) -> Config:
+    """Only the survey's first walk, which refuses bad roles and targets."""
+    return _take_census(outcomes, roles, config).config
 
 
 def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ from cellsvm.clustering import training as clustering
 from cellsvm.control import Control
 from cellsvm.feature_lines import training as feature_lines
 from cellsvm.feature_lines.evaluation import check_lines
+from cellsvm.features.batches import Batches
 from cellsvm.features.survey import Survey, take_survey
 from cellsvm.model import Model
 from cellsvm.pool import SerialBlas
@@ -24,7 +24,20 @@ from cellsvm.training.setup import set_up
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 
-__all__ = ["Part", "Plan", "Session", "assemble", "check_job", "fit_part", "plan", "survey_table", "train"]
+__all__ = [
+    "Part",
+    "Plan",
+    "Session",
+    "assemble",
+    "check_job",
+    "check_survey",
+    "fit_part",
+    "is_divisible",
+    "plan",
+    "survey_batches",
+    "survey_table",
+    "train",
+]
 
 SAMPLE_ROWS = 1 << 17
 SAMPLED_PER_CELL = 32
@@ -32,21 +45,31 @@ SAMPLED_PER_SECOND = 10_000  # of a time limit
 
 
 def survey_table(table: pa.Table, roles: Roles, config: Config) -> Survey:
+    return survey_batches(lambda: [table], roles, config)
+
+
+def survey_batches(batches: Batches, roles: Roles, config: Config, outcomes: Batches | None = None) -> Survey:
     size = CELL_ROWS if config.cell_size == "auto" else config.cell_size
     least = int(min(SAMPLE_ROWS, SAMPLED_PER_SECOND * (1 + (config.time_limit or math.inf))))
-
-    def batches() -> Iterator[pa.Table]:
-        yield table
-
-    return take_survey(batches, roles, config, lambda rows: max(least, SAMPLED_PER_CELL * rows // size))
+    return take_survey(
+        batches, roles, config, lambda rows: max(least, SAMPLED_PER_CELL * rows // size), outcomes
+    )
 
 
 def check_job(table: pa.Table, roles: Roles, config: Config) -> Config:
+    return check_survey(survey_table(table, roles, config))
+
+
+def check_survey(survey: Survey) -> Config:
     """The configuration with its scenario settled. Raises what `train` would raise about the input."""
-    survey = survey_table(table, roles, config)
     checks = {"feature_line": check_lines, "clustering": clustering.check_clustering}
-    checks.get(config.scenario, set_up)(survey)
+    checks.get(survey.config.scenario, set_up)(survey)
     return survey.config
+
+
+def is_divisible(config: Config) -> bool:
+    """Whether `train` is the three calls, with parts that several workers could share."""
+    return config.scenario not in ("feature_line", "clustering") and config.cells != "none"
 
 
 def train(table: pa.Table, roles: Roles, config: Config, control: Control | None = None) -> Model:

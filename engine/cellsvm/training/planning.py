@@ -50,13 +50,14 @@ class Plan:
     pilot_loss: float | None  # what a cell that only solves can expect, if it is to notice being noisier
     global_term: GlobalTerm | None
     notes: Notes
+    cells_per_part: int = CELLS_PER_PART  # which does not change the model
 
     @property
     def parts(self) -> int:
-        return -(-self.router.count // CELLS_PER_PART)
+        return -(-self.router.count // self.cells_per_part)
 
     def cells_of(self, part: int) -> range:
-        return range(part * CELLS_PER_PART, min((part + 1) * CELLS_PER_PART, self.router.count))
+        return range(part * self.cells_per_part, min((part + 1) * self.cells_per_part, self.router.count))
 
     def place(self, rows: Rows) -> Rows:
         """The rows that there is time for, in the model's space."""
@@ -71,17 +72,22 @@ class Plan:
             yield 0, np.arange(len(placed))
             return
         routes = self.router.for_training(placed.features, placed.group)
-        for part, pairs in positions_by_key(routes.cell // CELLS_PER_PART):
+        for part, pairs in positions_by_key(routes.cell // self.cells_per_part):
             rows = routes.row[pairs]
             yield part, rows[np.diff(rows, prepend=-1) > 0]
 
 
-def plan(survey: Survey, session: Session, started: float | None = None) -> Plan:
-    """`started` is when the time limit began to run, by time.time()."""
+def plan(survey: Survey, session: Session, started: float | None = None, workers: int | None = None) -> Plan:
+    """`started` is when the time limit began to run, by time.time().
+
+    With `workers`, that many processes like this one will fit the parts, and none will hold all the rows.
+    """
     setup, threads = set_up(survey), session.pool.threads
     config, features = setup.config, setup.sample.features.shape[1]
     deadline = config.time_limit and (started or time.time()) + FITTING_SHARE * config.time_limit
-    matrix = largest_matrix(config, survey.rows, features, setup.problem.outputs, threads)
+    held_rows = len(survey.sample) if workers and not config.polish else survey.rows
+    matrix = largest_matrix(config, held_rows, features, setup.problem.outputs, threads)
+    threads *= workers or 1
     is_loo = folding_for(setup.problem, setup.folding, config, fits_in_memory=True).kind == "leave_one_out"
     factorisations = (1.3 if is_loo else (config.folds + 1) / 2) * max(len(setup.problem.odds), 1)
     workload = Workload(setup.distinct_rows, features, factorisations * (setup.problem.loss == "squared"))

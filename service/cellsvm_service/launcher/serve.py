@@ -36,9 +36,11 @@ def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     start_logging("serve", settings)
     settings = settings.model_copy(update={"data_dir": settings.data_dir.expanduser().absolute()})
     with claim_address(settings) as listener, claim_folder(settings.data_dir) as lock:
-        Store(settings)  # fails here, with a plain message, rather than in every child
+        Store(settings).list_folder(
+            "open-jobs"
+        )  # fails here, with a plain message, rather than in every child
         scratch = Path(tempfile.mkdtemp(prefix="cellsvm-", dir="/tmp"))  # a socket's path must be short
-        with Supervisor(scratch, lock.fileno()) as supervisor:
+        with Supervisor(scratch, lock.fileno(), settings.drain_seconds) as supervisor:
             if settings.redis_url:
                 Broker(settings).require_connection()
             else:
@@ -75,7 +77,10 @@ def _start_api_and_workers(settings: Settings, supervisor: Supervisor, listener:
     environment = os.environ | settings.as_environment()
     module = [sys.executable, "-P", "-m"]  # -P: never import from the user's current folder
     descriptor = listener.fileno()
-    supervisor.start(Child("API", [*module, "cellsvm_service", str(descriptor)], environment, [descriptor]))
+    for _ in range(settings.api_processes):
+        supervisor.start(
+            Child("API", [*module, "cellsvm_service", str(descriptor)], environment, [descriptor])
+        )
     for _ in range(settings.workers):
         supervisor.start(Child("worker", [*module, "cellsvm_worker"], environment))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 RESTART_SECONDS = 1.0  # the least time between two starts of one child
-STOP_SECONDS = 5.0
+STOP_SECONDS = 3.0  # that a child gets to exit, after its time to drain
 
 # Leads the children's process group. Its input ends when the supervisor does, even by `kill -9`.
 UNDERTAKER = 'trap "" HUP INT TERM; read _; rm -rf -- "$1"; kill -s KILL 0'
@@ -29,7 +29,7 @@ class Child:
 
 
 class Supervisor:
-    def __init__(self, scratch: Path, lock: int) -> None:
+    def __init__(self, scratch: Path, lock: int, drain_seconds: float) -> None:
         """When the last child has gone, `scratch` is removed and the descriptor `lock` is let go."""
         self._undertaker = subprocess.Popen(
             ["/bin/sh", "-c", UNDERTAKER, "cellsvm-cleanup", scratch],
@@ -37,6 +37,7 @@ class Supervisor:
             pass_fds=[lock],
             process_group=0,
         )
+        self._stop_seconds = drain_seconds + STOP_SECONDS
         self._running: dict[subprocess.Popen[bytes], Child] = {}
 
     def __enter__(self) -> Self:
@@ -46,7 +47,7 @@ class Supervisor:
         """Stop the children. The first one started goes last, since the others lean on it."""
         processes = list(self._running)
         for group in (processes[1:], processes[:1]):
-            deadline = time.monotonic() + STOP_SECONDS
+            deadline = time.monotonic() + self._stop_seconds
             for process in group:
                 process.terminate()
             for process in group:

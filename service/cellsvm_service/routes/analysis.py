@@ -10,6 +10,7 @@ from cellsvm_schema.analysis import EvaluateOptions, Evaluation, ExplainOptions,
 from cellsvm_schema.resources import API_PREFIX, ModelInfo
 from cellsvm_service.context import Context, Ref
 from cellsvm_service.forms import ReadFields
+from cellsvm_service.idempotency import Key, ticket_for
 from cellsvm_service.request_rows import ROWS_BODY, RequestRows
 from cellsvm_service.rules import stores_something
 
@@ -37,12 +38,18 @@ async def evaluate(
 
 @router.post("/{ref}/select", status_code=201)
 @stores_something
-async def select(ref: Ref, selection: Selection, response: Response, service: Context) -> ModelInfo:
+async def select(
+    ref: Ref, selection: Selection, response: Response, service: Context, key: Key = None
+) -> ModelInfo:
     """Store a new model that decides differently, without training. It is the next version of the name."""
     source_id, model = await service.cache.get(ref)
 
     def store() -> ModelInfo:
-        return service.models.add(analysis.select(model, selection), service.models.get(source_id).name)
+        name, ticket = (
+            service.models.get(source_id).name,
+            ticket_for(service.store, "model", key, ref, selection),
+        )
+        return service.models.add(lambda: analysis.select(model, selection), name, ticket)
 
     info = await run_in_threadpool(store)
     service.cache.forget_refs()

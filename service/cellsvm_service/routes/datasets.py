@@ -5,12 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from starlette.concurrency import run_in_threadpool
 
-from cellsvm.table import read_table
+from cellsvm.table import read_batches
 from cellsvm_schema.resources import Dataset, Page
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit
 from cellsvm_service.forms import ReadFields
+from cellsvm_service.idempotency import Key, ticket_for
 from cellsvm_service.rules import takes_upload
-from cellsvm_service.uploads import FILE_CONTENT, uploaded_bytes
+from cellsvm_service.uploads import FILE_CONTENT, body_chunks, spooled
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
@@ -18,12 +19,16 @@ router = APIRouter(prefix="/datasets", tags=["datasets"])
 @router.post("", status_code=201, openapi_extra={"requestBody": {"required": True, "content": FILE_CONTENT}})
 @takes_upload
 async def create_dataset(
-    request: Request, options: Annotated[ReadFields, Query()], service: Context
+    request: Request, options: Annotated[ReadFields, Query()], service: Context, key: Key = None
 ) -> Dataset:
     """Store a table. The answer says how the file was read."""
-    data = await uploaded_bytes(request)
-    table = await run_in_threadpool(read_table, data, options, limits=service.upload_limits)
-    return await run_in_threadpool(service.datasets.add, table)
+
+    def store() -> Dataset:
+        ticket = ticket_for(service.store, "dataset", key, options, file=file)
+        return service.datasets.upload(read_batches(file, options, limits=service.upload_limits), ticket)
+
+    async with spooled(body_chunks(request), service.store) as file:
+        return await run_in_threadpool(store)
 
 
 @router.get("")
@@ -39,5 +44,4 @@ def get_dataset(dataset_id: str, service: Context) -> Dataset:
 @router.delete("/{dataset_id}", status_code=204)
 def delete_dataset(dataset_id: str, service: Context) -> None:
     """Refused while an unfinished job needs it. Its models are not affected."""
-    service.jobs.refuse_if_needed(dataset_id)
-    service.datasets.delete(dataset_id)
+    service.datasets.delete(dataset_id, service.jobs.refuse_if_needed)

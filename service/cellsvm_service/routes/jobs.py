@@ -3,15 +3,22 @@
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Form, Response
+from fastapi import APIRouter, Body, Depends, Form, Header, Response
+from fastapi.responses import StreamingResponse
 from fastapi.sse import EventSourceResponse
 from starlette.concurrency import run_in_threadpool
 
-from cellsvm.table import read_table
-from cellsvm_schema.resources import API_PREFIX, Job, JobSpec, Page
+from cellsvm.outputs.writers import write_predictions
+from cellsvm.table import read_batches
+from cellsvm_schema.resources import API_PREFIX, AnyJobSpec, Job, Page, Predictions
+from cellsvm_schema.serving import MEDIA_TYPES
+from cellsvm_service.answers import TABLE_ANSWERS, accepted_format
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Wait
 from cellsvm_service.forms import TrainForm
+from cellsvm_service.idempotency import Key, ticket_for
+from cellsvm_service.piping import piped
 from cellsvm_service.rules import queues_job, takes_upload
+from cellsvm_service.uploads import file_chunks, spooled
 
 router = APIRouter(tags=["jobs"])
 
@@ -24,22 +31,29 @@ async def train(
     service: Context,
     response: Response,
     wait: Wait = 0,
+    key: Key = None,
 ) -> Job:
     """Upload a table and train on it. A request that cannot work is refused before anything is stored."""
-    spec = form.spec
 
     def submit() -> Job:
-        table = read_table(form.file.file.read(), form, limits=service.upload_limits)
-        return service.jobs.submit_table(table, spec)
+        ticket = ticket_for(service.store, "job", key, form.model_dump(exclude={"file"}), file=file)
+        batches = read_batches(file, form, limits=service.upload_limits)
+        return service.jobs.submit_table(batches, form.spec, ticket)
 
-    return await _accepted(await run_in_threadpool(submit), service, response, wait)
+    async with spooled(file_chunks(form.file), service.store) as file:
+        await form.file.close()
+        job = await run_in_threadpool(submit)
+    return await _accepted(job, service, response, wait)
 
 
 @router.post("/jobs", status_code=202)
 @queues_job
-async def create_job(spec: JobSpec, service: Context, response: Response, wait: Wait = 0) -> Job:
-    """Train on a stored data set."""
-    return await _accepted(await run_in_threadpool(service.jobs.submit, spec), service, response, wait)
+async def create_job(
+    spec: Annotated[AnyJobSpec, Body()], service: Context, response: Response, wait: Wait = 0, key: Key = None
+) -> Job:
+    """Train on a stored data set, or with `"kind": "predict"` score one."""
+    job = await run_in_threadpool(service.jobs.submit, spec, ticket_for(service.store, "job", key, spec))
+    return await _accepted(job, service, response, wait)
 
 
 @router.get("/jobs")
@@ -63,6 +77,16 @@ async def follow_job(job: Annotated[Job, Depends(_existing_job)], service: Conte
         yield change
 
 
+@router.get("/jobs/{job_id}/result", response_model=Predictions, responses=TABLE_ANSWERS)
+def get_result(
+    job_id: str, service: Context, accept: Annotated[str, Header(include_in_schema=False)] = ""
+) -> Response:
+    """A prediction job's answers, in the data set's order, and in the format that `Accept` asks for."""
+    format, (job, batches) = accepted_format(accept), service.jobs.result(job_id)
+    chunks = piped(lambda file: write_predictions(batches, format, file, job.model))
+    return StreamingResponse(chunks, media_type=MEDIA_TYPES[format])
+
+
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(job_id: str, service: Context) -> Job:
     """A cancelled job never yields a model. Refused once the job has succeeded or failed."""
@@ -71,7 +95,7 @@ def cancel_job(job_id: str, service: Context) -> Job:
 
 @router.delete("/jobs/{job_id}", status_code=204)
 def delete_job(job_id: str, service: Context) -> None:
-    """Forget a job that has ended. Its model and its data set stay."""
+    """Forget a job that has ended, and its result. Its model and its data set stay."""
     service.jobs.delete(job_id)
 
 

@@ -12,6 +12,7 @@ from cellsvm_schema.report import Report
 from cellsvm_schema.resources import API_PREFIX, ModelInfo, Page
 from cellsvm_schema.serving import Input, InputSchema
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Ref
+from cellsvm_service.idempotency import Key, ticket_for
 from cellsvm_service.rules import for_prediction_keys, takes_upload
 from cellsvm_service.uploads import FILE_CONTENT, uploaded_bytes
 
@@ -35,13 +36,15 @@ async def upload_model(
     request: Request,
     response: Response,
     service: Context,
+    key: Key = None,
     name: Annotated[
         Name | None, Query(description="The model becomes the next version of this name.")
     ] = None,
 ) -> ModelInfo:
     """Import a model file, from the raw body or the multipart field `file`."""
     content = await uploaded_bytes(request)
-    info = await run_in_threadpool(lambda: service.models.add(import_model(content), name))
+    ticket = await run_in_threadpool(ticket_for, service.store, "model", key, name, file=content)
+    info = await run_in_threadpool(service.models.add, lambda: import_model(content), name, ticket)
     service.cache.forget_refs()
     response.headers["Location"] = f"{API_PREFIX}/models/{info.id}"
     return info
@@ -86,5 +89,10 @@ def download_model(ref: Ref, service: Context) -> ModelFile:
 
 @router.delete("/{ref}", status_code=204)
 async def delete_model(ref: Ref, service: Context) -> None:
-    """Delete one model, unless an alias means it. Its name then means the newest version that is left."""
-    service.cache.drop(await run_in_threadpool(service.models.delete, ref))
+    """Delete one model, unless an alias or a job needs it. Its name then means the newest version left."""
+
+    def delete() -> str:
+        service.jobs.refuse_if_needed(model_id := service.models.resolve(ref).id)
+        return service.models.delete(model_id)
+
+    service.cache.drop(await run_in_threadpool(delete))

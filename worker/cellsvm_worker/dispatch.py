@@ -1,0 +1,91 @@
+"""Moves jobs on: queues each stage's tasks, queues lost ones again, and winds up a job that has ended."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+
+from redis import RedisError
+
+from cellsvm_schema.names import model_id_of
+from cellsvm_schema.resources import JobSpec
+from cellsvm_worker.broker import LARGE, SMALL, Broker
+from cellsvm_worker.errors import Damaged, NotFound
+from cellsvm_worker.ledger import Ledger, Request
+from cellsvm_worker.metrics import JOBS
+from cellsvm_worker.models import Models
+from cellsvm_worker.store import Store
+from cellsvm_worker.workspace import FINISH, START, Task, Workspace
+
+log = logging.getLogger(__name__)
+
+
+class Dispatch:
+    def __init__(self, store: Store, ledger: Ledger, broker: Broker, models: Models) -> None:
+        self._store = store
+        self._ledger = ledger
+        self._broker = broker
+        self._models = models
+        self._unheld: set[Task] = set()
+
+    def begin(self, job_id: str, request: Request) -> None:
+        self._enqueue(self._broker.expect(job_id, [START]), request)
+
+    def advance(self, job_id: str, request: Request) -> None:
+        """Queue what the store says is next. Safe to repeat."""
+        self._enqueue(self._broker.expect(job_id, Workspace(self._store, job_id).next_tasks()), request)
+
+    def reconcile(self) -> None:
+        """Queue again each task that is awaited, but was neither queued nor leased at two calls in a row.
+
+        Once is not enough: a worker may be about to lease it, or to lease it anew after Redis lost that.
+        """
+        earlier, self._unheld = self._unheld, set()
+        awaited = self._broker.awaited(self._ledger.open_ids())
+        queued = self._broker.queued() if awaited else set()
+        for job_id, tasks in awaited.items():
+            unheld = {task for task in tasks if task not in queued and not self._broker.lease(task).locked()}
+            self._unheld |= unheld
+            if not tasks or unheld & earlier:
+                try:
+                    self._recover(job_id, sorted(unheld & earlier))
+                except Damaged as error:  # which must not hold up the other jobs
+                    self._ledger.decide(job_id, "failed", str(error))
+                    with suppress(Damaged):
+                        self.settle(job_id)
+
+    def settle(self, job_id: str) -> bool:
+        """Make the job's outcome come true, if it has one. Safe to repeat, and for several at once."""
+        if (outcome := self._ledger.outcome(job_id)) is None:
+            return False
+        model_id, is_success = model_id_of(job_id), outcome.status == "succeeded"
+        # A closed job was settled by another process, and its model may have been deleted since.
+        request = self._ledger.open_request(job_id)
+        if is_success and request and isinstance(request.spec, JobSpec):
+            with suppress(NotFound):
+                self._models.publish(model_id, request.spec.name)
+        else:
+            self._models.discard_unpublished(model_id)
+        if request:
+            self._ledger.close(job_id)
+            JOBS.observe((outcome.status,), (outcome.finished - request.created).total_seconds())
+            log.info("%s %s.%s", job_id, outcome.status, f" {outcome.error}" if outcome.error else "")
+        with suppress(RedisError):
+            self._broker.forget(job_id)
+        Workspace(self._store, job_id).clear(with_results=not is_success)
+        return True
+
+    def _recover(self, job_id: str, lost: Sequence[Task]) -> None:
+        if (request := self._ledger.open_request(job_id)) and lost:
+            self._enqueue(lost, request, are_lost=True)
+        elif request:
+            self.advance(job_id, request)
+
+    def _enqueue(self, tasks: Sequence[Task], request: Request, *, are_lost: bool = False) -> None:
+        """The one place where a task's queue is chosen."""
+        if not tasks:
+            return
+        # A small job that may have killed its worker does not run beside another job's task again.
+        is_suspect = are_lost and not request.is_large and self._ledger.was_attempted(tasks[0])
+        has_deadline = isinstance(request.spec, JobSpec) and bool(request.spec.config.time_limit)
+        is_urgent = are_lost or tasks[0].name == FINISH or (has_deadline and tasks[0].name != START)
+        self._broker.enqueue(tasks, LARGE if request.is_large or is_suspect else SMALL, at_front=is_urgent)

@@ -1,0 +1,52 @@
+"""A prediction job's tasks. Each scores a span of the data set's rows."""
+
+from functools import partial
+
+from cellsvm.model import Model
+from cellsvm.pool import SerialBlas
+from cellsvm.shelf import Span
+from cellsvm_schema.resources import PredictionSpec
+from cellsvm_worker.results import Scored
+from cellsvm_worker.steps import Step, Steps
+from cellsvm_worker.workspace import FINISH, SCORE, START, Outline
+
+MODEL_BYTES = 2**29  # of a worker's memory; a larger model's cells are read as they are needed
+VALUES_PER_ANSWER = 8  # as many features take as much memory as one output's doubles, in all their forms
+
+
+def start(step: Step) -> bool:
+    table = step.table()
+    if not step.request.is_large:
+        _score(step, _load(step), f"{SCORE}_0", (0, table.rows))
+        return True
+    model, _ = step.state.models.load(_spec(step).model, room=0)
+    answers = len(model.classes or model.levels or [0])
+    spans = step.spans(table, model.encoder.values_per_row + VALUES_PER_ANSWER * answers)
+    step.workspace.put_outline(Outline(stages={SCORE: len(spans)}, spans=spans))
+    return False
+
+
+def score(step: Step) -> None:
+    _score(
+        step, step.kept("model", partial(_load, step)), step.task.name, step.outline().spans[step.task.number]
+    )
+
+
+STEPS: Steps = {START: start, SCORE: score, FINISH: lambda step: True}
+
+
+def _score(step: Step, model: Model, name: str, span: Span) -> None:
+    spec = _spec(step)
+    with SerialBlas():
+        rows = step.table().read(span)
+        prediction = model.predict(rows, spec.outputs, spec.coverage, step.threads, span[0], step.control)
+    step.workspace.put(name, Scored.of(prediction))
+
+
+def _load(step: Step) -> Model:
+    return step.state.models.load(_spec(step).model, MODEL_BYTES)[0]
+
+
+def _spec(step: Step) -> PredictionSpec:
+    assert isinstance(step.request.spec, PredictionSpec)
+    return step.request.spec

@@ -1,0 +1,73 @@
+"""What the work of a task is given."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from cellsvm.control import Control
+from cellsvm.shelf import Span
+from cellsvm_worker.errors import NotFound
+from cellsvm_worker.ledger import Request
+from cellsvm_worker.state import State
+from cellsvm_worker.stored_table import StoredTable
+from cellsvm_worker.workspace import Outline, Task, Workspace
+
+VALUES_PER_SPAN = 1 << 24  # that one task holds, of features or of answers
+SPANS_PER_WORKER = 2
+
+Kept = TypeVar("Kept")
+
+
+class Memo:
+    """What a worker has loaded for the large job that it last worked on."""
+
+    def __init__(self) -> None:
+        self._job_id = ""
+        self._kept: dict[str, Any] = {}
+
+    def get(self, job_id: str, name: str, load: Callable[[], Kept]) -> Kept:
+        if job_id != self._job_id:
+            self._job_id, self._kept = job_id, {}
+        if name not in self._kept:
+            self._kept[name] = load()
+        kept: Kept = self._kept[name]
+        return kept
+
+    def forget(self, job_id: str) -> None:
+        if job_id == self._job_id:
+            self._job_id, self._kept = "", {}
+
+
+@dataclass(frozen=True)
+class Step:
+    state: State
+    task: Task
+    request: Request
+    workspace: Workspace
+    threads: int
+    control: Control
+    memo: Memo
+
+    def table(self) -> StoredTable:
+        return self.state.datasets.table(self.request.spec.dataset, self.request.reading, self.control)
+
+    def workers(self) -> int:
+        return self.state.broker.likely_workers()
+
+    def kept(self, name: str, load: Callable[[], Kept]) -> Kept:
+        return self.memo.get(self.task.job, name, load)
+
+    def outline(self) -> Outline:
+        if (outline := self.kept("outline", self.workspace.outline)) is None:
+            raise NotFound(f"The outline of {self.task.job} is no longer in the store.")
+        return outline
+
+    def spans(self, table: StoredTable, values_per_row: int) -> list[Span]:
+        """Enough to fit in memory, and to keep every worker busy."""
+        needed = math.ceil(table.rows * max(values_per_row, len(table.names)) / VALUES_PER_SPAN)
+        return table.spans(min(max(needed, SPANS_PER_WORKER * self.workers()), table.rows))
+
+
+# For each stage, its work. That returns True if it has completed the job.
+Steps = dict[str, Callable[[Step], bool | None]]

@@ -1,0 +1,34 @@
+"""Surveys of stored tables: the check before a job is accepted, and the start of its plan."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import pyarrow as pa
+
+from cellsvm.features.columns import assign_roles
+from cellsvm.features.survey import Survey, settle_config
+from cellsvm.training import check_survey, survey_batches
+from cellsvm_schema.config import Config
+from cellsvm_schema.roles import Roles
+from cellsvm_worker.stored_table import StoredTable
+
+SURVEY = "survey"
+# A larger table takes more than a few seconds to survey, which a request should not wait for.
+MOST_CHECKED_VALUES, MOST_CHECKED_BYTES = 50_000_000, 2**29
+
+
+def survey_stored(table: StoredTable, roles: Roles, config: Config) -> Survey:
+    return survey_batches(table.batches, roles, config, _outcomes(table, roles, config))
+
+
+def check_stored(table: StoredTable, roles: Roles, config: Config) -> tuple[Config, Survey | None]:
+    """The configuration with its scenario settled. Of a huge table, only the roles and target are checked."""
+    if table.rows * len(table.names) > MOST_CHECKED_VALUES or table.file_bytes > MOST_CHECKED_BYTES:
+        return settle_config(_outcomes(table, roles, config), roles, config), None
+    survey = survey_stored(table, roles, config)
+    return check_survey(survey), survey
+
+
+def _outcomes(table: StoredTable, roles: Roles, config: Config) -> Callable[[], Iterator[pa.Table]]:
+    columns = assign_roles(table.names, roles, config)
+    return partial(table.batches, only={columns.target, columns.weight} - {None})  # type: ignore[arg-type]

@@ -1,0 +1,44 @@
+"""Removes what killed processes left behind. A process that lives cleans up after itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from cellsvm_schema.names import is_id, model_id_of
+from cellsvm_worker.idempotency import sweep_keys
+from cellsvm_worker.periodic import every
+from cellsvm_worker.state import State
+from cellsvm_worker.workspace import RESULTS, WORK, Workspace
+
+ABANDONED_AFTER = timedelta(hours=1)
+WORK_SECONDS, ORPHAN_SECONDS = 5, 600
+
+
+@contextmanager
+def sweeping(state: State) -> Iterator[None]:
+    with every(WORK_SECONDS, lambda: sweep_work(state)), every(ORPHAN_SECONDS, lambda: sweep_orphans(state)):
+        yield
+
+
+def sweep_work(state: State) -> None:
+    """Cheap enough to do every few seconds."""
+    state.store.sweep_drafts()
+    # Listed first, since a job is open before it has a workspace.
+    for job_id in set(state.store.list_subfolders(WORK)) - set(state.ledger.open_ids()):
+        if is_id(job_id, "job"):
+            state.dispatch.settle(job_id)
+            Workspace(state.store, job_id).clear(with_results=False)
+
+
+def sweep_orphans(state: State) -> None:
+    """Lists most of the store."""
+    sweep_keys(state.store)
+    with_results = set(state.store.list_subfolders(RESULTS))
+    open_requests = state.ledger.open_requests()
+    state.datasets.sweep(ABANDONED_AFTER, {request.spec.dataset for request in open_requests.values()})
+    state.models.sweep(ABANDONED_AFTER, set(map(model_id_of, open_requests)))
+    state.ledger.sweep(ABANDONED_AFTER)
+    for job_id in with_results - set(open_requests):
+        outcome = state.ledger.outcome(job_id)
+        if not (outcome and outcome.status == "succeeded" and state.ledger.closed_request(job_id)):
+            Workspace(state.store, job_id).clear(with_results=True)

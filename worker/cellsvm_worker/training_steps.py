@@ -1,0 +1,131 @@
+"""A training job's tasks. A small job is one. A large one is planned, routed, fitted and assembled."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+
+from cellsvm.features.survey import Survey
+from cellsvm.pool import SerialBlas
+from cellsvm.rows import Rows
+from cellsvm.shelf import Shelf, shelved
+from cellsvm.training import Part, Plan, Session, assemble, fit_part, is_divisible, plan, train
+from cellsvm_schema.config import Config
+from cellsvm_schema.names import model_id_of
+from cellsvm_schema.resources import JobSpec
+from cellsvm_worker.steps import Step, Steps
+from cellsvm_worker.surveying import SURVEY, survey_stored
+from cellsvm_worker.workspace import FINISH, FIT, ROUTE, START, Outline
+
+PLAN = "plan"
+PARTS_PER_WORKER = 16  # so that the workers end close together
+VALUES_PER_PART = 1 << 21  # of its own rows' features
+
+
+@dataclass(frozen=True)
+class Routed:
+    """A span of the table's rows, sorted into the parts that need them."""
+
+    rows: Annotated[Sequence[Rows], shelved(Rows)]  # for each part
+
+
+class PartSession(Session):
+    """Gives a part its share of a time limit, and shares that among its cells."""
+
+    def __init__(self, step: Step, planned: Plan) -> None:
+        super().__init__(step.threads, step.control)
+        self._cells, self._deadline = len(planned.cells_of(step.task.number)), planned.budget.deadline
+        if self._deadline is not None:
+            share = min(step.workers() / step.state.broker.likely_awaited(step.task.job), 1)
+            self._deadline = time.time() + (self._deadline - time.time()) * share
+
+    def begin_cell(self, cells: int, deadline: float | None) -> float:
+        return super().begin_cell(self._cells, self._deadline)
+
+
+def start(step: Step) -> bool:
+    spec, table = _spec(step), step.table()
+    config = _config(step, spec.config)
+    if not (step.request.is_large and is_divisible(config)):
+        model = train(table.read(), spec.roles, config, step.control)
+        step.state.models.stage(model_id_of(step.task.job), model)
+        return True
+    if not step.workspace.has(PLAN):
+        step.workspace.put(PLAN, _plan(step, config))
+    planned = _stored_plan(step)  # whichever attempt made it
+    spans = step.spans(table, planned.encoder.values_per_row)
+    step.workspace.put_outline(Outline(stages={ROUTE: len(spans), FIT: planned.parts}, spans=spans))
+    return False
+
+
+def route(step: Step) -> None:
+    planned, (first_row, stop) = _stored_plan(step), step.outline().spans[step.task.number]
+    pieces = []
+    with SerialBlas():
+        for batch in step.table().batches((first_row, stop)):
+            pieces.append(planned.place(planned.encoder.training_rows(batch, first_row)))
+            first_row += len(batch)
+        placed = Rows.join(pieces)
+        del pieces
+        members, nobody = dict(planned.route(placed)), np.zeros(0, np.int64)
+    step.control.check()
+    shelf = Shelf.of(Rows, (placed[members.get(part, nobody)] for part in range(planned.parts)))
+    step.workspace.put(step.task.name, Routed(shelf))
+
+
+def fit(step: Step) -> None:
+    planned, pieces = _stored_plan(step), []
+    for name in step.outline().names(ROUTE):
+        step.control.check()
+        routed = step.kept(name, lambda: step.workspace.get(name, Routed))  # noqa: B023
+        pieces.append(routed.rows[step.task.number])
+    with SerialBlas():
+        part = fit_part(planned, step.task.number, Rows.join(pieces), PartSession(step, planned))
+    step.workspace.put(step.task.name, part)
+
+
+def finish(step: Step) -> bool:
+    def load(name: str) -> Part:
+        step.control.check()
+        return step.workspace.get(name, Part)
+
+    with SerialBlas():
+        parts = map(load, step.outline().names(FIT))
+        model = assemble(_stored_plan(step), parts, Session(step.threads, step.control))
+    step.state.models.stage(model_id_of(step.task.job), model, step.control)
+    return True
+
+
+STEPS: Steps = {START: start, ROUTE: route, FIT: fit, FINISH: finish}
+
+
+def _plan(step: Step, config: Config) -> Plan:
+    started, workers = time.time(), step.workers()
+    step.control.on_progress(0.01, "reading columns")
+    with SerialBlas():
+        if step.workspace.has(SURVEY):
+            survey = step.workspace.get(SURVEY, Survey)
+            survey = replace(survey, config=_config(step, survey.config))
+        else:
+            survey = survey_stored(step.table(), _spec(step).roles, config)
+        planned = plan(survey, Session(step.threads, step.control), started, workers)
+    cells = planned.router.count
+    fitting = VALUES_PER_PART * cells // (survey.rows * planned.encoder.values_per_row)
+    return replace(
+        planned, cells_per_part=max(min(cells // (PARTS_PER_WORKER * workers), fitting), step.threads)
+    )
+
+
+def _stored_plan(step: Step) -> Plan:
+    return step.kept(PLAN, lambda: step.workspace.get(PLAN, Plan))
+
+
+def _spec(step: Step) -> JobSpec:
+    assert isinstance(step.request.spec, JobSpec)
+    return step.request.spec
+
+
+def _config(step: Step, config: Config) -> Config:
+    return config.model_copy(update={"n_jobs": step.threads})

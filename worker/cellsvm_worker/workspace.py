@@ -1,0 +1,75 @@
+"""What a job's tasks leave for each other in the store. A task is done when its output is there."""
+
+from typing import NamedTuple, TypeVar
+
+from pydantic import BaseModel
+
+from cellsvm.model_file import file_chunks, open_file
+from cellsvm.shelf import Span
+from cellsvm_worker.store import Store
+
+START, ROUTE, FIT, SCORE, FINISH = "start", "route", "fit", "score", "finish"
+WORK, RESULTS = "work", "results"
+
+Output = TypeVar("Output")
+
+
+class Task(NamedTuple):
+    job: str
+    name: str  # its stage, and for a stage with many tasks its number, as in fit_12
+
+    @property
+    def stage(self) -> str:
+        return self.name.partition("_")[0]
+
+    @property
+    def number(self) -> int:
+        return int(self.name.partition("_")[2])
+
+
+class Outline(BaseModel):
+    """The output of a large job's `start`: the tasks that follow, stage by stage, before its `finish`."""
+
+    stages: dict[str, int]
+    spans: list[Span]  # of the table's rows, for each task that reads them
+
+    def names(self, stage: str) -> list[str]:
+        return [f"{stage}_{number}" for number in range(self.stages[stage])]
+
+
+class Workspace:
+    def __init__(self, store: Store, job_id: str) -> None:
+        self._store = store
+        self._job_id = job_id
+
+    def put(self, name: str, output: object) -> bool:
+        """False if another attempt came first."""
+        return self._store.create(self._key(name), file_chunks(output))
+
+    def get(self, name: str, kind: type[Output]) -> Output:
+        """What is on its shelf is read when it is used."""
+        return open_file(kind, self._store.source(self._key(name), f"The file {name} of {self._job_id}"), 0)
+
+    def has(self, name: str) -> bool:
+        return self._store.size(self._key(name)) is not None
+
+    def put_outline(self, outline: Outline) -> None:
+        self._store.create_record(self._key(START), outline)
+
+    def outline(self) -> Outline | None:
+        return self._store.read_record(self._key(START), Outline)
+
+    def next_tasks(self) -> list[str]:
+        """The unfinished tasks of the first stage that has any."""
+        if (outline := self.outline()) is None:
+            return [START]
+        done = {name for top in (WORK, RESULTS) for name in self._store.list_folder(f"{top}/{self._job_id}")}
+        unfinished = ([name for name in outline.names(stage) if name not in done] for stage in outline.stages)
+        return next(filter(None, unfinished), [FINISH])
+
+    def clear(self, *, with_results: bool) -> None:
+        for top in (WORK, RESULTS) if with_results else (WORK,):
+            self._store.delete_folder(f"{top}/{self._job_id}")
+
+    def _key(self, name: str) -> str:
+        return f"{RESULTS if name.startswith(SCORE) else WORK}/{self._job_id}/{name}"
