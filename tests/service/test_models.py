@@ -107,14 +107,14 @@ def test_a_line_of_empty_cells_gets_a_prediction_in_its_place(server, iris_model
     assert answer == server.predict(iris_model, [[5, 3, 1, 0], [None] * 4, [7, 3, 6, 2.4]]).json()
 
 
-def test_the_cache_counts_a_models_whole_file_and_lets_a_deleted_one_go(server):
+def test_the_cache_counts_a_models_categories_and_lets_a_deleted_one_go(server):
     rows = [f"shop {n % 1000} {'x' * 200},{n % 7},{'ab'[n % 2]}\n" for n in range(3000)]
     config = {"C": 1, "gamma": 1, "folds": 1}
     model_id = server.train("".join(["shop,n,y\n", *rows]).encode(), config, target="y")["model"]
     models = Models(Store(Settings(data_dir=server.data_dir)))
     cache = ModelCache(models, 2**30)
     served = asyncio.run(cache.get(model_id))
-    assert cache.nbytes >= served.model.nbytes + 1000 * 200
+    assert cache.nbytes == served.model.nbytes >= 1000 * 200
     cache.drop(model_id)
     assert cache.nbytes == 0
 

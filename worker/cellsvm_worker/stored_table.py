@@ -1,7 +1,7 @@
 """A data set's Parquet, read a row group at a time."""
 
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -31,11 +31,11 @@ class StoredTable:
 
     @classmethod
     def at(cls, path: Path, reading: Reading) -> Self:
-        def read(spans: list[Span]) -> list[Bytes]:
+        def read(spans: Sequence[Span]) -> list[Bytes]:
             with pa.OSFile(str(path)) as file:
                 return [file.read_at(stop - start, start) for start, stop in spans]
 
-        return cls(Source(path.stat().st_size, read), reading)  # type: ignore[arg-type]
+        return cls(Source(path.stat().st_size, read), reading)
 
     def batches(self, span: Span | None = None, only: Collection[int] | None = None) -> Iterator[pa.Table]:
         """The rows in `span`. With `only`, the columns at other positions are left empty."""
@@ -93,6 +93,9 @@ class _Held(io.RawIOBase):
 
     def hold(self, span: Span | None) -> None:
         self._start, self._bytes = (span[0], self._source.read([span])[0]) if span else (0, b"")
+
+    def readable(self) -> bool:
+        return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._source.size)[whence]
