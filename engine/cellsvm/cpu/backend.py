@@ -14,7 +14,7 @@ from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool
 
 # Folds of the squared loss are factorised if they are small or the tolerance is tight, and else iterated.
-LARGEST_FACTORISED, LOOSE = 900, 1e-4
+LARGEST_FACTORISED, LOOSE = 900, 5e-6
 
 
 @dataclass(frozen=True)

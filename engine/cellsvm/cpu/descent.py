@@ -5,9 +5,14 @@ the problems, improves each on that set's float32 sub-matrix by greedy pair step
 Scovel, JMLR 2011), and only then updates g. The problems are folds, so they want much the same kernel
 rows, and each row is read from memory once for all of them.
 
+A working set is the free points and the most eager of the rest or, where those are many, one neighbourhood
+of them. That takes no more steps in all, and each step is short and stays in the cache.
+
 Within a round a coefficient keeps its side of zero, which turns epsilon and the two ridges into a plain
 box problem. That is scaled to a unit diagonal.
 """
+
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -19,25 +24,35 @@ UNBOUNDED = 1e18
 INDEX_BITS = 12
 MAX_WORKING_SET = 1 << INDEX_BITS
 INDEX_MASK = MAX_WORKING_SET - 1
-VIOLATORS = 384  # points that join the free ones in a working set
+VIOLATORS = 320  # points that join the free ones in a working set
+GAIN_SHARE = 0.03  # how much a point's gain counts beside its closeness
 VECTOR_STEP = 64  # working sets are whole multiples of the widest unrolled vector loop
-STRETCH = 512  # columns of eight rows, which stay in the first-level cache for every problem
-LO, HI, RIDGE_BELOW, RIDGE_ABOVE = range(4)  # the rows of a problem's `limits`
+RANKS = 2048
+LO, HI, RIDGE_BELOW, RIDGE_ABOVE = range(
+    4
+)  # the rows of `limits`, which the problems share but for `trained`
 
 
 @njit(cache=True, nogil=True, fastmath=FASTMATH | {"reassoc"}, error_model="numpy")
 def duality_gaps(
-    y: Doubles, limits: Doubles, epsilon: float, b: Doubles, g: Doubles, floor: float, ceiling: float
+    y: Doubles,
+    limits: Doubles,
+    trained: Flags,
+    epsilon: float,
+    b: Doubles,
+    g: Doubles,
+    floor: float,
+    ceiling: float,
 ) -> Doubles:
     gaps = np.zeros(len(b))
+    lo, hi, below, above = limits[LO], limits[HI], limits[RIDGE_BELOW], limits[RIDGE_ABOVE]
     for p in range(len(b)):
-        lo, hi, below, above = limits[p, LO], limits[p, HI], limits[p, RIDGE_BELOW], limits[p, RIDGE_ABOVE]
-        own_b, own_g, gap = b[p], g[p], 0.0
+        own_b, own_g, counts, gap = b[p], g[p], trained[p], 0.0
         for i in range(len(y)):
             residual = y[i] - min(max(y[i] - own_g[i], floor), ceiling)
             size = max(abs(residual) - epsilon, 0.0)
             ridge = above[i] if residual > 0 else below[i]
-            best = min(size / max(ridge, 1e-30), hi[i] if residual > 0 else -lo[i])
+            best = counts[i] * min(size / max(ridge, 1e-30), hi[i] if residual > 0 else -lo[i])
             own_ridge = above[i] if own_b[i] > 0 else below[i]
             gap += best * (size - 0.5 * ridge * best)
             gap += epsilon * abs(own_b[i]) + own_b[i] * (0.5 * own_ridge * own_b[i] - own_g[i])
@@ -57,43 +72,91 @@ def _box(
     return (0.0 if kinked & positive else lo), (0.0 if kinked & ~positive else hi), ridge, slope
 
 
+@njit(inline="always")
+def _rank(value: np.float32) -> np.int32:
+    """Rises with the value, and is under RANKS - 1: its sign and leading bits."""
+    bits = np.float32(value).view(np.int32)
+    size = (bits & np.int32(0x7FFFFFFF)) >> np.int32(21)
+    return np.int32(RANKS // 2 + (size if bits > 0 else -size))
+
+
 @njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")
-def choose_working_set(
-    diagonal: Doubles, limits: Doubles, epsilon: float, b: Doubles, g: Doubles, live: Ints, largest: int
-) -> Ints:
-    """The points that are free in any live problem, and those whose own step would gain the most."""
+def candidates(
+    diagonal: Doubles, limits: Doubles, trained: Flags, epsilon: float, b: Doubles, g: Doubles, live: Ints
+) -> tuple[Ints, Floats]:
+    """The points worth working on, and what each point's own step would gain at most.
+
+    Those are the ones free in any live problem, and the most eager to leave a bound, upward and downward
+    alike: under a wide kernel, a coefficient can rise far only while another falls.
+    """
     count = len(diagonal)
-    gains, free = np.zeros(count), np.zeros(count, np.int64)
+    gains, eagerness = np.zeros(count, np.float32), np.full((2, count), -UNBOUNDED, np.float32)
+    rising, falling = eagerness[0], eagerness[1]
+    lo, hi, below, above = limits[LO], limits[HI], limits[RIDGE_BELOW], limits[RIDGE_ABOVE]
     for p in live:
-        lo, hi, below, above = limits[p, LO], limits[p, HI], limits[p, RIDGE_BELOW], limits[p, RIDGE_ABOVE]
-        own_b, own_g = b[p], g[p]
+        own_b, own_g, counts = b[p], g[p], trained[p]
         for i in range(count):
             low, high, ridge, slope = _box(lo[i], hi[i], below[i], above[i], epsilon, own_b[i], own_g[i])
-            curvature = diagonal[i] + ridge
-            step = min(max(slope / curvature, low - own_b[i]), high - own_b[i])
-            gains[i] = max(gains[i], step * (slope - 0.5 * curvature * step))
-            free[i] |= (own_b[i] > low) & (own_b[i] < high)
-    keeps_free = free.sum() + VECTOR_STEP <= largest
-    wanted = free.sum() + min(VIOLATORS, ((gains > 0) & (free == 0)).sum() + VECTOR_STEP // 2)
-    size = min(-(-wanted // VECTOR_STEP) * VECTOR_STEP, largest, count)
-
-    # A histogram of the gains' leading bits finds the cut without a sort.
-    ranks = gains.astype(np.float32).view(np.int32) >> 21
-    tally = np.zeros(1024, np.int64)
+            down, up = np.float32(counts[i] * (low - own_b[i])), np.float32(counts[i] * (high - own_b[i]))
+            curvature, pull = np.float32(diagonal[i] + ridge), np.float32(slope)
+            step = min(max(pull / curvature, down), up)
+            gains[i] = max(gains[i], step * (pull - np.float32(0.5) * curvature * step))
+            far = np.float32(UNBOUNDED)
+            rising[i] = max(rising[i], (far if down < 0 else pull) if up > 0 else -far)
+            falling[i] = max(falling[i], -pull if down < 0 else -far)
+    ranks, free, eager = np.empty(count, np.int32), 0, 0
     for i in range(count):
-        ranks[i] = 1023 if keeps_free and free[i] else ranks[i]
-        tally[ranks[i]] += 1
-    cut, places = 1023, size
+        is_free = rising[i] >= np.float32(UNBOUNDED)
+        ranks[i] = RANKS - 1 if is_free else _rank(rising[i])
+        free += is_free
+        eager += (gains[i] > 0) & (not is_free)
+    joining = min(VIOLATORS, 2 * eager + VECTOR_STEP // 2)
+    first = _highest(ranks, min(free + joining // 2, count))
+    for i in range(count):
+        ranks[i] = _rank(falling[i])
+    for i in first:
+        ranks[i] = RANKS - 1
+    return _highest(ranks, min(-(-(free + joining) // VECTOR_STEP) * VECTOR_STEP, count)), gains
+
+
+@njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")
+def neighbourhood(among: Ints, gains: Floats, row: Floats, diagonal: Doubles, size: int) -> Ints:
+    """The `size` points `among` these that are nearest to the one whose kernel `row` this is.
+
+    Coefficients hinder each other most where they are close, so little is lost by leaving the rest for
+    another round. Among the far ones, those with the most to gain go first.
+    """
+    closeness, pulls = np.empty(len(among), np.float32), np.empty(len(among), np.float32)
+    farthest, nearest, most = np.float32(UNBOUNDED), np.float32(1e-30), np.float32(1e-30)
+    for k, i in enumerate(among):
+        closeness[k], pulls[k] = abs(row[i]) / np.sqrt(np.float32(diagonal[i])), gains[i]
+        farthest, nearest, most = min(farthest, closeness[k]), max(nearest, closeness[k]), max(most, pulls[k])
+    ranks, span = np.empty(len(among), np.int32), max(nearest - farthest, np.float32(1e-30))
+    for k in range(len(among)):
+        merit = (1 - GAIN_SHARE) * (closeness[k] - farthest) / span + GAIN_SHARE * np.sqrt(
+            max(pulls[k], 0) / most
+        )
+        ranks[k] = RANKS - 1 if pulls[k] == most else np.int32((RANKS - 2) * np.sqrt(merit))
+    return among[_highest(ranks, size)]
+
+
+@njit(cache=True, nogil=True)
+def _highest(ranks: Any, size: int) -> Ints:
+    """The positions of the `size` highest ranks, rising. A histogram finds the cut without a sort."""
+    tally = np.zeros(RANKS, np.int32)
+    for rank in ranks:
+        tally[rank] += 1
+    cut, places = RANKS - 1, size
     while tally[cut] < places:
         places -= tally[cut]
         cut -= 1
-    working, filled = np.empty(size + 1, np.int64), 0
-    for i in range(count):
+    chosen, filled = np.empty(size + 1, np.int64), 0
+    for i in range(len(ranks)):
         at_cut = (ranks[i] == cut) & (places > 0)
-        working[filled] = i
+        chosen[filled] = i
         filled += (ranks[i] > cut) | at_cut
         places -= at_cut
-    return working[:size]
+    return chosen[:size]
 
 
 @njit(inline="always")
@@ -175,7 +238,7 @@ def _pair_steps(
 
 
 @njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")
-def descend(
+def _improve(
     matrix: Floats,
     working: Ints,
     block: Floats,
@@ -183,6 +246,7 @@ def descend(
     state: Floats,
     diagonal: Doubles,
     limits: Doubles,
+    trained: Flags,
     epsilon: float,
     b: Doubles,
     g: Doubles,
@@ -199,14 +263,14 @@ def descend(
         low, high, ridge, slope = _box(
             limits[LO, i], limits[HI, i], limits[RIDGE_BELOW, i], limits[RIDGE_ABOVE, i], epsilon, b[i], g[i]
         )
-        root = np.sqrt(diagonal[i] + ridge)
-        bounds[0, k], bounds[1, k] = low, high
-        state[0, k], state[1, k], state[2, k], state[3, k] = (
-            slope / root,
-            (low - b[i]) * root,
-            (high - b[i]) * root,
-            1 / root,
-        )
+        bounds[0, k], bounds[1, k] = trained[i] * low, trained[i] * high
+        state[0, k], state[1, k] = slope, bounds[0, k] - b[i]
+        state[2, k], state[3, k] = bounds[1, k] - b[i], diagonal[i] + ridge
+    slopes, down, up, scale = state[0], state[1], state[2], state[3]
+    for k in range(len(working)):
+        root = np.sqrt(scale[k])
+        scale[k] = np.float32(1) / root
+        slopes[k], down[k], up[k] = slopes[k] * scale[k], down[k] * root, up[k] * root
     steps = _pair_steps(matrix, working, block, present, state, moved, fall)
     for k, i in enumerate(working):
         low, high = bounds[0, k], bounds[1, k]
@@ -217,43 +281,25 @@ def descend(
     return steps
 
 
-@inner_loop
-def _subtract_eight(g: Doubles, matrix: Floats, rows: Ints, start: int, times: Floats) -> None:
-    a, b, c, d = (
-        matrix[rows[0], start:],
-        matrix[rows[1], start:],
-        matrix[rows[2], start:],
-        matrix[rows[3], start:],
-    )
-    e, f, h, i = (
-        matrix[rows[4], start:],
-        matrix[rows[5], start:],
-        matrix[rows[6], start:],
-        matrix[rows[7], start:],
-    )
-    p, q, r, s, t, u, v, w = times[0], times[1], times[2], times[3], times[4], times[5], times[6], times[7]
-    for k in range(len(g)):
-        g[k] -= (p * a[k] + q * b[k] + r * c[k] + s * d[k]) + (t * e[k] + u * f[k] + v * h[k] + w * i[k])
-
-
-@inner_loop
-def _subtract_changed(matrix: Floats, rows: Ints, times: Floats, g: Doubles, live: Ints) -> None:
-    for first in range(0, len(rows), 8):
-        for left in range(0, g.shape[1], STRETCH):
-            for p in range(len(live)):
-                _subtract_eight(
-                    g[live[p], left : left + STRETCH], matrix, rows[first:], left, times[p, first:]
-                )
-
-
 @njit(cache=True, nogil=True)
-def subtract_rows(matrix: Floats, rows: Ints, changes: Floats, g: Doubles, live: Ints) -> None:
-    """g[live] -= changes @ matrix[rows], eight changed rows at a time."""
-    changed = np.flatnonzero(np.abs(changes).sum(axis=0))
-    size = -(-len(changed) // 8) * 8
-    times, sources = np.zeros((len(live), size), np.float32), np.zeros(size, np.int64)
-    for slot, k in enumerate(changed):
-        sources[slot] = rows[k]
-        for p in range(len(live)):
-            times[p, slot] = changes[p, k]
-    _subtract_changed(matrix, sources, times, g, live)
+def descend(
+    matrix: Floats,
+    working: Ints,
+    block: Floats,
+    present: Flags,
+    state: Floats,
+    diagonal: Doubles,
+    limits: Doubles,
+    trained: Flags,
+    epsilon: float,
+    b: Doubles,
+    g: Doubles,
+    live: Ints,
+    falls: Doubles,
+) -> tuple[int, Floats]:
+    """A round of each live problem. Returns the steps taken, or 0 if nothing moved, and [live, working] of what b gained."""
+    changes, steps = np.empty((len(live), len(working)), np.float32), 0
+    for slot, p in enumerate(live):
+        own = limits, trained[p], epsilon, b[p], g[p], changes[slot], falls[p]
+        steps += _improve(matrix, working, block, present, state, diagonal, *own)
+    return (steps if changes.any() else 0), changes

@@ -14,9 +14,13 @@ import numpy as np
 
 from cellsvm.arrays import Doubles, Floats
 from cellsvm.backend import Request, Solution
+from cellsvm.cells.routes import positions_by_key
 from cellsvm.cpu import linear_algebra
-from cellsvm.cpu.ridge import factorise_with_ridge, ridge_solution, ridges
+from cellsvm.cpu.history import Past, best_combination
+from cellsvm.cpu.kernels import aligned, padded
+from cellsvm.cpu.ridge import Factor, WarmStart, factorise_with_ridge, ridge_solution, ridges
 from cellsvm.cpu.sources import Source
+from cellsvm.cpu.updates import product
 
 LANDMARKS = 256
 MOST_FACTOR_VALUES = 1 << 24
@@ -25,7 +29,7 @@ MOST_ITERATIONS = 1000
 MARGIN = 0.9  # of tol, for the drift of the running residual
 
 
-def _nystrom(source: Source) -> Floats:
+def _nystrom(source: Source) -> Factor:
     count = len(source.points)
     rank = max(min(LANDMARKS, count // 4, MOST_FACTOR_VALUES // count), 1)
     rows, corner = source.first_rows(rank), np.empty((rank, rank), np.float32)
@@ -33,31 +37,41 @@ def _nystrom(source: Source) -> Floats:
         corner, np.full(rank, LANDMARK_RIDGE), lambda: np.copyto(corner, rows[:, :rank]), source.pool
     )
     linear_algebra.divide_right(rows.T, triangle)
-    return rows
+    left_over = np.maximum(source.diagonal() - np.einsum("ij,ij->j", rows, rows), 0)
+    return Factor(_in_whole_panels(rows), _in_whole_panels(rows.T), left_over)
 
 
-def _preconditioner(request: Request, source: Source, factor: Floats) -> Callable[[Doubles], Floats]:
+def _in_whole_panels(matrix: Floats) -> Floats:
+    wider = aligned(len(matrix), padded(matrix.shape[1]))
+    wider[:, : matrix.shape[1]], wider[:, matrix.shape[1] :] = matrix, 0
+    return wider
+
+
+def _preconditioner(request: Request, source: Source, factor: Factor) -> Callable[[Doubles], Floats]:
     """For [fits, outputs, points]."""
-    left_over = np.maximum(source.diagonal() - np.einsum("ij,ij->j", factor, factor), 0)
-    inverse = (1 / (left_over + np.maximum(ridges(request), LANDMARK_RIDGE))).astype(np.float32)
-    scaled = factor.T * np.sqrt(inverse)[:, None]
-    whole = scaled.T @ scaled
-    middles = []
-    for trained in request.folds.trained:
-        absent = scaled[~trained]
-        middle = np.empty_like(whole)
-        own = whole - absent.T @ absent
-        middles.append(
-            factorise_with_ridge(middle, np.ones(len(whole)), partial(np.copyto, middle, own), source.pool)[0]
-        )
-    masked = (inverse * request.folds.trained)[:, None]
+    folds, rank, count = request.folds, len(factor.by_landmark), len(source.points)
+    inverse = (1 / (factor.left_over + np.maximum(ridges(request), LANDMARK_RIDGE))).astype(np.float32)
+    grams = np.zeros((len(folds.trained), rank, rank), np.float32)
+    for _, members in positions_by_key(folds.fold + 1):  # the points of a fold are in the same fits
+        scaled = factor.by_point[members, :rank]
+        scaled *= np.sqrt(inverse[members, None])
+        gram = scaled.T @ scaled
+        for fit in np.flatnonzero(folds.trained[:, members[0]]):
+            grams[fit] += gram
+    middles = [
+        factorise_with_ridge(middle, np.ones(rank), partial(np.copyto, middle, gram), source.pool)[0]
+        for middle, gram in zip(np.empty_like(grams), grams, strict=True)
+    ]
+    masked = (inverse * folds.trained)[:, None]
 
     def apply(residuals: Doubles) -> Floats:
         weighted: Floats = masked * residuals.astype(np.float32)
-        along = (weighted.reshape(-1, weighted.shape[2]) @ factor.T).reshape(*weighted.shape[:2], -1)
-        for middle, own in zip(middles, along, strict=True):
+        along = product(weighted.reshape(-1, count), factor.by_point, rank).astype(np.float32)
+        for middle, own in zip(middles, np.split(along, len(middles)), strict=True):
             linear_algebra.solve(middle, own.T)
-        weighted -= masked * (along.reshape(-1, len(factor)) @ factor).reshape(weighted.shape)
+        weighted -= masked * product(along, factor.by_landmark, count).astype(np.float32).reshape(
+            weighted.shape
+        )
         return weighted
 
     return apply
@@ -92,20 +106,19 @@ def solve_by_gradients(request: Request, source: Source) -> Solution:
         scores += step * moved
         residual -= step * pushed
         last_size = size
-    by_output = scores.swapaxes(0, 1)
-    return replace(ridge_solution(request, b.swapaxes(0, 1), by_output), warm_start=(by_output, factor))
+    solution = ridge_solution(request, b.swapaxes(0, 1), scores.swapaxes(0, 1))
+    return replace(solution, warm_start=WarmStart(solution.warm_start.history, factor))
 
 
-def _start(request: Request, source: Source) -> tuple[Doubles, Doubles, Floats | None]:
-    """[fits, outputs, points] of b and K b: the best multiple of the last solution or of the guess."""
-    y, trained, factor = request.dual.y, request.folds.trained[:, None], None
+def _start(request: Request, source: Source) -> tuple[Doubles, Doubles, Factor | None]:
+    """[fits, outputs, points] of b and K b, from earlier solutions or from the guess."""
+    y, trained, factor = request.dual.y, request.folds.trained, None
     if request.previous is not None:
-        last, factor = request.previous.warm_start
-        b, scores = request.previous.coefficients.swapaxes(0, 1), last.swapaxes(0, 1)
+        history, factor = request.previous.warm_start
     elif request.guess is not None:
-        b = trained * request.guess
-        scores = source.multiply(b.reshape(-1, b.shape[2]).astype(np.float32)).reshape(b.shape)
+        b = trained * request.guess[:, None]
+        history = [Past(b, source.multiply(b.reshape(-1, b.shape[2]).astype(np.float32)).reshape(b.shape))]
     else:
         return np.zeros((len(trained), *y.shape)), np.zeros((len(trained), *y.shape)), None
-    multiple = (np.vecdot(b, y) / np.maximum(np.vecdot(b, scores + ridges(request) * b), 1e-300))[..., None]
-    return np.ascontiguousarray(b * multiple), np.ascontiguousarray(scores * multiple), factor
+    b, scores = best_combination(history, y[:, None], ridges(request))
+    return np.ascontiguousarray(b.swapaxes(0, 1)), np.ascontiguousarray(scores.swapaxes(0, 1)), factor

@@ -5,6 +5,7 @@ last, so only the factor's trailing corner has to be inverted.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -13,6 +14,7 @@ from cellsvm.arrays import Doubles, Floats, Ints
 from cellsvm.backend import Request, Solution
 from cellsvm.control import Control
 from cellsvm.cpu import linear_algebra
+from cellsvm.cpu.history import Past, remembering
 from cellsvm.cpu.kernels import padded
 from cellsvm.cpu.sources import CpuPoints, DenseSource, Scratch, fill_matrix
 from cellsvm.errors import DataError
@@ -21,6 +23,19 @@ from cellsvm.pool import Pool
 
 # Added to the diagonal, in turn, until float32 can factorise it. The gap shows what that costs.
 JITTERS = (0, 1e-5, 1e-4, 1e-3, 1e-2)
+
+
+class Factor(NamedTuple):
+    """A Nystrom factor in both layouts, and the diagonal that it leaves of the kernel."""
+
+    by_landmark: Floats
+    by_point: Floats
+    left_over: Doubles
+
+
+class WarmStart(NamedTuple):
+    history: list[Past]  # of [outputs, fits, points]
+    factor: Factor | None  # once conjugate gradients have needed it
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
@@ -117,4 +132,5 @@ def ridge_solution(
     gap = float(((weight * residual**2).sum(axis=2) / np.maximum(weight.sum(axis=1), 1e-300)).max())
     if held_out is None:
         held_out = scores[:, np.maximum(request.folds.fold, 0), np.arange(b.shape[2])]
-    return Solution(b, held_out, scores.mean(axis=1), gap, gap <= request.tol, warm_start=(scores, None))
+    history = remembering(request.previous.warm_start.history if request.previous else [], Past(b, scores))
+    return Solution(b, held_out, scores.mean(axis=1), gap, gap <= request.tol, WarmStart(history, None))

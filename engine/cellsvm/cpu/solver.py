@@ -4,12 +4,14 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from cellsvm.arrays import Doubles, Flags, Ints
 from cellsvm.backend import Request, Solution
 from cellsvm.control import Control
 from cellsvm.cpu import descent
-from cellsvm.cpu.descent import HI, LO, RIDGE_ABOVE, RIDGE_BELOW, UNBOUNDED
+from cellsvm.cpu.descent import HI, LO, MAX_WORKING_SET, RIDGE_ABOVE, RIDGE_BELOW, UNBOUNDED, VECTOR_STEP
+from cellsvm.cpu.history import Past, best_combination, remembering
 from cellsvm.cpu.kernels import inner_loop
 from cellsvm.cpu.sources import Source, exact_product
 
@@ -19,6 +21,9 @@ STEPS_PER_ROUND = 100  # what a round counts for, so that rounds which hardly mo
 OVERSHOOT, GREATEST_FALL = 4, 150  # how far past the goal a round aims, and its limit
 MARGIN = 0.95  # a solve aims for this share of tol, which leaves room for float32's rounding
 DRIFT = 2e-8  # of the gap, for each unit of the coefficients' norm, from that rounding
+SMALLEST_NEIGHBOURHOOD, NEIGHBOURHOOD_SHARE = 512, 1 / 8  # in points, and of all the points
+SLACK = 1.5  # times that size, up to which all the candidates make one working set
+PATIENCE = 10  # sweeps over the candidates, after which neighbourhoods grow
 REFRESHES = 4
 BOUND_SHARE = 0.3  # with more of its support vectors at the bound, a solution grows with C
 
@@ -27,44 +32,63 @@ BOUND_SHARE = 0.3  # with more of its support vectors at the bound, a solution g
 class WarmStart:
     C: float
     gradients: Doubles  # [outputs, fits, points]
+    history: list[Past]  # of a quadratic loss
 
 
 def solve_by_descent(request: Request, source: Source, control: Control) -> Solution:
     dual, folds = request.dual, request.folds
     shape = (len(dual.y), *folds.trained.shape)
-    b, g = np.zeros(shape), np.empty(shape)
-    g[:] = dual.y[:, None]
+    b, g, limits = np.empty(shape), np.empty(shape), np.empty((4, shape[2]))
+    held_out, fitted = np.empty(dual.y.shape), np.empty(dual.y.shape)
     diagonal = np.maximum(source.diagonal(), 1e-12)
     gap = -np.inf
-    limits = np.zeros((shape[1], 4, shape[2]))
     for output, y in enumerate(dual.y):
-        _fill_limits(dual.above[output], dual.below[output], request.C, dual.quadratic, folds.trained, limits)
-        if last := request.previous:
-            warm = last.coefficients[output], last.warm_start.gradients[output]
-            _start_from_previous(y, limits, request.C / last.warm_start.C, *warm, b[output], g[output])
-        elif request.guess is not None:
-            _start_from_guess(request, output, limits, source, b[output], g[output])
+        _fill_limits(dual.above[output], dual.below[output], request.C, dual.quadratic, limits)
+        _start(request, output, limits, source, b[output], g[output])
         gap = max(gap, _descend(request, output, limits, source, diagonal, b[output], g[output], control))
-    held_out = dual.y - g[:, np.maximum(folds.fold, 0), np.arange(shape[2])]
-    return Solution(b, held_out, dual.y - g.mean(axis=1), gap, gap <= request.tol, WarmStart(request.C, g))
+        _fill_scores(y, g[output], folds.fold, held_out[output], fitted[output])
+    history = request.previous.warm_start.history if request.previous else []
+    history = remembering(history, Past(b, dual.y[:, None] - g)) if dual.quadratic else []
+    return Solution(b, held_out, fitted, gap, gap <= request.tol, WarmStart(request.C, g, history))
 
 
 @inner_loop
-def _fill_limits(
-    above: Doubles, below: Doubles, C: float, quadratic: bool, trained: Flags, limits: Doubles
-) -> None:
-    for p in range(len(trained)):
-        lo, hi, ridge_below, ridge_above = (
-            limits[p, LO],
-            limits[p, HI],
-            limits[p, RIDGE_BELOW],
-            limits[p, RIDGE_ABOVE],
-        )
-        for i, is_trained in enumerate(trained[p]):
-            hi[i] = is_trained * (UNBOUNDED if quadratic else min(C * above[i], UNBOUNDED))
-            lo[i] = is_trained * -(UNBOUNDED if quadratic else min(C * below[i], UNBOUNDED))
-        for i in range(len(lo) * quadratic):
-            ridge_above[i], ridge_below[i] = 0.5 / (C * above[i]), 0.5 / (C * below[i])
+def _fill_limits(above: Doubles, below: Doubles, C: float, quadratic: bool, limits: Doubles) -> None:
+    lo, hi, ridge_below, ridge_above = limits[LO], limits[HI], limits[RIDGE_BELOW], limits[RIDGE_ABOVE]
+    for i in range(len(lo)):
+        hi[i] = UNBOUNDED if quadratic else min(C * above[i], UNBOUNDED)
+        lo[i] = -UNBOUNDED if quadratic else -min(C * below[i], UNBOUNDED)
+    for i in range(len(lo)):
+        ridge_above[i] = 0.5 / (C * above[i]) if quadratic else 0
+        ridge_below[i] = 0.5 / (C * below[i]) if quadratic else 0
+
+
+@inner_loop
+def _fill_scores(y: Doubles, g: Doubles, fold: Ints, held_out: Doubles, fitted: Doubles) -> None:
+    for i in range(len(y)):
+        held_out[i], fitted[i] = y[i] - g[max(fold[i], 0), i], y[i]
+    for own in g:
+        for i in range(len(y)):
+            fitted[i] -= own[i] * (1 / len(g))
+
+
+def _start(request: Request, output: int, limits: Doubles, source: Source, b: Doubles, g: Doubles) -> None:
+    y, last = request.dual.y[output], request.previous
+    if last and request.dual.quadratic:
+        history = [Past(past.b[output], past.scores[output]) for past in last.warm_start.history]
+        start = best_combination(history, y, _ridges(limits, history[0].b))
+        b[:], g[:] = start.b, y - start.scores
+    elif last:
+        warm = last.coefficients[output], last.warm_start.gradients[output]
+        _start_from_previous(y, limits, request.C / last.warm_start.C, *warm, b, g)
+    else:
+        b[:], g[:] = 0, y
+        if request.guess is not None:
+            _start_from_guess(request, output, limits, source, b, g)
+
+
+def _ridges(limits: Doubles, b: Doubles) -> Doubles:
+    return np.where(b > 0, limits[RIDGE_ABOVE], limits[RIDGE_BELOW])
 
 
 @inner_loop
@@ -72,9 +96,9 @@ def _start_from_previous(
     y: Doubles, limits: Doubles, ratio: float, last_b: Doubles, last_g: Doubles, b: Doubles, g: Doubles
 ) -> None:
     """Keeps the last solution or scales it with C; either way its gradient follows with no kernel read."""
-    near = ratio * (1 + 1e-9)
+    lo, hi, near = limits[LO], limits[HI], ratio * (1 + 1e-9)
     for p in range(len(b)):
-        lo, hi, last, own = limits[p, LO], limits[p, HI], last_b[p], b[p]
+        last, own = last_b[p], b[p]
         support = at_bound = 0
         for i in range(len(y)):
             support += last[i] != 0
@@ -84,6 +108,7 @@ def _start_from_previous(
         for i in range(len(y)):
             far = last[i] * reach
             own[i] = hi[i] if far >= hi[i] else lo[i] if far <= lo[i] else last[i] * factor
+        for i in range(len(y)):
             g[p, i] = y[i] - factor * (y[i] - last_g[p, i])
 
 
@@ -93,10 +118,9 @@ def _start_from_guess(
     """Takes the multiple of the guess, up to 1, with the lowest objective."""
     assert request.guess is not None
     y = request.dual.y[output]
-    b[:] = np.clip(request.guess[output], limits[:, LO], limits[:, HI])
+    b[:] = request.folds.trained * np.clip(request.guess[output], limits[LO], limits[HI])
     source.subtract(np.arange(len(y)), b.astype(np.float32), g, np.arange(len(b)))
-    ridge = np.where(b > 0, limits[:, RIDGE_ABOVE], limits[:, RIDGE_BELOW])
-    curvature = (b * (y - g + ridge * b)).sum(axis=1)
+    curvature = (b * (y - g + _ridges(limits, b) * b)).sum(axis=1)
     slope = b @ y - request.dual.epsilon * np.abs(b).sum(axis=1)
     factor = (np.maximum(slope, 0) / np.maximum(np.maximum(curvature, slope), 1e-300))[:, None]
     b *= factor
@@ -114,65 +138,68 @@ def _descend(
     control: Control,
 ) -> float:
     """Overwrites b and g, a row for each fit, and returns the largest relative gap."""
-    dual = request.dual
-    y, epsilon = dual.y[output], dual.epsilon
+    dual, trained = request.dual, request.folds.trained
+    y, weight, epsilon = dual.y[output], dual.weight[output], dual.epsilon
     floor, ceiling = (dual.floor[output], dual.ceiling[output]) if request.clipped else (-1e300, 1e300)
-    cost = np.maximum(request.C * (request.folds.trained @ dual.weight[output]), 1e-300)
+    problems, cost = (limits, trained, epsilon, b, g), _costs(request.C, weight, trained)
     steps_left = len(b) * max(STEPS_PER_POINT * len(y), FEWEST_STEPS)
-    goal, refreshes, is_fresh = MARGIN * request.tol, REFRESHES, False
+    goal, refreshes, is_fresh, sweeps = MARGIN * request.tol, REFRESHES, False, 0.0
     while True:
         control.check()
-        gaps = descent.duality_gaps(y, limits, epsilon, b, g, floor, ceiling) / cost
-        live = np.flatnonzero(gaps > goal)
+        gap, live, falls = _aims(
+            descent.duality_gaps(y, *problems, floor, ceiling), cost, goal, dual.quadratic
+        )
         if len(live) and steps_left > 0:
-            # The gain of a step falls as the gap does, or as its square where the loss is linear.
-            falls = np.minimum(OVERSHOOT * (gaps / goal) ** (1 if dual.quadratic else 2), GREATEST_FALL)
-            steps = _round(source, diagonal, limits, epsilon, b, g, live, falls)
-            steps_left = steps_left - steps if steps and time.time() < request.deadline else 0
+            working, gains = descent.candidates(diagonal, *problems, live)
+            size = _neighbourhood_size(len(y), sweeps)
+            if len(working) > min(SLACK * size, MAX_WORKING_SET):
+                sweeps += size / len(working)
+                working = descent.neighbourhood(
+                    working, gains, source.row(int(gains.argmax())), diagonal, size
+                )
+            room = *source.block(working), source.scratch.take("state", 4, len(working))
+            steps, changes = descent.descend(source.matrix, working, *room, diagonal, *problems, live, falls)
+            source.subtract(working, changes, g, live)
+            is_moving = steps and time.time() < request.deadline
+            steps_left = steps_left - steps - STEPS_PER_ROUND * len(live) if is_moving else 0
             is_fresh = False
         elif steps_left > 0 and refreshes and not is_fresh and _may_have_drifted(request, b):
             g[:] = y - exact_product(source, b)
             refreshes, is_fresh = refreshes - 1, True
         else:
-            return float(gaps.max())
+            return float(gap)
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _costs(C: float, weight: Doubles, trained: Flags) -> Doubles:
+    costs = np.empty(len(trained))
+    for p, counts in enumerate(trained):
+        total = 0.0
+        for i in range(len(weight)):
+            total += counts[i] * weight[i]
+        costs[p] = max(C * total, 1e-300)
+    return costs
+
+
+@njit(cache=True, nogil=True)
+def _aims(gaps: Doubles, costs: Doubles, goal: float, quadratic: bool) -> tuple[float, Ints, Doubles]:
+    """The largest relative gap, the fits that are short of the goal, and how far each one's gains must fall."""
+    largest, live, count, falls = -np.inf, np.empty(len(gaps), np.int64), 0, np.empty(len(gaps))
+    for p in range(len(gaps)):
+        gap = gaps[p] / costs[p]
+        # The gain of a step falls as the gap does, or as its square where the loss is linear.
+        falls[p] = min(OVERSHOOT * (gap / goal) * (1 if quadratic else gap / goal), GREATEST_FALL)
+        largest, live[count] = max(largest, gap), p
+        count += gap > goal
+    return largest, live[:count], falls
+
+
+def _neighbourhood_size(points: int, sweeps: float) -> int:
+    """Steps cost less in a small one, but a round reads whole rows. It grows if progress is slow."""
+    size = max(SMALLEST_NEIGHBOURHOOD, points * NEIGHBOURHOOD_SHARE) * (1 + sweeps // PATIENCE)
+    return min(int(size // VECTOR_STEP) * VECTOR_STEP, MAX_WORKING_SET)
 
 
 def _may_have_drifted(request: Request, b: Doubles) -> bool:
     """Whether float32's rounding of the kernel, times these coefficients, can matter at this tolerance."""
     return not request.kernel.function and DRIFT * float(np.vecdot(b, b).max()) ** 0.5 > request.tol
-
-
-def _round(
-    source: Source,
-    diagonal: Doubles,
-    limits: Doubles,
-    epsilon: float,
-    b: Doubles,
-    g: Doubles,
-    live: Ints,
-    falls: Doubles,
-) -> int:
-    """Improves the live fits on one working set. Returns the work done, or 0 if nothing moved."""
-    working = descent.choose_working_set(diagonal, limits, epsilon, b, g, live, descent.MAX_WORKING_SET)
-    block, present = source.block(working)
-    state = source.scratch.take("state", 4, len(working))
-    changes = np.empty((len(live), len(working)), np.float32)
-    steps = sum(
-        descent.descend(
-            source.matrix,
-            working,
-            block,
-            present,
-            state,
-            diagonal,
-            limits[p],
-            epsilon,
-            b[p],
-            g[p],
-            change,
-            falls[p],
-        )
-        for p, change in zip(live, changes, strict=True)
-    )
-    source.subtract(working, changes, g, live)
-    return steps + STEPS_PER_ROUND * len(live) if changes.any() else 0

@@ -8,14 +8,13 @@ import numpy as np
 
 from cellsvm.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.cpu import kernels
-from cellsvm.cpu.descent import subtract_rows
 from cellsvm.cpu.kernels import KINDS, aligned, padded
+from cellsvm.cpu.updates import product, subtract_rows
 from cellsvm.errors import DataError
 from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool
 
 EXACT_VALUES = 1 << 16  # float64 values that stay in the second-level cache
-FEW_VECTORS = 6  # BLAS would spend longer repacking the matrix than multiplying them
 # Times, as the number of features whose share of a distance takes as long to compute.
 READING_FEATURES, ALLOCATING_FEATURES = 12, 250  # to read a stored distance; to get fresh memory for one
 TASK_VALUES = 1 << 20  # kernel values that are worth handing to another thread
@@ -147,12 +146,11 @@ class DenseSource:
 
     def multiply(self, vectors: Floats) -> Doubles:
         """vectors @ K"""
-        count = len(self.points)
-        if len(vectors) > FEW_VECTORS:
-            return (vectors @ self.matrix[:count, :count]).astype(np.float64)
-        product = np.zeros(vectors.shape)
-        self.subtract(np.arange(count), -vectors, product, np.arange(len(vectors)))
-        return product
+        return product(vectors, self.matrix, len(self.points))
+
+    def row(self, point: int) -> Floats:
+        row: Floats = self.matrix[point]
+        return row
 
     def first_rows(self, count: int) -> Floats:
         return self.matrix[:count, : len(self.points)].copy()
@@ -193,6 +191,12 @@ class ComputedSource:
 
     def multiply(self, vectors: Floats) -> Doubles:
         return evaluate(self.points.rows, self.points, self.kernel, vectors, self.pool)
+
+    def row(self, point: int) -> Floats:
+        rows = aligned(padded(1), padded(len(self.points)))
+        fill_between(self.points.rows[point : point + 1], self.points, self.kernel, rows)
+        row: Floats = rows[0]
+        return row
 
     def first_rows(self, count: int) -> Floats:
         rows = aligned(padded(count), padded(len(self.points)))
