@@ -297,7 +297,7 @@ def descend(
     live: Ints,
     falls: Doubles,
 ) -> tuple[int, Floats]:
-    """A round of each live problem. Returns the steps taken, or 0 if nothing moved, and [live, working] of what b gained."""
+    """A round of each live problem. Returns its steps (0 if nothing moved), and what each b gained."""
     changes, steps = np.empty((len(live), len(working)), np.float32), 0
     for slot, p in enumerate(live):
         own = limits, trained[p], epsilon, b[p], g[p], changes[slot], falls[p]

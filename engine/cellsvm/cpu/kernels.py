@@ -19,11 +19,11 @@ from cellsvm.arrays import Doubles, Floats
 GAUSSIAN, LAPLACE, MATERN = range(3)
 KINDS = {"gaussian": GAUSSIAN, "laplace": LAPLACE, "matern": MATERN}
 
-# A tile is QUERIES rows by PANEL columns: eight vector registers of sums on x86, sixteen on Arm.
+# A tile is QUERIES rows by PANEL columns: sixteen vector registers of sums, or eight with AVX2.
 QUERIES = 4
 # Cached code has PANEL built in, so it follows the processor that numba compiles for.
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-PANEL = 32 if "+avx512f" in _FEATURES else 16
+PANEL = 64 if "+avx512f" in _FEATURES else 16
 STRIP = 256  # columns whose kernel values stay in the first-level cache
 CACHED_FLOATS = 64 * 1024  # of panels, reused by every query before the next ones are read
 FASTMATH = {"nnan", "ninf", "nsz", "contract"}

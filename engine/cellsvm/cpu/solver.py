@@ -183,7 +183,7 @@ def _costs(C: float, weight: Doubles, trained: Flags) -> Doubles:
 
 @njit(cache=True, nogil=True)
 def _aims(gaps: Doubles, costs: Doubles, goal: float, quadratic: bool) -> tuple[float, Ints, Doubles]:
-    """The largest relative gap, the fits that are short of the goal, and how far each one's gains must fall."""
+    """The largest relative gap, the fits short of the goal, and how far each one's gains must fall."""
     largest, live, count, falls = -np.inf, np.empty(len(gaps), np.int64), 0, np.empty(len(gaps))
     for p in range(len(gaps)):
         gap = gaps[p] / costs[p]
