@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from cellsvm.cpu import linear_algebra
+from cellsvm.cpu import cholesky, linear_algebra
 from cellsvm.cpu.backend import CpuBackend
 from cellsvm.cpu.kernels import aligned, padded
 from cellsvm.cpu.sources import CpuPoints, fill_matrix
+from cellsvm.cpu.updates import subtract_rows
 from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool
 
@@ -56,3 +57,39 @@ def test_the_tiled_factor_and_its_inverse_match_numpy_on_any_threads(witness, si
         results.append(np.tril(factor))
     np.testing.assert_allclose(results[0] @ expected, np.eye(size), atol=1e-4)
     np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("size", [1, 3, 64, 65, 203, 700, 1900])
+def test_a_cells_factor_and_its_inverses_diagonal_match_numpy(witness, size):
+    rng = np.random.default_rng(size)
+    points, start = rng.normal(size=(size, 4)), int(rng.integers(size))
+    matrix = witness.kernel("laplace", 0.5, points, points) + 0.1 * np.eye(size)
+    factor = np.full((size + 2, size + 5), np.nan, np.float32)
+    factor[:size, :size] = matrix
+    assert cholesky.factorise(factor, size, Pool(2))
+    np.testing.assert_allclose(np.triu(factor[:size, :size]), np.linalg.cholesky(matrix).T, atol=1e-4)
+    np.testing.assert_array_equal(np.tril(factor[:size, :size], -1), np.tril(np.float32(matrix), -1))
+    assert np.isnan(factor[size:]).all() and np.isnan(factor[:, size:]).all()
+    np.testing.assert_allclose(
+        cholesky.inverse_diagonal(factor, start, size, Pool(2)),
+        np.linalg.inv(matrix).diagonal()[start:],
+        rtol=1e-3,
+    )
+
+
+def test_a_matrix_that_is_not_positive_definite_has_no_factor():
+    assert not cholesky.factorise(np.float32([[1, 2], [2, 1]]), 2, Pool(1))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_products_with_chosen_rows_match_numpy(seed):
+    rng = np.random.default_rng(seed)
+    count, rows, fits = rng.integers(1, [300, 70, 13])
+    matrix = rng.random((count, padded(count)), np.float32)
+    chosen, live = rng.integers(count, size=rows), rng.permutation(fits + 2)[:fits]
+    changes = np.float32(rng.normal(size=(fits, rows)) * (rng.random(rows) < 0.7))
+    g = rng.normal(size=(fits + 2, count))
+    expected = g.copy()
+    expected[live] -= np.float64(changes) @ matrix[chosen, :count]
+    subtract_rows(matrix, chosen, changes, g, live)
+    np.testing.assert_allclose(g, expected, atol=1e-5)

@@ -9,21 +9,15 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic
+from numba import njit
 
 from cellsvm.arrays import Doubles, Floats
+from cellsvm.cpu.vectors import PANEL, Writer, tile
 
 GAUSSIAN, LAPLACE, MATERN = range(3)
 KINDS = {"gaussian": GAUSSIAN, "laplace": LAPLACE, "matern": MATERN}
 
-# A tile is QUERIES rows by PANEL columns: sixteen vector registers of sums, or eight with AVX2.
-QUERIES = 4
-# Cached code has PANEL built in, so it follows the processor that numba compiles for.
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-PANEL = 64 if "+avx512f" in _FEATURES else 16
+QUERIES = 4  # rows of a tile
 STRIP = 256  # columns whose kernel values stay in the first-level cache
 CACHED_FLOATS = 64 * 1024  # of panels, reused by every query before the next ones are read
 FASTMATH = {"nnan", "ninf", "nsz", "contract"}
@@ -68,48 +62,23 @@ def _fill_panels(points: Floats, panels: Floats) -> None:
                 panels[panel, feature, lane] = points[min(panel * PANEL + lane, len(points) - 1), feature]
 
 
-def _emit_distance_tile(_: Any, queries: Any, first: Any, panel: Any, out: Any, row: Any, column: Any) -> Any:
+@tile
+def _distance_tile(
+    write: Writer, queries: Any, first: Any, panel: Any, out: Any, row: Any, column: Any
+) -> None:
     """out[row + q, column : column + PANEL] = squared distances from queries[first + q] to a panel.
 
-    Written in LLVM's portable vector types because numba would keep the sums in memory, not in registers.
     Past the last query, the last one is repeated.
     """
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        queries, panel, out = (
-            context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 2, 3)
-        )
-        first, row, column = args[1], args[4], args[5]
-        count, features = cgutils.unpack_tuple(builder, queries.shape)
-        stride = cgutils.unpack_tuple(builder, out.shape)[1]
-        vector = ir.VectorType(ir.FloatType(), PANEL)
-        lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), PANEL), None)
-
-        def vector_at(array: Any, offset: Any) -> Any:
-            return builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
-
-        starts = []
-        for q in range(QUERIES):
-            index, last = builder.add(first, first.type(q)), builder.sub(count, count.type(1))
-            index = builder.select(builder.icmp_signed("<", index, last), index, last)
-            starts.append(builder.gep(queries.data, [builder.mul(index, features)]))
-        sums = [cgutils.alloca_once_value(builder, ir.Constant(vector, None)) for _ in starts]
-        with cgutils.for_range(builder, features) as loop:
-            values = builder.load(vector_at(panel, builder.mul(loop.index, loop.index.type(PANEL))), align=4)
-            for start, total in zip(starts, sums, strict=True):
-                own = builder.load(builder.gep(start, [loop.index]))
-                own = builder.insert_element(ir.Constant(vector, None), own, ir.IntType(32)(0))
-                difference = builder.fsub(values, builder.shuffle_vector(own, own, lane_zero))
-                square = builder.fmul(difference, difference, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), square, flags=["contract"]), total)
+    last, sums = write.sum(write.length(queries), -1), write.sums(QUERIES)
+    with write.loop(0, write.length(panel)) as feature:
+        values = write.load(panel, feature, 0)
         for q, total in enumerate(sums):
-            offset = builder.add(builder.mul(builder.add(row, row.type(q)), stride), column)
-            builder.store(builder.load(total), vector_at(out, offset), align=4)
-
-    return types.void(queries, types.intp, panel, out, types.intp, types.intp), generate
-
-
-_distance_tile: Callable[..., None] = intrinsic(_emit_distance_tile)
+            own = write.spread(queries, write.least(write.sum(first, q), last), feature)
+            difference = write.difference(values, own)
+            write.add_product(total, difference, difference)
+    for q, total in enumerate(sums):
+        write.store(write.value(total), out, (row, q), column)
 
 
 @njit(inline="always", fastmath=FASTMATH)

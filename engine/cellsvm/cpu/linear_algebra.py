@@ -15,7 +15,7 @@ from cellsvm.arrays import Floats
 from cellsvm.pool import Pool
 
 TILE = 512
-LARGEST_UNTILED = 2048
+LARGEST_UNTILED = 1024
 LEAF = 64  # above this, LAPACK's triangular inverse is several times slower than halving it
 
 

@@ -13,7 +13,7 @@ from numba import njit
 from cellsvm.arrays import Doubles, Floats, Ints
 from cellsvm.backend import Request, Solution
 from cellsvm.control import Control
-from cellsvm.cpu import linear_algebra
+from cellsvm.cpu import cholesky, linear_algebra
 from cellsvm.cpu.history import Past, remembering
 from cellsvm.cpu.kernels import padded
 from cellsvm.cpu.sources import CpuPoints, DenseSource, Scratch, fill_matrix
@@ -38,17 +38,6 @@ class WarmStart(NamedTuple):
     factor: Factor | None  # once conjugate gradients have needed it
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _trailing_norms(matrix: Floats, start: int, stop: int) -> Doubles:
-    norms = np.empty(stop - start)
-    for i in range(start, stop):
-        row, total = matrix[i, i:stop], np.float32(0)
-        for k in range(len(row)):
-            total += row[k] * row[k]
-        norms[i - start] = total
-    return norms
-
-
 @njit(cache=True, nogil=True)
 def _take_triangle(matrix: Floats, points: Ints, out: Floats) -> None:
     for i in range(len(points)):
@@ -67,7 +56,7 @@ def factorise_with_ridge(
         fill()
         own = diagonal.copy()
         diagonal += np.minimum(ridge, 1e30) + jitter * own
-        if linear_algebra.factorise(factor, pool):
+        if cholesky.factorise(matrix, len(ridge), pool):
             return factor, own
     raise DataError("The kernel matrix is not positive definite. Use a valid kernel, or a smaller C.")
 
@@ -90,8 +79,9 @@ def solve_once(request: Request, points: CpuPoints, scratch: Scratch, pool: Pool
     b, held_out = columns.T.astype(np.float64), np.zeros_like(y)
     start = int(np.count_nonzero(request.folds.fold == NEVER))
     if start < count:
-        linear_algebra.invert_factor(factor[start:, start:], pool)
-        held_out[:, start:] = y[:, start:] - b[:, start:] / _trailing_norms(matrix, start, count)
+        held_out[:, start:] = y[:, start:] - b[:, start:] / cholesky.inverse_diagonal(
+            matrix, start, count, pool
+        )
     np.einsum("ii->i", factor)[:] = kernel_diagonal
     fitted = linear_algebra.multiply_by_upper(factor, columns).T.astype(np.float64)
     return ridge_solution(request, b[:, None], fitted[:, None], held_out)

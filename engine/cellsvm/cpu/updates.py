@@ -1,69 +1,33 @@
 """Subtracts multiples of kernel rows from several gradients, reading each row from memory once for all."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import njit
 
 from cellsvm.arrays import Doubles, Floats, Ints
-from cellsvm.cpu.kernels import PANEL, inner_loop
+from cellsvm.cpu.kernels import inner_loop
+from cellsvm.cpu.vectors import LINE, PANEL, Writer, tile
 
 GRADIENTS = 5  # updated together: with PANEL columns each, their sums fill the vector registers
 ROWS = 16  # summed in float32 before float64 takes over
-LINE, AHEAD = 16, 96  # floats in a cache line, and how far ahead lines are asked for
+AHEAD = 96  # floats of each row that are on their way from memory
 
 
-def _emit_add_rows(_: Any, matrix: Any, rows: Any, times: Any, sums: Any) -> Any:
-    """sums[GRADIENTS, whole panels] += times[ROWS, GRADIENTS].T @ matrix[rows[:ROWS]]"""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        matrix, rows, times, sums = (
-            context.make_array(kind)(context, builder, array)
-            for kind, array in zip(signature.args, args, strict=True)
-        )
-        stride, width = (cgutils.unpack_tuple(builder, array.shape)[1] for array in (matrix, sums))
-        index = width.type
-        single, double = ir.VectorType(ir.FloatType(), PANEL), ir.VectorType(ir.DoubleType(), PANEL)
-        lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), PANEL), None)
-        for_reading = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # read, keep in every cache, data
-        takes = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *(flag.type for flag in for_reading)])
-        prefetch = cgutils.get_or_insert_function(builder.module, takes, "llvm.prefetch.p0")
-
-        def item(array: Any, position: int) -> Any:
-            return builder.load(builder.gep(array.data, [index(position)]))
-
-        def vector_at(array: Any, start: Any, column: Any, vector: Any) -> Any:
-            return builder.bitcast(builder.gep(array.data, [builder.add(start, column)]), vector.as_pointer())
-
-        starts = [builder.mul(item(rows, row), stride) for row in range(ROWS)]
-        with cgutils.for_range_slice(builder, index(0), width, index(PANEL)) as (column, _):
-            totals = [ir.Constant(single, None)] * GRADIENTS
-            for row, start in enumerate(starts):
-                for ahead in range(AHEAD, AHEAD + PANEL, LINE):
-                    line = vector_at(matrix, start, builder.add(column, index(ahead)), ir.IntType(8))
-                    builder.call(prefetch, [line, *for_reading])
-                values = builder.load(vector_at(matrix, start, column, single), align=4)
-                for p in range(GRADIENTS):
-                    own = item(times, row * GRADIENTS + p)
-                    own = builder.insert_element(ir.Constant(single, None), own, ir.IntType(32)(0))
-                    product = builder.fmul(
-                        values, builder.shuffle_vector(own, own, lane_zero), flags=["contract"]
-                    )
-                    totals[p] = builder.fadd(totals[p], product, flags=["contract"])
+@tile
+def _add_rows(write: Writer, matrix: Any, rows: Any, times: Any, sums: Any) -> None:
+    """sums[GRADIENTS, whole panels] += times[:ROWS].T @ matrix[rows[:ROWS]]"""
+    sources = [write.item(rows, k) for k in range(ROWS)]
+    with write.loop(0, write.length(sums, 1), PANEL) as column:
+        totals = write.sums(GRADIENTS)
+        for k, source in enumerate(sources):
+            for ahead in range(AHEAD, AHEAD + PANEL, LINE):
+                write.prefetch(matrix, source, (column, ahead))
+            values = write.load(matrix, source, column)
             for p, total in enumerate(totals):
-                place = vector_at(sums, builder.mul(index(p), width), column, double)
-                builder.store(
-                    builder.fadd(builder.load(place, align=8), builder.fpext(total, double)), place, align=8
-                )
-
-    return types.void(matrix, rows, times, sums), generate
-
-
-_add_rows: Callable[..., None] = intrinsic(_emit_add_rows)
+                write.add_product(total, write.spread(times, 0, k * GRADIENTS + p), values)
+        for p, total in enumerate(totals):
+            write.add_in_float64(write.value(total), sums, p, column)
 
 
 @inner_loop

@@ -1,0 +1,117 @@
+"""Writes inner tiles in LLVM's portable vector types, because numba would keep their sums in memory.
+
+numba's cache does not notice a change to this file: delete the __pycache__ folders after making one.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen, config
+from numba.extending import intrinsic
+
+# Cached code has PANEL built in, so it follows the processor that numba compiles for.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+PANEL = 64 if "+avx512f" in _FEATURES else 16  # columns of a tile: four registers, or two with AVX2
+LINE = 16  # floats in a cache line
+SINGLES, DOUBLES = ir.VectorType(ir.FloatType(), PANEL), ir.VectorType(ir.DoubleType(), PANEL)
+_INDEX, _INT = ir.IntType(64), ir.IntType(32)
+
+
+class Writer:
+    """Emits instructions. A place is an array followed by an index, or a sum of them, for each axis."""
+
+    def __init__(self, builder: Any) -> None:
+        self.builder = builder
+
+    def length(self, array: Any, axis: int = 0) -> Any:
+        return self.builder.extract_value(array.shape, axis)
+
+    def sum(self, *terms: Any) -> Any:
+        total = _INDEX(0)
+        for term in terms:
+            total = self.builder.add(total, _INDEX(term) if isinstance(term, int) else term)
+        return total
+
+    def least(self, first: Any, second: Any) -> Any:
+        return self.builder.select(self.builder.icmp_signed("<", first, second), first, second)
+
+    def _address(self, kind: Any, array: Any, *indices: Any) -> Any:
+        """The last axis is contiguous."""
+        *outer, last = (
+            self.sum(*index) if isinstance(index, tuple) else self.sum(index) for index in indices
+        )
+        strides = cgutils.unpack_tuple(self.builder, array.strides)
+        start = self.builder.bitcast(self.builder.gep(array.data, [last]), cgutils.voidptr_t)
+        offset = self.sum(*map(self.builder.mul, outer, strides))
+        return self.builder.bitcast(self.builder.gep(start, [offset]), kind.as_pointer())
+
+    def item(self, array: Any, *indices: Any) -> Any:
+        return self.builder.load(self._address(array.data.type.pointee, array, *indices))
+
+    def spread(self, *place: Any) -> Any:
+        """One float in every lane."""
+        first = self.builder.insert_element(SINGLES(None), self.item(*place), _INT(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(_INT, PANEL)(None))
+
+    def load(self, *place: Any) -> Any:
+        return self.builder.load(self._address(SINGLES, *place), align=4)
+
+    def store(self, vector: Any, *place: Any) -> None:
+        self.builder.store(vector, self._address(SINGLES, *place), align=4)
+
+    def add_in_float64(self, vector: Any, *place: Any) -> None:
+        address = self._address(DOUBLES, *place)
+        total = self.builder.fadd(self.builder.load(address, align=8), self.builder.fpext(vector, DOUBLES))
+        self.builder.store(total, address, align=8)
+
+    def prefetch(self, *place: Any) -> None:
+        takes = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(self.builder.module, takes, "llvm.prefetch.p0")
+        for_reading_into_every_data_cache = _INT(0), _INT(3), _INT(1)
+        self.builder.call(
+            function, [self._address(ir.IntType(8), *place), *for_reading_into_every_data_cache]
+        )
+
+    def difference(self, left: Any, right: Any) -> Any:
+        return self.builder.fsub(left, right)
+
+    def sums(self, count: int) -> list[Any]:
+        """Variables that start at zero, and that LLVM keeps in registers."""
+        variables = [cgutils.alloca_once(self.builder, SINGLES) for _ in range(count)]
+        for variable in variables:
+            self.builder.store(SINGLES(None), variable)
+        return variables
+
+    def add_product(self, variable: Any, left: Any, right: Any) -> None:
+        product = self.builder.fmul(left, right, flags=["contract"])
+        self.builder.store(self.builder.fadd(self.value(variable), product, flags=["contract"]), variable)
+
+    def value(self, variable: Any) -> Any:
+        return self.builder.load(variable)
+
+    @contextmanager
+    def loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
+        with cgutils.for_range_slice(self.builder, self.sum(start), stop, _INDEX(step)) as (index, _):
+            yield index
+
+
+def tile(write: Callable[..., None]) -> Callable[..., None]:
+    """Turns a function of a Writer, arrays and integers into one that jitted code calls with the latter."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> None:
+        arguments = [
+            context.make_array(kind)(context, builder, value)
+            if isinstance(kind, types.Array)
+            else context.cast(builder, value, kind, types.int64)
+            for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True)
+        ]
+        write(Writer(builder), *arguments)
+
+    def declare(_: Any, *kinds: Any) -> Any:
+        return types.void(types.StarArgTuple.from_types(kinds)), generate
+
+    compiled: Callable[..., None] = intrinsic(declare)
+    return compiled
