@@ -15,8 +15,7 @@ from cellsvm.model import Model
 from cellsvm.outputs.calibration import KNOTS, Link
 from cellsvm.pool import Pool
 from cellsvm.problems import Problem
-from cellsvm.table import as_table
-from cellsvm.table.dialect import find_delimiter
+from cellsvm.table import as_table, read_table
 from cellsvm.training import train
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
@@ -31,7 +30,7 @@ JOBS: list[dict[str, object]] = [
 
 def warm_up(training: bool) -> None:
     """Without `training`, only what prediction needs."""
-    find_delimiter(b"a,b\n1,2\n")  # loads its library now, and not in a job or a request
+    read_table(b"a,b\n1,2\n")  # loads its libraries now, and not in a job or a request
     rng = np.random.default_rng(0)
     points = rng.standard_normal((120, 2), np.float32)
     table = as_table(np.column_stack([points, points.sum(axis=1) > 0]))
@@ -51,6 +50,9 @@ def warm_up(training: bool) -> None:
         roles = Roles(ignore=["c3"]) if options.get("scenario") == "clustering" else Roles(target="c3")
         model = train(table, roles, Config.model_validate({**options, "n_jobs": 1}))
         Model.from_bytes(model.to_bytes()).predict(points)
+    more = as_table(rng.standard_normal((1000, 2)))  # enough to be solved in neighbourhoods
+    once = Config(scenario="expectile", levels=[0.9], gamma=1, C=1, folds=1, n_jobs=1)
+    train(more, Roles(target="c2"), once)
 
 
 def _warm_up_encoding_and_outputs(points: Floats) -> None:

@@ -21,6 +21,7 @@ jobs = [
     (numbers, {"search": "grid", "grid_size": 2, "refit": "full"}),
     (numbers, {"scenario": "quantile", "cell_size": 300, "fold_kind": "time"}),
     (numbers, {"scenario": "expectile", "cells": "voronoi"}),
+    (numbers, {"scenario": "expectile", "cells": "none", "gamma": 0.1, "C": [1, 10]}),
 ]
 # The lock is taken to compile a signature, and also to load one from the cache.
 with event.install_recorder("numba:compiler_lock") as recorder:
