@@ -4,20 +4,43 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cellsvm.table.dates import EITHER_ORDER, shown_order
+from cellsvm.table.spelling import GAPS_AMONG_NUMBERS, fold
 from cellsvm_schema.reading import DateOrder
 
-_ROWS_JUDGED = 8
+_ROWS_JUDGED = 4
 _ONE_ORDER = r"^\s*(?:(?:1[3-9]|[23]\d)[-/] ?\d\d?|\d\d?[-/] ?(?:1[3-9]|[23]\d))[-/] ?\d\d"
 
 
-def date_orders(table: pa.Table, known: dict[str, DateOrder]) -> dict[str, DateOrder]:
-    """`known` are those of the earlier batches. A late row may hold the only day above 12."""
-    found = dict(known)
-    for at, field in enumerate(table.schema):
-        if field.type == pa.string() and field.name not in known:
-            first = [text.strip() for text in table[at][:_ROWS_JUDGED].to_pylist() if text]
-            if any(map(EITHER_ORDER.match, first)):
-                telling = table[at].filter(pc.match_substring_regex(table[at], _ONE_ORDER))[:1].to_pylist()
-                if order := shown_order([*map(str.strip, telling), *first]):
-                    found[field.name] = order
-    return found
+class OrderFinder:
+    """Looks at a file's batches, since a late row may hold the only day above 12."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self.found: dict[str, DateOrder] = {}
+        self._undecided = {at: field.name for at, field in enumerate(schema) if field.type == pa.string()}
+
+    def add(self, table: pa.Table) -> None:
+        for at, name in list(self._undecided.items()):
+            if first := _first_texts(table[at]):
+                is_dates = any(map(EITHER_ORDER.match, first))
+                if is_dates and (order := shown_order([*_telling_texts(table[at]), *first])):
+                    self.found[name] = order
+                if not is_dates or name in self.found:
+                    del self._undecided[at]
+
+
+def _first_texts(column: pa.ChunkedArray) -> list[str]:
+    """Gaps apart."""
+    texts = [
+        text.strip()
+        for text in column[:_ROWS_JUDGED].to_pylist()
+        if text and fold(text) not in GAPS_AMONG_NUMBERS
+    ]
+    if texts or len(column) <= _ROWS_JUDGED:
+        return texts
+    return _first_texts(column.filter(pc.match_substring_regex(column, r"\d"))[:_ROWS_JUDGED])
+
+
+def _telling_texts(column: pa.ChunkedArray) -> list[str]:
+    return [
+        text.strip() for text in column.filter(pc.match_substring_regex(column, _ONE_ORDER))[:1].to_pylist()
+    ]

@@ -13,6 +13,7 @@ from cellsvm.table.spelling import number_of
 _DELIMITERS = [",", ";", "\t", "|"]
 _SAMPLE_BYTES = 2**12
 _LONGEST_SAMPLE = 2**16
+_LINES_JUDGED = 5
 _EXCEL_HINT = re.compile(rb'"?sep=([,;\t|])"?\n')
 _SPACED_CELL = re.compile(rb'(?:"[^"]*+"|\S)++')
 
@@ -21,7 +22,7 @@ def find_delimiter(content: Content, request: ReadRequest) -> str:
     start = part_of(content, 0, _LONGEST_SAMPLE).strip(b"\n ")
     if hint := _EXCEL_HINT.match(start):
         return hint[1].decode()
-    if fitting := _fitting_the_model(start.partition(b"\n")[0].decode(errors="ignore"), request):
+    if fitting := _fitting_the_model(start, request):
         return fitting
     from clevercsv import Detector  # slow to import
 
@@ -32,19 +33,25 @@ def find_delimiter(content: Content, request: ReadRequest) -> str:
     return " " if _has_spaced_columns(sample.strip()) else ","
 
 
-def _fitting_the_model(line: str, request: ReadRequest) -> str | None:
-    """The delimiter under which the first line holds the model's names, or one cell for each of them."""
+def _fitting_the_model(start: bytes, request: ReadRequest) -> str | None:
+    """The delimiter under which an early line holds the model's names, or the rows hold its inputs."""
     expected, trained = request.expected, request.trained and request.trained.delimiter
     if not expected:
         return None
-    present = [mark for mark in _DELIMITERS if mark in line]
-    if len(expected) == 1 and name_key(line.strip('"')) == name_key(expected[0]):
-        return ";" if trained == ";" else None
-    for mark in present:
-        cells = [cell.strip(' "') for cell in line.split(mark)]
-        if len(set(expected).intersection(cells)) > 1:
+    lines = [line.decode(errors="ignore") for line in start.split(b"\n", _LINES_JUDGED)[:_LINES_JUDGED]]
+    is_one_name = len(expected) == 1 and name_key(lines[0].strip('"')) == name_key(expected[0])
+    if is_one_name or (len(expected) == 1 and trained == ";" and number_of(lines[0], ",") is not None):
+        return ";"  # so that 1,5 is one cell
+    for mark in _DELIMITERS:
+        if len(set(expected).intersection(cell.strip(' "') for cell in lines[0].split(mark))) > 1:
             return mark
-        if len(cells) == len(expected) and (present == [mark] or mark == trained != ","):
+    row = next(filter(None, reversed(lines)), "")  # the first may be a title
+    present = [mark for mark in _DELIMITERS if mark in row]
+    for mark in present:
+        is_likely = present == [mark] or mark == trained != ","
+        if (
+            is_likely and len(expected) - 1 <= row.count(mark) <= len(expected) + 1
+        ):  # a target; a closing mark
             return mark
     return None
 

@@ -10,14 +10,14 @@ import pyarrow as pa
 from cellsvm.errors import DataError
 from cellsvm.table.archives import unpacked, within
 from cellsvm.table.content import Content, chunks_of, line_blocks, size_of, spooled
-from cellsvm.table.date_orders import date_orders
+from cellsvm.table.date_orders import OrderFinder
 from cellsvm.table.formats import READERS, binary_format, text_format
 from cellsvm.table.limits import NO_LIMITS, ReadLimits
 from cellsvm.table.metadata import joined, reading_of, with_reading
 from cellsvm.table.names import Names
 from cellsvm.table.request import ReadRequest
 from cellsvm.table.text import as_utf8
-from cellsvm_schema.reading import DateOrder, Reading, ReadOptions
+from cellsvm_schema.reading import ColumnType, Reading, ReadOptions
 
 Source = bytes | Path | IO[bytes]
 _NO_OPTIONS = ReadOptions()
@@ -74,18 +74,20 @@ def _content_of(source: Source, request: ReadRequest) -> Content:
 
 
 def _recorded(tables: Iterator[pa.Table], request: ReadRequest, found: dict[str, Any]) -> Iterator[pa.Table]:
-    rows = 0
-    orders: dict[str, DateOrder] = {}
+    rows, orders = 0, None
     for table in tables:
         rows += len(table)
         request.limits.check_shape(rows, table.num_columns)
-        reading, types = reading_of(table), {}
-        if request.options.types:
-            names = Names(table.column_names)
-            types = {
-                names.names[names.require(name, "named in types")]: kind
-                for name, kind in request.options.types.items()
-            }
-        orders = date_orders(table, orders)
-        found |= {"types": reading.types | types, "date_orders": orders}
-        yield with_reading(table, reading.model_copy(update=found))
+        reading = reading_of(table)
+        if orders is None:
+            orders = OrderFinder(table.schema)
+            found["types"] = reading.types | _types_asked(table, request.options)
+        orders.add(table)
+        yield with_reading(table, reading.model_copy(update={**found, "date_orders": orders.found}))
+
+
+def _types_asked(table: pa.Table, options: ReadOptions) -> dict[str, ColumnType]:
+    if not options.types:
+        return {}
+    names = Names(table.column_names)
+    return {names.names[names.require(name, "named in types")]: kind for name, kind in options.types.items()}

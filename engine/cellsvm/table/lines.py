@@ -18,6 +18,7 @@ from cellsvm.table.names import positional_names
 from cellsvm.table.spelling import shown
 
 _MOST_HEAD_LINES = 2**16
+_COLUMNS_A_BLOCK, _MOST_BLOCKS = 256, 4
 _LAST_BYTES = 2**10
 
 
@@ -90,15 +91,15 @@ class Body:
             self.blank_lines += 1
             return "skip"
 
+        # Each batch has a cost for each column. Arrow reads up to 32 blocks ahead.
+        block_bytes = MAX_LINE_BYTES * min(self.width // _COLUMNS_A_BLOCK + 1, _MOST_BLOCKS)
         file = opened_for_arrow(self.content)
         file.seek(self.start)
         try:
             yield from arrow_csv.open_csv(
                 file,
                 # With threads, the row that is reported need not be the first that does not fit.
-                arrow_csv.ReadOptions(
-                    column_names=schema.names, block_size=MAX_LINE_BYTES, use_threads=False
-                ),
+                arrow_csv.ReadOptions(column_names=schema.names, block_size=block_bytes, use_threads=False),
                 arrow_csv.ParseOptions(
                     delimiter=self.delimiter,
                     newlines_in_values=True,
