@@ -60,11 +60,11 @@ class Model:
     def scenario(self) -> Scenario:
         return self.report.summary.scenario
 
-    @property
+    @cached_property
     def classes(self) -> list[Label] | None:
         return self.encoder.classes
 
-    @property
+    @cached_property
     def levels(self) -> list[float] | None:
         return self.report.summary.levels
 
@@ -85,7 +85,7 @@ class Model:
     @cached_property
     def work_per_row(self) -> float:
         """About how many operations on numbers one prediction takes."""
-        return self.expansion.vectors_met * (self.background.shape[1] + KERNEL_WORK)
+        return self.expansion.vectors_met * (int(self.background.shape[1]) + KERNEL_WORK)
 
     @cached_property
     def is_in_memory(self) -> bool:

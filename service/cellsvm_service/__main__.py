@@ -9,10 +9,12 @@ import uvicorn
 
 from cellsvm_service.app import create_app
 from cellsvm_service.connections import BoundedProtocol
+from cellsvm_service.tensors.decoding import warm_up_decoding
 from cellsvm_worker.compiling import warm_up_in_turn
 from cellsvm_worker.logs import start_logging
 from cellsvm_worker.settings import Settings
 
+SWITCH_SECONDS = 0.0002  # how long a batch's thread may keep the GIL from a one-row request
 KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep theirs, so they never write to a closed one
 
 
@@ -26,6 +28,8 @@ settings = Settings()
 start_logging("api", settings)
 app = create_app(settings)
 warm_up_in_turn(training=False)
+warm_up_decoding()
+sys.setswitchinterval(SWITCH_SECONDS)
 gc.freeze()  # or each large JSON batch makes the collector walk all that was imported
 config = uvicorn.Config(
     app,

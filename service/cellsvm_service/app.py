@@ -17,6 +17,7 @@ from cellsvm_service.routes import (
     analysis,
     datasets,
     health,
+    inference,
     jobs,
     metrics,
     models,
@@ -24,6 +25,7 @@ from cellsvm_service.routes import (
     predictions,
     workers,
 )
+from cellsvm_service.shortcut import Shortcut
 from cellsvm_worker.metrics import sharing_timings
 from cellsvm_worker.periodic import every
 from cellsvm_worker.settings import Settings
@@ -35,7 +37,7 @@ RECONCILE_SECONDS = 1.0
 class Api(FastAPI):
     def build_middleware_stack(self) -> ASGIApp:
         """Nothing may stand outside the door."""
-        return Door(super().build_middleware_stack(), self, self.state.settings)
+        return Door(Shortcut(super().build_middleware_stack(), self), self, self.state.settings)
 
     def openapi(self) -> dict[str, Any]:
         """Adds what the guard and the error handler do for every route."""
@@ -79,6 +81,7 @@ def create_app(settings: Settings) -> Api:
         workers,
     ):  # tried in order
         app.include_router(resource.router, prefix=API_PREFIX)
+    app.include_router(inference.router)
     app.include_router(health.router)
     app.include_router(metrics.router)
     app.state.settings = settings

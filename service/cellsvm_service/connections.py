@@ -1,8 +1,11 @@
 """Limits on what a connection may cost before, and after, the guard has seen its request."""
 
 import asyncio
+from typing import cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from cellsvm_service.corking import Corked
 
 MAX_HEAD_BYTES = 2**16
 HEAD_SECONDS = 30
@@ -17,6 +20,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.transport = cast("asyncio.Transport", Corked(transport, self.loop))
         self._close_in(HEAD_SECONDS)
 
     def connection_lost(self, exc: Exception | None) -> None:

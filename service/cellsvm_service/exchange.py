@@ -8,6 +8,7 @@ from typing import TypeVar
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
 from cellsvm.machine import usable_cores
 from cellsvm.model import Model
@@ -28,6 +29,10 @@ class Answer(Response):
     def __init__(self, body: bytes, *headers: tuple[bytes, bytes]) -> None:
         self.status_code, self.body, self.background = 200, body, None
         self.raw_headers = [*headers, (b"content-length", b"%d" % len(body))]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": self.body})
 
 
 async def whole_body(request: Request, headers: dict[bytes, bytes]) -> bytes:

@@ -1,4 +1,4 @@
-"""Parsing JSON a piece at a time. A parser holds the GIL, so one long call would stall every other request."""
+"""Parsing JSON a piece at a time. A parser holds the GIL, so one long call would stall other requests."""
 
 import re
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def array_pieces(body: bytes, start: int, stop: int) -> Iterator[list[Any]]:
         found = ends.search(body, min(start + size, stop), stop)
         cut = found.end() - 1 if found else stop
         try:
-            items = _parse(b"[%b]" % memoryview(body)[start:cut])
+            items = _parse(b"[%b]" % body[start:cut])
         except ValueError:
             if cut == stop:
                 raise BadPiece from None

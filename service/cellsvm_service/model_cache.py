@@ -1,16 +1,18 @@
 """The models that are being served, in memory bounded in bytes. Use it from the event loop only."""
 
 import asyncio
+from contextlib import suppress
 from typing import NamedTuple
 
-from cachetools import LRUCache, TTLCache
+from cachetools import LRUCache
 from starlette.concurrency import run_in_threadpool
 
+from cellsvm.errors import DataError
 from cellsvm.model import Model
+from cellsvm_schema.resources import ModelInfo
+from cellsvm_service.refs import Refs
+from cellsvm_worker.errors import NotFound, StoreError
 from cellsvm_worker.models import Models
-
-REF_SECONDS = 0.5  # how long a change made through another API process can go unseen
-MOST_REFS = 4096
 
 
 class Served(NamedTuple):
@@ -18,26 +20,28 @@ class Served(NamedTuple):
     model: Model
 
 
-class _Loaded(NamedTuple):
-    model: Model
-    nbytes: int
-
-
 class ModelCache:
     def __init__(self, models: Models, max_bytes: int) -> None:
         self._models = models
         self._max_bytes = max_bytes
-        self._ids: TTLCache[str, str] = TTLCache(MOST_REFS, REF_SECONDS)
+        self._refs = Refs(models.resolve)
         # A model whose cells do not fit keeps only some. One that is too large even so has it to itself.
-        self._loaded: LRUCache[str, _Loaded] = LRUCache(max_bytes, lambda held: min(held.nbytes, max_bytes))
+        self._loaded: LRUCache[str, Model] = LRUCache(max_bytes, lambda model: min(model.nbytes, max_bytes))
         self._loading = asyncio.Lock()
 
     async def get(self, ref: str) -> Served:
-        ids = self._ids
-        if (model_id := ids.get(ref)) is None:
-            model_id = ids[ref] = (await run_in_threadpool(self._models.resolve, ref)).id
-        held = self._loaded.get(model_id) or await self._load(model_id)
-        return Served(model_id, held.model)
+        info, model = await self.find(ref)
+        return Served(info.id, model)
+
+    async def find(self, ref: str) -> tuple[ModelInfo, Model]:
+        info = self._refs.recent(ref) or await self._refs.get(ref)
+        try:
+            return info, self._loaded.get(info.id) or await self._load(info.id)
+        except (NotFound, StoreError):  # the ref may have moved on, and its old model been deleted
+            newer = await run_in_threadpool(self._models.resolve, ref)
+            if newer.id == info.id:
+                raise
+            return newer, await self._load(newer.id)
 
     @property
     def nbytes(self) -> int:
@@ -48,13 +52,19 @@ class ModelCache:
         self.forget_refs()
 
     def forget_refs(self) -> None:
-        """Call this when a model has come or gone."""
-        # A new object, so that a lookup still under way cannot put its old answer back.
-        self._ids = TTLCache(MOST_REFS, REF_SECONDS)
+        """Call this when a model has come or gone, or an alias has moved."""
+        self._refs.forget()
 
-    async def _load(self, model_id: str) -> _Loaded:
+    async def _load(self, model_id: str) -> Model:
         async with self._loading:  # a burst of first requests loads the file once
-            if (held := self._loaded.get(model_id)) is None:
-                model, _ = await run_in_threadpool(self._models.load, model_id, self._max_bytes)
-                held = self._loaded[model_id] = _Loaded(model, model.nbytes)
-            return held
+            if (model := self._loaded.get(model_id)) is None:
+                model = self._loaded[model_id] = await run_in_threadpool(self._prepared, model_id)
+            return model
+
+    def _prepared(self, model_id: str) -> Model:
+        """With all that it derives on first use, so that the event loop does not have to."""
+        model, _ = self._models.load(model_id, self._max_bytes)
+        with suppress(DataError):
+            model.predict([], model.outputs.extras)
+        _ = model.nbytes
+        return model

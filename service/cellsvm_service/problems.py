@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from http import HTTPStatus
 
+import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
@@ -11,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from cellsvm.errors import DataError, LimitError, ModelFileError
+from cellsvm_schema.inference import V2_PREFIX
 from cellsvm_schema.problem import MEDIA_TYPE, Problem, explain
 from cellsvm_worker.errors import Conflict, NotFound, StoreError, StoreFull
 from cellsvm_worker.redaction import redact
@@ -40,6 +42,17 @@ def answer_errors_as_problems(app: FastAPI) -> None:
 
 
 async def answer_error(request: Request, error: Exception) -> Response:
+    response = _problem_for(request, error)
+    if not f"{request.scope['path']}/".startswith(f"{V2_PREFIX}/"):
+        return response
+    # Clients of the Open Inference Protocol read the cause from `error`.
+    details = orjson.loads(bytes(response.body))
+    response.body = orjson.dumps({**details, "error": details["detail"]})
+    response.headers["content-length"] = str(len(response.body))
+    return response
+
+
+def _problem_for(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException(status_code=404 | 405):
             detail = f"There is no route {request.method} {request.url.path[:200]}. /docs lists them all."

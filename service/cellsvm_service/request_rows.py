@@ -49,8 +49,8 @@ class RequestRows(NamedTuple):
     def in_pieces_for(self, model: Model) -> InPieces | pa.Table | list[Any]:
         """A long list of rows is parsed as it is used, and never all held as Python's values."""
         body = self.body
-        opening, closing = _OPENING.match(body), _CLOSING.search(body, max(len(body) - _CLOSING_BYTES, 0))
-        if opening and closing and len(body) > PIECE_BYTES:
+        opening = _OPENING.match(body) if len(body) > PIECE_BYTES else None
+        if opening and (closing := _CLOSING.search(body, max(len(body) - _CLOSING_BYTES, 0))):
             return InPieces(self._pieces(opening.end(), closing.start()))
         return self.for_model(model)
 

@@ -1,3 +1,8 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
 import pytest
 
 ROW = [[5, 3, 1, 0]]
@@ -74,3 +79,40 @@ def test_the_input_schema_says_what_to_send_and_nothing_about_the_training_rows(
         "levels": None,
         "outputs": ["probabilities", "scores", "sets"],
     }
+
+
+def test_another_process_follows_an_alias_with_no_failed_request_while_redis_is_down(
+    start_server, model_file, tmp_path, eventually
+):
+    mover, follower = (start_server("--workers", "0", CELLSVM_STORE_URL=tmp_path.as_uri()) for _ in range(2))
+    models = [upload(mover, model_file, "moving") for _ in range(4)]
+    mover.http.put("/models/moving/aliases/live", json={"version": 1})
+    answers, stopped = [], threading.Event()
+
+    def keep_asking():
+        with httpx.Client(base_url=follower.http.base_url, timeout=60) as http:
+            while not stopped.is_set():
+                asked, response = (
+                    time.monotonic(),
+                    http.post("/models/moving@live/predict", json={"rows": ROW}),
+                )
+                answers.append((asked, response.raise_for_status().json()["model"]))
+
+    brokers, moves = [each.child("(redis|valkey)-server") for each in (mover, follower)], []
+    with ThreadPoolExecutor() as threads:
+        askers = [threads.submit(keep_asking) for _ in range(2)]
+        try:
+            for broker in brokers:
+                broker.suspend()
+            for version, model in enumerate(models[1:], 2):
+                assert mover.http.put("/models/moving/aliases/live", json={"version": version}).is_success
+                moves.append(time.monotonic())
+                assert mover.http.delete(f"/models/moving@{version - 1}").status_code == 204
+                eventually(lambda model=model: answers and answers[-1][1] == model)
+        finally:
+            stopped.set()
+            for broker in brokers:
+                broker.resume()
+    assert [asker.result() for asker in askers] == [None, None]
+    for asked, model in answers:
+        assert models.index(model) >= sum(asked > moved + 1 for moved in moves)

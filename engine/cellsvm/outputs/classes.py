@@ -82,25 +82,29 @@ class ClassOutputs:
         )
 
     def _labels(self, raw: Doubles) -> Ints:
-        labels: Ints = (
-            (self.costs.T @ self.link.probabilities(raw)).argmin(axis=0)
-            if self.costs is not None and self.link
-            else self._decisive(raw).argmax(axis=0)
-        )
+        labels: Ints
+        if self.costs is not None and self.link:
+            labels = (self.costs.T @ self.link.probabilities(raw)).argmin(axis=0)
+        elif self.problem.classes == 2:
+            labels = (self._margin(raw) > 0).astype(np.int64)
+        else:
+            labels = self._decisive(raw).argmax(axis=0)
         return labels
 
     def _decisive(self, raw: Doubles) -> Doubles:
         """With two classes, each score is the other's negative."""
+        if self.problem.classes == 2:
+            return _BOTH_SIGNS * self._margin(raw)
+        return self.link.shifted(raw) if self.link else raw
+
+    def _margin(self, raw: Doubles) -> Doubles:
+        """The second of two classes wins above zero."""
         if self.threshold:
-            sign = 1 if self.threshold.positive else -1
-            margin = raw[1] - sign * self.threshold.value
-        elif self.link is None or not self.link.has_shifts:
-            margin = raw[1]
-        elif self.problem.classes == 2:
-            margin = self._link_of_margins.shifted(raw)[1]
-        else:
-            return self.link.shifted(raw)
-        return _BOTH_SIGNS * margin if self.problem.classes == 2 else raw
+            raw = raw - (1 if self.threshold.positive else -1) * self.threshold.value
+        elif self.link and self.link.has_shifts:
+            raw = self._link_of_margins.shifted(raw)
+        margin: Doubles = raw[1]
+        return margin
 
     @cached_property
     def _link_of_margins(self) -> Link:

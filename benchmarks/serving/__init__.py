@@ -1,0 +1,1 @@
+"""Serving over HTTP, against MLServer."""

@@ -1,0 +1,183 @@
+"""The Open Inference Protocol, version 2. A model's version is a number or an alias."""
+
+from importlib.metadata import version as version_of
+from typing import Any
+
+import orjson
+from cachetools import LRUCache
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from cellsvm.errors import DataError
+from cellsvm.model import Model
+from cellsvm.table.names import listed
+from cellsvm.table.spelling import shown
+from cellsvm_schema.inference import (
+    JSON_LENGTH_HEADER,
+    V2_PREFIX,
+    InferenceRequest,
+    InferenceResponse,
+    ModelHealth,
+    ModelMetadata,
+    RequestParameters,
+    ServerHealth,
+    ServerMetadata,
+)
+from cellsvm_schema.resources import ModelInfo
+from cellsvm_service.context import Context, Ref, Service, service_of
+from cellsvm_service.exchange import SMALL_BODY_BYTES, Answer, in_thread, is_quick, whole_body
+from cellsvm_service.rules import for_prediction_keys, open_to_all
+from cellsvm_service.shortcut import hot
+from cellsvm_service.tensors.decoding import read_request
+from cellsvm_service.tensors.encoding import Signature
+from cellsvm_service.tensors.rows import rows_for
+
+router = APIRouter(prefix=V2_PREFIX, tags=["open inference protocol"])
+
+
+def _inlined(schema: Any, parts: dict[str, Any]) -> Any:
+    """FastAPI never sees this body, so there are no components for it to refer to."""
+    if isinstance(schema, list):
+        return [_inlined(item, parts) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    whole = parts[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+    return {key: _inlined(value, parts) for key, value in whole.items()}
+
+
+MOST_VERSIONS = 100
+_SCHEMA = InferenceRequest.model_json_schema()
+_BODIES = {
+    "application/json": {"schema": _inlined(_SCHEMA, _SCHEMA.pop("$defs"))},
+    "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+}
+_INFER: dict[str, Any] = {
+    "response_model": InferenceResponse,
+    "openapi_extra": {"requestBody": {"required": True, "content": _BODIES}},
+}
+_DEFAULTS = RequestParameters()
+_NOT_EXTRAS = ("predictions", "warnings")
+_signatures: LRUCache[str, Signature] = LRUCache(256)  # by model id, since models never change
+
+
+@router.post("/models/{ref}/infer", **_INFER)
+@for_prediction_keys
+@hot
+async def infer(ref: Ref, request: Request) -> Response:
+    """Predict for one tensor of shape [rows, columns], or one for each column."""
+    service, headers = await service_of(request), dict(request.scope["headers"])
+    body = await whole_body(request, headers)
+    info, model, signature = await _served(service, ref)
+
+    def read() -> tuple[InferenceRequest, Any, int]:
+        asked, tensors = read_request(body, headers, service.batch_limits)
+        return asked, *rows_for(model, tensors)
+
+    small = read() if len(body) <= SMALL_BODY_BYTES and b"content-encoding" not in headers else None
+
+    def answer() -> Response:
+        asked, rows, _ = small or read()
+        return _answer(info, model, signature, asked, rows)
+
+    return answer() if small and is_quick(model, small[2]) else await in_thread(answer, body)
+
+
+@router.post("/models/{name}/versions/{version}/infer", **_INFER)
+@for_prediction_keys
+@hot
+async def infer_with_version(name: str, version: str, request: Request) -> Response:
+    return await infer(f"{name}@{version}", request)
+
+
+@router.get("")
+@for_prediction_keys
+def get_server_metadata() -> ServerMetadata:
+    return ServerMetadata(name="cellsvm", version=version_of("cellsvm"), extensions=["binary_tensor_data"])
+
+
+@router.get("/health/live")
+@router.get("/health/ready", name="check_ready_to_infer")
+@open_to_all
+async def check_live() -> ServerHealth:
+    """Prediction needs neither Redis nor a worker, so a live service is ready."""
+    return ServerHealth()
+
+
+@router.get("/models/{ref}", response_model_exclude_none=True)
+@for_prediction_keys
+async def get_model_metadata(ref: Ref, service: Context) -> ModelMetadata:
+    info, _, signature = await _served(service, ref)
+    versions = []
+    if info.name:
+        versions = (
+            await run_in_threadpool(service.models.page_of_versions, info.name, MOST_VERSIONS, None)
+        ).items
+    return ModelMetadata(
+        name=info.name or info.id,
+        versions=[str(each.version) for each in reversed(versions)],
+        inputs=signature.inputs,
+        outputs=list(signature.outputs.values()),
+    )
+
+
+@router.get("/models/{name}/versions/{version}", response_model_exclude_none=True)
+@for_prediction_keys
+async def get_version_metadata(name: str, version: str, service: Context) -> ModelMetadata:
+    return await get_model_metadata(f"{name}@{version}", service)
+
+
+@router.get("/models/{ref}/ready")
+@for_prediction_keys
+async def check_model_ready(ref: Ref, service: Context) -> ModelHealth:
+    """Loads the model, if it is not in memory."""
+    info, _, _ = await _served(service, ref)
+    return ModelHealth(name=info.name or info.id)
+
+
+@router.get("/models/{name}/versions/{version}/ready")
+@for_prediction_keys
+async def check_version_ready(name: str, version: str, service: Context) -> ModelHealth:
+    return await check_model_ready(f"{name}@{version}", service)
+
+
+async def _served(service: Service, ref: str) -> tuple[ModelInfo, Model, Signature]:
+    info, model = await service.cache.find(ref)
+    if (signature := _signatures.get(info.id)) is None:
+        signature = _signatures[info.id] = await run_in_threadpool(Signature, model)
+    return info, model, signature
+
+
+def _answer(
+    info: ModelInfo, model: Model, signature: Signature, asked: InferenceRequest, rows: Any
+) -> Response:
+    parameters = asked.parameters or _DEFAULTS
+    wanted = _wanted(signature, asked, parameters.binary_data_output)
+    prediction = model.predict(
+        rows, [name for name in wanted if name not in _NOT_EXTRAS], parameters.coverage
+    )
+    head: dict[str, Any] = {"model_name": info.name or info.id}
+    if info.version:
+        head["model_version"] = str(info.version)
+    if asked.id is not None:
+        head["id"] = asked.id
+    head["parameters"] = {"model_id": info.id, "warned_rows": prediction.warned_rows}
+    head["outputs"], contents = signature.tensors(prediction, wanted)
+    text = orjson.dumps(head, option=orjson.OPT_SERIALIZE_NUMPY)
+    if not contents:
+        return Answer(text, (b"content-type", b"application/json"))
+    length = (JSON_LENGTH_HEADER.encode(), b"%d" % len(text))
+    return Answer(b"".join([text, *contents]), (b"content-type", b"application/octet-stream"), length)
+
+
+def _wanted(signature: Signature, asked: InferenceRequest, are_binary: bool) -> dict[str, bool]:
+    """Each output to give, and whether as binary data."""
+    if not asked.outputs:
+        return dict.fromkeys(signature.outputs, are_binary)
+    wanted = {}
+    for output in asked.outputs:
+        if output.name not in signature.outputs:
+            offered = listed(list(signature.outputs))
+            raise DataError(f"The model has no output {shown(output.name)}. It has {offered}.")
+        is_binary = output.parameters.binary_data if output.parameters else None
+        wanted[output.name] = are_binary if is_binary is None else is_binary
+    return wanted

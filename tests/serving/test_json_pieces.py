@@ -1,0 +1,99 @@
+"""Parsing in pieces, against parsing whole."""
+
+import json
+import random
+from types import SimpleNamespace
+
+import pytest
+from fastapi import HTTPException
+from pydantic import ValidationError
+
+from cellsvm.errors import DataError
+from cellsvm.table.limits import NO_LIMITS
+from cellsvm_service import json_pieces, request_rows
+from cellsvm_service.request_rows import RequestRows
+from cellsvm_service.tensors import parsing
+from cellsvm_service.tensors.decoding import read_request
+
+CELLS = [
+    1,
+    -2.5e-7,
+    None,
+    float("nan"),
+    True,
+    "a],[b",
+    '"},{',
+    "\\",
+    "]}",
+    [1, [2], 3],
+    {"data": [1]},
+    2**60 + 1,
+]
+
+
+@pytest.fixture
+def piece_bytes(monkeypatch):
+    def use(size):
+        for module in (json_pieces, request_rows, parsing):
+            monkeypatch.setattr(module, "PIECE_BYTES", size)
+
+    return use
+
+
+def damaged(chance, document):
+    text = json.dumps(document, indent=chance.choice([None, 1])).encode()
+    at = chance.randrange(len(text))
+    change = chance.choice([b",", b"]", b"[", b'"', b"}", b"", b'], "x": ['])
+    return text if chance.random() < 0.5 else text[:at] + change + text[at + chance.randrange(2) :]
+
+
+def outcome(work, body):
+    try:
+        return json.dumps(work(body))
+    except (HTTPException, ValidationError, DataError) as error:
+        return type(error), getattr(error, "detail", None)
+
+
+def test_rows_and_errors_are_those_of_the_whole(piece_bytes):
+    def in_pieces(body):
+        found = RequestRows(body, None, NO_LIMITS).in_pieces_for(SimpleNamespace())
+        return [row for piece in getattr(found, "pieces", [found]) for row in piece]
+
+    piece_bytes(20)
+    chance = random.Random(0)
+    for _ in range(3000):
+        rows = [chance.choices(CELLS, k=2) for _ in range(chance.randrange(9))]
+        body = damaged(
+            chance, {"rows": chance.choice([rows, [dict(zip("ab", r, strict=True)) for r in rows]])}
+        )
+        if (given := RequestRows(body, None, NO_LIMITS)).is_json:
+            assert outcome(in_pieces, body) == outcome(lambda _, given=given: given.parsed(), body), body
+
+
+def test_tensors_and_errors_are_those_of_the_whole(piece_bytes):
+    def plain(value):
+        is_number = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 2**53
+        return None if value != value else float(value) if is_number else value
+
+    def read(body):
+        asked, tensors = read_request(body, {}, NO_LIMITS)
+        return asked.id, [(name, shape, list(map(plain, values))) for name, shape, values in tensors]
+
+    def tensor():
+        rows = [chance.choices(CELLS[: chance.choice([4] * 30 + [99])], k=2) for _ in range(6)]
+        data = chance.choice([rows, [cell for row in rows for cell in row]])
+        entries = [("name", "x"), ("shape", [6, 2]), ("datatype", "INT64"), ("data", data)]
+        return dict(chance.sample(entries, 4))
+
+    chance = random.Random(0)
+    for _ in range(3000):
+        extra = chance.choice([{}, {"id": "\0"}, {"parameters": {"data": [0] * 20}}])
+        body = damaged(chance, extra | {"inputs": [tensor(), tensor()]})
+        piece_bytes(10**6)
+        whole = outcome(read, body)
+        piece_bytes(16)
+        assert outcome(read, body) == whole, body
+    assert (
+        type(read_request(json.dumps({"inputs": [tensor()]}).encode(), {}, NO_LIMITS)[1][0].values)
+        is not list
+    )
