@@ -5,9 +5,10 @@ from typing import Any
 
 import orjson
 from fastapi import UploadFile
-from pydantic import field_validator, model_validator
+from pydantic import BaseModel, field_validator, model_validator
 from starlette.datastructures import QueryParams
 
+from cellsvm_schema.names import Name
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import PredictOptions, TrainingSpec
 
@@ -37,6 +38,11 @@ class TrainForm(ReadFields, TrainingSpec):
     @property
     def spec(self) -> TrainingSpec:
         return TrainingSpec(**{name: getattr(self, name) for name in TrainingSpec.model_fields})
+
+
+class ModelForm(BaseModel, extra="forbid"):
+    file: UploadFile
+    name: Name | None
 
 
 class PredictQuery(ReadFields, PredictOptions):

@@ -22,50 +22,75 @@ ROWS_BODY = {"requestBody": {"required": True, "content": _CONTENT}}
 
 # Known by its start, since `curl -d` labels JSON as a form.
 _ROWS_OBJECT = re.compile(rb'\s*\{.{0,200}?"rows"\s*:\s*\[', re.DOTALL)
-_OPENING = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
-_CLOSING = re.compile(rb"\]\s*\}\s*\Z")
+_ROWS_OPENING = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
+_ROWS_CLOSING = re.compile(rb"\]\s*\}\s*\Z")
+# A bare list whose first row cannot be a header.
+_LIST_OPENING = re.compile(rb"\s*\[(?=\s*(?:\{|\[\s*[-\d]))")
+_LIST_CLOSING = re.compile(rb"\]\s*\Z")
 _CLOSING_BYTES = 64
+_LIBSVM_TYPE = re.compile(rb"[\w.+-]+/[\w.+-]*(libsvm|svmlight)", re.IGNORECASE)
 
 
 class RequestRows(NamedTuple):
     body: bytes
     options: ReadOptions
     limits: ReadLimits
+    content_type: bytes = b""
 
     @classmethod
     async def receive(cls, request: Request, options: ReadOptions, limits: ReadLimits) -> Self:
-        return cls(await whole_body(request, dict(request.scope["headers"])), options, limits)
-
-    @property
-    def is_json(self) -> bool:
-        return _ROWS_OBJECT.match(self.body) is not None
+        headers = dict(request.scope["headers"])
+        return cls(await whole_body(request, headers), options, limits, headers.get(b"content-type", b""))
 
     def for_model(self, model: Model) -> pa.Table | list[Any]:
-        if self.is_json:
-            return self.parsed()
-        expected = [column.name for column in model.inputs]
-        return read_table(self.body, self.options, limits=self.limits, expected=expected)
+        rows = self.parsed()
+        return self._as_file(model) if rows is None else rows
 
     def in_pieces_for(self, model: Model) -> InPieces | pa.Table | list[Any]:
         """A long list of rows is parsed as it is used, and never all held as Python's values."""
         body = self.body
-        opening = _OPENING.match(body) if len(body) > PIECE_BYTES else None
-        if opening and (closing := _CLOSING.search(body, max(len(body) - _CLOSING_BYTES, 0))):
-            return InPieces(self._pieces(opening.end(), closing.start()))
+        if len(body) > PIECE_BYTES and not self._has_reading_options:
+            for opening, closing in ((_ROWS_OPENING, _ROWS_CLOSING), (_LIST_OPENING, _LIST_CLOSING)):
+                if (start := opening.match(body)) and (
+                    stop := closing.search(body, max(len(body) - _CLOSING_BYTES, 0))
+                ):
+                    return InPieces(self._pieces(start.end(), stop.start(), model))
         return self.for_model(model)
 
-    def parsed(self) -> list[Any]:
-        document = parse_json(self.body)
-        if len(document) > 1 or type(rows := document.get("rows")) is not list:
-            raise HTTPException(
-                422,
-                f"The body must hold only a list `rows`, but has {[key[:80] for key in document][:5]}. "
-                "Options go in the query.",
-            )
+    def parsed(self) -> list[Any] | None:
+        """None for a body that only the reader of files can read."""
+        if self._has_reading_options:
+            return None
+        if _ROWS_OBJECT.match(self.body):
+            document = parse_json(self.body)
+            if len(document) > 1 or type(rows := document.get("rows")) is not list:
+                raise HTTPException(
+                    422,
+                    f"The body must hold only a list `rows`, but has {[key[:80] for key in document][:5]}. "
+                    "Options go in the query.",
+                )
+        elif _LIST_OPENING.match(self.body):
+            try:
+                rows = parse_json(self.body)
+            except HTTPException:  # it may be in another encoding
+                return None
+        else:
+            return None
         self.limits.check_shape(len(rows), 0)
         return rows
 
-    def _pieces(self, start: int, stop: int) -> Iterator[list[Any]]:
+    @property
+    def _has_reading_options(self) -> bool:
+        options = self.options
+        return bool(options.decimal or options.types or options.encoding or options.header)
+
+    def _as_file(self, model: Model) -> pa.Table:
+        options, expected = self.options, [column.name for column in model.inputs]
+        if options.format is None and _LIBSVM_TYPE.match(self.content_type):
+            options = options.model_copy(update={"format": "libsvm"})
+        return read_table(self.body, options, limits=self.limits, expected=expected)
+
+    def _pieces(self, start: int, stop: int, model: Model) -> Iterator[pa.Table | list[Any]]:
         count = 0
         try:
             for rows in array_pieces(self.body, start, stop):
@@ -73,5 +98,8 @@ class RequestRows(NamedTuple):
                 self.limits.check_shape(count, 0)
                 yield rows
         except BadPiece:
-            self.parsed()
-            raise HTTPException(422, "The body has the key `rows` twice. Send one list of rows.") from None
+            if self.parsed() is not None:
+                raise HTTPException(
+                    422, "The body has the key `rows` twice. Send one list of rows."
+                ) from None
+            yield self._as_file(model).slice(count)

@@ -120,6 +120,26 @@ def test_a_long_batch_keeps_its_row_numbers_in_warnings_and_mistakes(ask, librar
     refused(ask(rows, sent), 422, "row 17001, column 'age', 'old'")
 
 
+@pytest.mark.parametrize("count", [1, 9000])
+def test_a_bare_list_other_encodings_and_reading_options_work_at_any_length(server, iris_model, count):
+    def labels(text, encoding="utf-8", **query):
+        response = server.http.post("/models/iris/predict", content=text.encode(encoding), params=query)
+        return response.json()["predictions"]
+
+    record = {"sepal_length": 5, "sepal_width": 3, "petal_length": 1.4, "petal_width": 0.2}
+    noted = [record] * (count - 1) + [record | {"note": "très bon café"}]
+    assert labels(json.dumps([[5, 3, 1.4, 0.2]] * count)) == ["setosa"] * count
+    assert labels(json.dumps(noted, ensure_ascii=False), "cp1252") == ["setosa"] * count
+    assert labels(json.dumps({"rows": [[5, 3, "1,400", "0,200"]] * count}), decimal=",") == ["setosa"] * count
+
+
+def test_a_model_is_imported_under_the_name_in_its_form(server, library, refused):
+    file = {"file": library.model_.to_bytes()}
+    assert server.http.post("/models", files=file, data={"name": "formed"}).json()["name"] == "formed"
+    refused(server.http.post("/models", files=file, data={"nmae": "formed"}), 422, "nmae")
+    refused(server.http.post("/models", files={"model": file["file"]}), 422, "file")
+
+
 def test_an_imported_file_that_is_no_model_is_refused_and_stores_nothing(server, library, refused):
     content = library.model_.to_bytes()
     for bad in (b"\x80\x04pickle", content[:-9], content[:-1] + bytes([content[-1] ^ 1])):

@@ -84,7 +84,8 @@ def test_the_input_schema_says_what_to_send_and_nothing_about_the_training_rows(
 def test_another_process_follows_an_alias_with_no_failed_request_while_redis_is_down(
     start_server, model_file, tmp_path, eventually
 ):
-    mover, follower = (start_server("--workers", "0", CELLSVM_STORE_URL=tmp_path.as_uri()) for _ in range(2))
+    flags = "--workers", "0", "--model-cache-size", "1KiB"  # so the models' cells stay in the store
+    mover, follower = (start_server(*flags, CELLSVM_STORE_URL=tmp_path.as_uri()) for _ in range(2))
     models = [upload(mover, model_file, "moving") for _ in range(4)]
     mover.http.put("/models/moving/aliases/live", json={"version": 1})
     answers, stopped = [], threading.Event()

@@ -2,7 +2,6 @@
 
 import json
 import random
-from types import SimpleNamespace
 
 import pytest
 from fastapi import HTTPException
@@ -10,6 +9,7 @@ from pydantic import ValidationError
 
 from cellsvm.errors import DataError
 from cellsvm.table.limits import NO_LIMITS
+from cellsvm_schema.reading import ReadOptions
 from cellsvm_service import json_pieces, request_rows
 from cellsvm_service.request_rows import RequestRows
 from cellsvm_service.tensors import parsing
@@ -56,7 +56,7 @@ def outcome(work, body):
 
 def test_rows_and_errors_are_those_of_the_whole(piece_bytes):
     def in_pieces(body):
-        found = RequestRows(body, None, NO_LIMITS).in_pieces_for(SimpleNamespace())
+        found = RequestRows(body, ReadOptions(), NO_LIMITS).in_pieces_for(None)
         return [row for piece in getattr(found, "pieces", [found]) for row in piece]
 
     piece_bytes(20)
@@ -66,7 +66,8 @@ def test_rows_and_errors_are_those_of_the_whole(piece_bytes):
         body = damaged(
             chance, {"rows": chance.choice([rows, [dict(zip("ab", r, strict=True)) for r in rows]])}
         )
-        if (given := RequestRows(body, None, NO_LIMITS)).is_json:
+        given = RequestRows(body, ReadOptions(), NO_LIMITS)
+        if request_rows._ROWS_OBJECT.match(body):
             assert outcome(in_pieces, body) == outcome(lambda _, given=given: given.parsed(), body), body
 
 

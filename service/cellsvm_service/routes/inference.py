@@ -31,6 +31,7 @@ from cellsvm_service.shortcut import hot
 from cellsvm_service.tensors.decoding import read_request
 from cellsvm_service.tensors.encoding import Signature
 from cellsvm_service.tensors.rows import rows_for
+from cellsvm_worker.errors import NotFound
 
 router = APIRouter(prefix=V2_PREFIX, tags=["open inference protocol"])
 
@@ -79,7 +80,14 @@ async def infer(ref: Ref, request: Request) -> Response:
         asked, rows, _ = small or read()
         return _answer(info, model, signature, asked, rows)
 
-    return answer() if small and is_quick(model, small[2]) else await in_thread(answer, body)
+    if small and is_quick(model, small[2]):
+        return answer()
+    try:
+        return await in_thread(answer, body)
+    except NotFound:  # as in `predict`
+        service.cache.drop(info.id)
+        info, model, signature = await _served(service, ref)
+        return await in_thread(answer, body)
 
 
 @router.post("/models/{name}/versions/{version}/infer", **_INFER)

@@ -12,9 +12,11 @@ from cellsvm_schema.report import Report
 from cellsvm_schema.resources import API_PREFIX, ModelInfo, Page
 from cellsvm_schema.serving import Input, InputSchema
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Ref
+from cellsvm_service.exchange import whole_body
+from cellsvm_service.forms import ModelForm
 from cellsvm_service.idempotency import Key, ticket_for
-from cellsvm_service.rules import for_prediction_keys, takes_upload
-from cellsvm_service.uploads import FILE_CONTENT, uploaded_bytes
+from cellsvm_service.rules import for_prediction_keys, stores_something
+from cellsvm_service.uploads import FILE_CONTENT, media_type
 
 router = APIRouter(prefix="/models", tags=["models"])
 
@@ -31,7 +33,7 @@ def list_models(service: Context, limit: Limit = PAGE_SIZE, after: After = None)
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": {"required": True, "content": _FILE}})
-@takes_upload
+@stores_something
 async def upload_model(
     request: Request,
     response: Response,
@@ -41,13 +43,21 @@ async def upload_model(
         Name | None, Query(description="The model becomes the next version of this name.")
     ] = None,
 ) -> ModelInfo:
-    """Import a model file, from the raw body or the multipart field `file`."""
-    content = await uploaded_bytes(request)
+    """Import a model file, from the raw body or a multipart form with `file` and, if wanted, `name`."""
+    content, name = await _file_and_name(request, name)
     ticket = await run_in_threadpool(ticket_for, service.store, "model", key, name, file=content)
     info = await run_in_threadpool(service.models.add, lambda: import_model(content), name, ticket)
     service.cache.forget_refs()
     response.headers["Location"] = f"{API_PREFIX}/models/{info.id}"
     return info
+
+
+async def _file_and_name(request: Request, name: str | None) -> tuple[bytes, str | None]:
+    if media_type(request) != "multipart/form-data":
+        return await whole_body(request, {}), name
+    async with request.form() as fields:
+        form = ModelForm.model_validate({"name": name, **fields})
+        return await form.file.read(), form.name
 
 
 @router.get("/{ref}")

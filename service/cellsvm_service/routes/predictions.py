@@ -12,6 +12,7 @@ from cellsvm_service.forms import PredictQuery
 from cellsvm_service.request_rows import ROWS_BODY, RequestRows
 from cellsvm_service.rules import for_prediction_keys
 from cellsvm_service.shortcut import hot
+from cellsvm_worker.errors import NotFound
 
 router = APIRouter(prefix="/models", tags=["predictions"])
 
@@ -34,9 +35,11 @@ async def predict(ref: Ref, request: Request) -> Response:
     service, headers = await service_of(request), dict(request.scope["headers"])
     query = PredictQuery.parse(request.scope["query_string"])
     format = accepted_format(headers.get(b"accept", b"").decode("latin-1"))
-    given = RequestRows(await whole_body(request, headers), query, service.batch_limits)
+    given = RequestRows(
+        await whole_body(request, headers), query, service.batch_limits, headers.get(b"content-type", b"")
+    )
     model_id, model = await service.cache.get(ref)
-    rows = given.parsed() if len(given.body) <= SMALL_BODY_BYTES and given.is_json else None
+    rows = given.parsed() if len(given.body) <= SMALL_BODY_BYTES else None
 
     def answer() -> Response:
         data = given.in_pieces_for(model) if rows is None else rows
@@ -45,4 +48,9 @@ async def predict(ref: Ref, request: Request) -> Response:
 
     if rows is not None and is_quick(model, len(rows)):
         return answer()
-    return await in_thread(answer, given.body)
+    try:
+        return await in_thread(answer, given.body)
+    except NotFound:  # its cells were in the store, and it has been deleted, so the ref may have moved on
+        service.cache.drop(model_id)
+        model_id, model = await service.cache.get(ref)
+        return await in_thread(answer, given.body)
