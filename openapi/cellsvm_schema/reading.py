@@ -70,9 +70,11 @@ class Reading(BaseModel):
     title_rows: tuple[str, ...] = ()
     """The lines above the table, which were skipped."""
     margin_rows: tuple[str, ...] = ()
-    """The rows of units above the data and of totals below it, which were skipped."""
+    """The rows of units above the data and of totals and notes below it, which were skipped."""
     empty_rows: int = 0
     """How many rows with nothing in any cell were skipped."""
+    repeated_headers: int = 0
+    """How many copies of the header stood among the rows, and were skipped."""
     types: dict[str, ColumnType] = {}
     """The column types that were asked for, or that an ARFF file declares."""
     zero_based: bool | None = None

@@ -59,7 +59,7 @@ def test_batches_add_up_to_the_whole_file(name, expected, monkeypatch, tmp_path)
     ("text", "message"),
     [
         (BODY + "x;1\n" + BODY, "Line 3002 has 2 cells"),
-        (BODY + 'x;1;"2\n3', "Row 3001 opens a quote"),
+        (BODY + 'x;1;"2\n3', "Line 3002 opens a quote"),
         (FILES["lists under names"] + "\n[1,", "Line 3002 is not valid JSON"),
     ],
 )

@@ -20,6 +20,7 @@ ALL_ROWS = ReadOptions(all_rows=True)
         ([], ["Yhteensä,88.75,14,"]),
         ([], [",88.75,,"]),
         ([], ["Sum,88.75,14,", "Average,14.79,2.3,"]),
+        ([], ["Total,88.75,14,", "Source: the census,,,"]),
         ([",m²,,"], []),
         ([",-,-,"], []),
         (["-,[sq ft],people,-"], ["Grand total,88.75,14,"]),

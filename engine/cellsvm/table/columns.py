@@ -44,6 +44,11 @@ def is_categorical(kind: pa.DataType) -> bool:
     return bool(pa.types.is_boolean(kind) or pa.types.is_dictionary(kind))
 
 
+def may_hold(column: pa.ChunkedArray, mark: bytes) -> bool:
+    """Whether a column of strings, or the one that it is a slice of, holds these bytes."""
+    return any(mark in bytes(chunk.buffers()[2] or b"") for chunk in column.chunks)
+
+
 def texts_in(column: pa.ChunkedArray) -> Texts:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)

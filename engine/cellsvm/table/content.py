@@ -39,9 +39,10 @@ def chunks_of(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
     return iter(partial(file.read, CHUNK_BYTES), b"")
 
 
-def line_blocks(content: Content) -> Iterator[bytes]:
+def line_blocks(content: Content, start: int = 0) -> Iterator[bytes]:
     """Only a line that is longer than CHUNK_BYTES is ever cut."""
     with opened(content) as file:
+        file.seek(start)
         while block := file.read(_BLOCK_BYTES):
             yield block + file.readline(CHUNK_BYTES)
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cellsvm.errors import DataError
+from cellsvm.table.columns import may_hold
 from cellsvm.table.kinds import MOSTLY
 from cellsvm.table.request import ReadRequest
 from cellsvm.table.spelling import number_of, shown
@@ -42,12 +43,12 @@ class DecimalFinder:
         if self.proofs:
             return
         columns = dict(zip(table.column_names, table.columns, strict=True))
-        with_commas = {name: column for name, column in columns.items() if _may_hold(column, b",")}
+        with_commas = {name: column for name, column in columns.items() if may_hold(column, b",")}
         for name, column in with_commas.items():
             self._judge(name, column)
         if self.delimiter != "," or self.so_far == ",":  # between commas, points need no proof
             for name, column in columns.items():
-                if "." not in self.proofs and name not in with_commas and _may_hold(column, b"."):
+                if "." not in self.proofs and name not in with_commas and may_hold(column, b"."):
                     self._judge(name, column)
         if len(self.proofs) == 2:
             raise DataError(
@@ -91,10 +92,6 @@ class DecimalFinder:
                     f"{shown(text)} in column {shown(name)} could be {with_point:g} or {with_comma:g}"
                 )
         return has_proof
-
-
-def _may_hold(column: pa.ChunkedArray, mark: bytes) -> bool:
-    return any(mark in bytes(chunk.buffers()[2] or b"") for chunk in column.chunks)
 
 
 def _telling_cells(column: pa.ChunkedArray) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from cellsvm.table.decimals import DecimalFinder
 from cellsvm.table.dialect import find_delimiter, without_stray_blanks
 from cellsvm.table.header import count_titles, has_header, usual_width
 from cellsvm.table.lines import Body, first_lines
-from cellsvm.table.margins import count_totals, row_at, starts_with_units
+from cellsvm.table.margins import count_notes, count_totals, row_at, starts_with_units
 from cellsvm.table.metadata import with_reading
 from cellsvm.table.names import tidy_names
 from cellsvm.table.request import ReadRequest
@@ -45,13 +46,15 @@ def read_delimited(content: Content, request: ReadRequest) -> Iterator[pa.Table]
         ),
         empty_rows=head[titles].empty_above if start else 0,
     )
+    if header and len(rows[0]) == width - 1 and all(row[0] == str(at) for at, row in enumerate(rows[1:], 1)):
+        rows[0].insert(0, "")  # R gives its row numbers no cell in the header
     return _DataRows(body, rows[0] if header else [], request).read(reading)
 
 
 class _DataRows:
     def __init__(self, body: Body, header: list[str], request: ReadRequest) -> None:
         self.body, self.header, self.request = body, header, request
-        self.empty_rows = 0
+        self.empty_rows = self.repeated_headers = 0
 
     def read(self, reading: Reading) -> Iterator[pa.Table]:
         options, delimiter = self.request.options, self.body.delimiter
@@ -69,14 +72,19 @@ class _DataRows:
             decimals.add(table)
         decimal = decimals.settle()
         empty_rows = reading.empty_rows + self.empty_rows + self.body.blank_lines
+        repeated_headers = self.repeated_headers
         if not options.all_rows:
-            stop = len(table) - count_totals(first, lambda: self._again(units, earlier), table, decimal)
+            stop = len(table) - count_notes(table)
+            stop -= count_totals(
+                first if earlier else None, lambda: self._again(units, earlier), table[:stop], decimal
+            )
             margins += [row_at(table, position) for position in range(stop, len(table))]
             table = table.slice(0, stop)
         found = {
             "decimal": decimal,
             "decimal_is_known": bool(decimals.proofs),
             "empty_rows": empty_rows,
+            "repeated_headers": repeated_headers,
             "margin_rows": tuple(map(delimiter.join, margins)),
         }
         yield with_reading(table, reading.model_copy(update=found))
@@ -89,29 +97,37 @@ class _DataRows:
     def _tables(self) -> Iterator[pa.Table]:
         """At least one, and none that is too short to judge units or totals from, unless it is alone."""
         options, is_for_model = self.request.options, self.request.expected is not None
-        self.empty_rows = 0
+        self.empty_rows = self.repeated_headers = 0
         kept = iter(self.body) if options.all_rows else self._up_to_last() if is_for_model else self._filled()
         names = None
-        for table in _without_short_ones(kept):
+        for table in _without_short_ones(kept if options.all_rows else map(self._without_headers, kept)):
             names = names or self._names(table)
             yield pa.Table.from_arrays(table.columns[: len(names)], names)
 
     def _filled(self) -> Iterator[pa.Table]:
         for table in self.body:
-            is_empty = _are_empty(table)
+            is_empty = _rows_of(table, repeat(""))
             self._skip(int(is_empty.sum()))
             yield table.filter(~is_empty) if is_empty.any() else table
 
     def _up_to_last(self) -> Iterator[pa.Table]:
         """Only the empty rows at the end are left out."""
         for table in self.body:
-            is_filled = ~_are_empty(table)
+            is_filled = ~_rows_of(table, repeat(""))
             stop = len(table) - int(is_filled[::-1].argmax()) if is_filled.any() else 0
             if stop and self.empty_rows:
                 blanks, self.empty_rows = pa.repeat("", self.empty_rows), 0
                 yield pa.Table.from_arrays([blanks] * table.num_columns, schema=table.schema)
             self._skip(len(table) - stop)
             yield table.slice(0, stop)
+
+    def _without_headers(self, table: pa.Table) -> pa.Table:
+        """Files that were joined repeat their header. One name alone could be a category."""
+        if not 1 < len(self.header) <= table.num_columns:
+            return table
+        is_header = _rows_of(table, self.header)
+        self.repeated_headers += int(is_header.sum())
+        return table.filter(~is_header) if is_header.any() else table
 
     def _skip(self, rows: int) -> None:
         self.empty_rows += rows
@@ -149,21 +165,21 @@ def _without_short_ones(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     yield held
 
 
-def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.equal(pc.utf8_trim_whitespace(column), "")
+def _holds(column: pa.ChunkedArray, text: str) -> Flags:
+    return np.asarray(pc.equal(pc.utf8_trim_whitespace(column), pa.scalar(text, pa.string())).to_numpy())
 
 
 def _filled_width(table: pa.Table, least: int) -> int:
     width = table.num_columns
-    while width > least and pc.all(_is_blank(table[width - 1]), min_count=0).as_py():
+    while width > least and _holds(table[width - 1], "").all():
         width -= 1
     return width
 
 
-def _are_empty(table: pa.Table) -> Flags:
-    is_empty = np.ones(len(table), bool)
-    for column in table.itercolumns():
-        is_empty &= _is_blank(column).to_numpy()
-        if not is_empty.any():
+def _rows_of(table: pa.Table, cells: Iterable[str]) -> Flags:
+    is_same = np.ones(len(table), bool)
+    for column, text in zip(table.itercolumns(), cells, strict=False):
+        is_same &= _holds(column, text)
+        if not is_same.any():
             break
-    return is_empty
+    return is_same

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from cellsvm.table.content import Content, line_blocks, part_of, spooled
 from cellsvm.table.dates import is_date
+from cellsvm.table.header import HEAD_ROWS, is_value
 from cellsvm.table.names import name_key
 from cellsvm.table.request import ReadRequest
 from cellsvm.table.spelling import number_of
@@ -26,11 +27,16 @@ def find_delimiter(content: Content, request: ReadRequest) -> str:
         return fitting
     from clevercsv import Detector  # slow to import
 
-    sample = start[: start.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode(errors="ignore")
-    dialect = Detector().detect(sample, delimiters=_DELIMITERS)
-    if dialect is not None and dialect.delimiter:
-        return str(dialect.delimiter)
-    return " " if _has_spaced_columns(sample.strip()) else ","
+    # CleverCSV's time grows with the square of a cell's length.
+    sample = start[: start.find(b"\n", _SAMPLE_BYTES, 2 * _SAMPLE_BYTES) + 1 or 2 * _SAMPLE_BYTES]
+    dialect = Detector().detect(sample.decode(errors="ignore"), delimiters=_DELIMITERS)
+    found = str(dialect.delimiter or "") if dialect else ""
+    lines = [line for line in start.split(b"\n", HEAD_ROWS)[:HEAD_ROWS] if line.strip()]
+    if len(start) > _LONGEST_SAMPLE // 2:
+        lines = lines[:-1] or lines  # it may be cut
+    if (not found or (found == "\t" and _tabs_are_padding(lines))) and _has_spaced_columns(lines):
+        return " "
+    return found or ","
 
 
 def _fitting_the_model(start: bytes, request: ReadRequest) -> str | None:
@@ -56,12 +62,28 @@ def _fitting_the_model(start: bytes, request: ReadRequest) -> str | None:
     return None
 
 
-def _has_spaced_columns(sample: str) -> bool:
+def _has_spaced_columns(lines: list[bytes]) -> bool:
     """Blanks also stand within the cells of a single column, so it takes numbers to tell."""
-    first_row, last_row = sample.partition("\n")[0], sample.rpartition("\n")[2]
-    are_numbers = [number_of(cell, ".") is not None for cell in last_row.split()]
-    is_regular = len(first_row.split()) == len(are_numbers) and not is_date(last_row)
-    return len(are_numbers) > 1 and (all(are_numbers) or (any(are_numbers) and is_regular))
+    rows = [_SPACED_CELL.findall(line) for line in lines]
+    if not rows or len(rows[-1]) < 2:
+        return False
+    are_numbers = [number_of(cell.decode(errors="ignore"), ".") is not None for cell in rows[-1]]
+    # Two lines may be titles, once there are rows enough to show the table's width.
+    regular = sum(len(row) == len(rows[-1]) for row in rows)
+    is_regular = regular == len(rows) or (len(rows[-1]) > 2 and regular >= max(len(rows) - 2, 3))
+    return all(are_numbers) or (
+        any(are_numbers) and is_regular and not is_date(lines[-1].decode(errors="ignore"))
+    )
+
+
+def _tabs_are_padding(lines: list[bytes]) -> bool:
+    """In a table that was aligned by hand, tabs are doubled here and there, or mixed with spaces."""
+    if len({line.count(b"\t") for line in lines}) > 1:
+        return len({len(_SPACED_CELL.findall(line)) for line in lines}) == 1
+    cells = lines[-1].decode(errors="ignore").split("\t")
+    return any(
+        len(cell.split()) > 2 and not is_value(cell) and all(map(is_value, cell.split())) for cell in cells
+    )
 
 
 def without_stray_blanks(content: Content, delimiter: str, scratch: ExitStack) -> Content:

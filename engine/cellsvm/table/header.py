@@ -53,15 +53,24 @@ def count_titles(rows: Sequence[Row], header: bool | None, expected: Sequence[st
 def _rows_above_names(rows: Sequence[Row], width: int, known: set[str]) -> int | None:
     """The model's names, or the first full row if it is all words above numbers, cannot be below data."""
     for at, row in enumerate(rows[:_MOST_TITLES]):
-        if len(row) < width or width == 1:
+        if len(row) < width or width == 1 or _is_a_detail(row):
             continue
         if len(known) > 1 and 2 * len(known.intersection(map(name_key, row))) > len(known):
             return at
         if all(row[1:width]):
-            units = sum(bool(UNIT.fullmatch(fold(cell))) for cell in row) if at else 0
+            units = (
+                sum(bool(UNIT.fullmatch(fold(cell))) for cell in row)
+                if at and not _is_a_detail(rows[at - 1])
+                else 0
+            )
             is_names = at and 3 * units < width and not any(map(is_value, filter(None, row)))
             return at if is_names and _words_above_values(row, rows[at + 1 :]) > 1 else None
     return None
+
+
+def _is_a_detail(row: Row) -> bool:
+    """Such as `Exported:,1 May`."""
+    return row[0].endswith(":") and not any(row[2:])
 
 
 def _words_above_values(row: Row, below: Sequence[Row]) -> int:
@@ -82,7 +91,10 @@ def has_header(rows: Sequence[Row], expected: Sequence[str] | None) -> bool:
     if known and 2 * len(words_found) >= len(known):
         return True
     judged = [at for at in range(len(first)) if min(at, len(first) - at) <= _COLUMNS_JUDGED]
-    columns = [(first[at], [fold(row[at]) for row in rows[1:] if at < len(row)]) for at in judged]
+    others = [row for row in rows[1:] if row != rows[0]] or rows[
+        1:
+    ]  # files that were joined repeat their header
+    columns = [(first[at], [fold(row[at]) for row in others if at < len(row)]) for at in judged]
     above_values = [top for top, below in columns if top not in GAPS_AMONG_NUMBERS and holds_values(below)]
     words = sum(not is_value(top) for top in above_values)
     is_numbered = not known and len(rows) > 1 and _counts_up(first) and not _counts_up(rows[1])

@@ -1,6 +1,7 @@
 """The cells of delimited text, as written. A row that does not fit is refused, never dropped."""
 
 import csv
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,8 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from cellsvm.errors import DataError, LimitError
-from cellsvm.table.content import Content, line_blocks, opened, opened_for_arrow, part_of, size_of
+from cellsvm.table.columns import may_hold
+from cellsvm.table.content import Content, line_blocks, opened, opened_for_arrow, size_of
 from cellsvm.table.header import HEAD_ROWS
 from cellsvm.table.limits import MAX_LINE_BYTES, ReadLimits
 from cellsvm.table.names import positional_names
@@ -19,7 +21,6 @@ from cellsvm.table.spelling import shown
 
 _MOST_HEAD_LINES = 2**16
 _COLUMNS_A_BLOCK, _MOST_BLOCKS = 256, 4
-_LAST_BYTES = 2**10
 
 
 class Line(NamedTuple):
@@ -71,17 +72,19 @@ class Body:
 
     def __iter__(self) -> Iterator[pa.Table]:
         schema = pa.schema(dict.fromkeys(positional_names(self.width), pa.string()))
-        self.blank_lines, rows, table = 0, 0, None
-        for batch in self._batches(schema) if self.start < size_of(self.content) else ():
-            if len(batch):
-                rows += len(batch)
-                yield (table := pa.Table.from_batches([batch]))
-        if table is None:
+        self.blank_lines, rows = 0, 0
+        may_join_lines = any(b'"' in block for block in line_blocks(self.content, self.start))
+        for batch in self._batches(schema, may_join_lines) if self.start < size_of(self.content) else ():
+            table = pa.Table.from_batches([batch])
+            if may_join_lines and any(may_hold(column, b"\n") for column in table.itercolumns()):
+                self._refuse_stray_quotes()
+                may_join_lines = False
+            rows += len(table)
+            yield table
+        if not rows:
             yield schema.empty_table()
-        elif "\n" in table[-1][-1].as_py() and not self._ends_with_a_quote():
-            raise DataError(f"Row {rows} opens a quote that is never closed. Close it, or remove it.")
 
-    def _batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    def _batches(self, schema: pa.Schema, has_quotes: bool) -> Iterator[pa.RecordBatch]:
         misfits: list[arrow_csv.InvalidRow] = []
 
         def skip_if_blank(row: arrow_csv.InvalidRow) -> str:
@@ -102,7 +105,7 @@ class Body:
                 arrow_csv.ReadOptions(column_names=schema.names, block_size=block_bytes, use_threads=False),
                 arrow_csv.ParseOptions(
                     delimiter=self.delimiter,
-                    newlines_in_values=True,
+                    newlines_in_values=has_quotes,
                     ignore_empty_lines=not self.keeps_empty_lines,
                     invalid_row_handler=skip_if_blank,
                 ),
@@ -111,9 +114,21 @@ class Body:
         except pa.ArrowInvalid:
             raise self._misfit_error(misfits[0]) if misfits else _long_row_error() from None
 
-    def _ends_with_a_quote(self) -> bool:
-        end = part_of(self.content, max(size_of(self.content) - _LAST_BYTES, 0), _LAST_BYTES)
-        return end.rstrip().endswith(b'"')
+    def _refuse_stray_quotes(self) -> None:
+        """Arrow lets a quote that is never closed swallow the rows up to the next one."""
+        with io.TextIOWrapper(opened(self.content), "utf-8") as file:
+            rows, line = csv.reader(file, delimiter=self.delimiter, strict=True), 0
+            while True:
+                try:
+                    if next(rows, None) is None:
+                        return
+                except csv.Error as error:
+                    if rows.line_num > line + 1 or "end of data" in str(error):
+                        raise DataError(
+                            f"Line {line + 1} opens a quote that is never closed ({error}, in line "
+                            f"{rows.line_num}). Close it, or remove it."
+                        ) from None
+                line = rows.line_num
 
     def _misfit_error(self, row: arrow_csv.InvalidRow) -> DataError:
         return DataError(

@@ -21,6 +21,7 @@ _NO_UNIT = GAPS_AMONG_NUMBERS - {"-"}  # a dash is how a count gives its unit
 _SUMMARY = re.compile(
     r"(?:grand |sub ?)?totals?\b.{0,20}|(?:sum|summe|somme|suma|totaal|totale|gesamt|average|avg|mean):?"
 )
+_NOTE = re.compile(r"\s*(?:[*#©]|[^\W\d][\w ]{0,20}: \S)")
 _COLUMNS_JUDGED = 50
 _MOST_SUMMARY_ROWS = 4
 _FEWEST_ROWS_WITHOUT_LABEL = 5  # in fewer, a row may well be the sum of the others
@@ -83,8 +84,21 @@ def starts_with_units(table: pa.Table) -> bool:
     return False
 
 
-def count_totals(first: pa.Table, earlier: Tables, last: pa.Table, decimal: DecimalMark) -> int:
-    """How many rows at the end of a file's `last` batch sum it up. `earlier` reads the others again."""
+def count_notes(table: pa.Table) -> int:
+    """How many rows at the end hold nothing but the likes of `Source: the census`."""
+    stop = len(table)
+    while stop > max(1, len(table) - _MOST_SUMMARY_ROWS) and table.num_columns > 2:
+        if not _NOTE.match(table[0][stop - 1].as_py()) or any(row_at(table, stop - 1)[1:]):
+            break
+        stop -= 1
+    return len(table) - stop
+
+
+def count_totals(first: pa.Table | None, earlier: Tables, last: pa.Table, decimal: DecimalMark) -> int:
+    """How many rows at the end of a file's `last` batch sum it up.
+
+    If there are other batches, `first` is the first, and `earlier` reads them again.
+    """
     stop = len(last)
     while stop > max(1, len(last) - _MOST_SUMMARY_ROWS) and _has_summary_label(first, last, stop - 1):
         stop -= 1
@@ -104,11 +118,11 @@ def count_totals(first: pa.Table, earlier: Tables, last: pa.Table, decimal: Deci
     )
 
 
-def _has_summary_label(first: pa.Table, last: pa.Table, position: int) -> bool:
+def _has_summary_label(first: pa.Table | None, last: pa.Table, position: int) -> bool:
     """A label that recurs among the first rows is a category."""
-    head = min(HEAD_ROWS, position) if first is last else HEAD_ROWS
+    head = last[:position] if first is None else first
     return any(
-        _SUMMARY.fullmatch(fold(cell)) and cell not in first[at][:head].to_pylist()
+        _SUMMARY.fullmatch(fold(cell)) and cell not in head[at][:HEAD_ROWS].to_pylist()
         for at, cell in enumerate(_judged_row(last, position))
     )
 
