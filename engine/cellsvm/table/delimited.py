@@ -13,7 +13,7 @@ from cellsvm.errors import DataError
 from cellsvm.table.content import Content, part_of
 from cellsvm.table.decimals import DecimalFinder
 from cellsvm.table.dialect import find_delimiter, without_stray_blanks
-from cellsvm.table.header import count_titles, has_header, usual_width
+from cellsvm.table.header import count_titles, has_header, is_value, usual_width
 from cellsvm.table.lines import Body, first_lines
 from cellsvm.table.margins import count_notes, count_totals, row_at, starts_with_units
 from cellsvm.table.metadata import with_reading
@@ -122,8 +122,8 @@ class _DataRows:
             yield table.slice(0, stop)
 
     def _without_headers(self, table: pa.Table) -> pa.Table:
-        """Files that were joined repeat their header. One name alone could be a category."""
-        if not 1 < len(self.header) <= table.num_columns:
+        """Files that were joined repeat their header. One name alone, or numbers, could be data."""
+        if not 1 < len(self.header) <= table.num_columns or all(map(is_value, self.header)):
             return table
         is_header = _rows_of(table, self.header)
         self.repeated_headers += int(is_header.sum())

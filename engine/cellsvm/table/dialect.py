@@ -53,13 +53,11 @@ def _fitting_the_model(start: bytes, request: ReadRequest) -> str | None:
             return mark
     row = next(filter(None, reversed(lines)), "")  # the first may be a title
     present = [mark for mark in _DELIMITERS if mark in row]
+    counts = range(len(expected) - 1, len(expected) + 2)  # with room for a target, and a closing mark
     for mark in present:
-        is_likely = present == [mark] or mark == trained != ","
-        if (
-            is_likely and len(expected) - 1 <= row.count(mark) <= len(expected) + 1
-        ):  # a target; a closing mark
+        if (present == [mark] or mark == trained != ",") and row.count(mark) in counts:
             return mark
-    return None
+    return " " if trained == " " and not present and len(expected) > 1 else None
 
 
 def _has_spaced_columns(lines: list[bytes]) -> bool:

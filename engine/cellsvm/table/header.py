@@ -58,13 +58,13 @@ def _rows_above_names(rows: Sequence[Row], width: int, known: set[str]) -> int |
         if len(known) > 1 and 2 * len(known.intersection(map(name_key, row))) > len(known):
             return at
         if all(row[1:width]):
-            units = (
-                sum(bool(UNIT.fullmatch(fold(cell))) for cell in row)
-                if at and not _is_a_detail(rows[at - 1])
-                else 0
-            )
-            is_names = at and 3 * units < width and not any(map(is_value, filter(None, row)))
-            return at if is_names and _words_above_values(row, rows[at + 1 :]) > 1 else None
+            if not at or any(map(is_value, filter(None, row))):
+                return None
+            words = _words_above_values(row, rows[at + 1 :])
+            if _is_a_detail(rows[at - 1]):
+                return at if words else None
+            units = sum(bool(UNIT.fullmatch(fold(cell))) for cell in row)
+            return at if words > 1 and 3 * units < width else None
     return None
 
 
