@@ -18,6 +18,13 @@ MEDIA_TYPES: dict[AnswerFormat, str] = {
     "arrow_stream": "application/vnd.apache.arrow.stream",
     "parquet": "application/vnd.apache.parquet",
 }
+# In a table, the name of an output's column, or what its columns' names start with.
+HEADINGS = {
+    "predictions": "prediction",
+    "probabilities": "probability",
+    "scores": "score",
+    "intervals": "interval",
+}
 MODEL_HEADER = "Cellsvm-Model"  # the id of the model that answered
 
 

@@ -18,16 +18,10 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from cellsvm.outputs.prediction import Prediction, joined_warnings
-from cellsvm_schema.serving import AnswerFormat, WarningKind
+from cellsvm_schema.serving import HEADINGS, AnswerFormat, WarningKind
 
 _SPOOLED_BYTES = 2**23
 _JSON_ROWS, _TABLE_ROWS = 2**12, 2**16
-_HEADINGS = {
-    "predictions": "prediction",
-    "probabilities": "probability",
-    "scores": "score",
-    "intervals": "interval",
-}
 _WARNING_TEXTS: dict[WarningKind, str] = {
     "unseen_category": "unseen category",
     "far_from_training_data": "far from the training data",
@@ -94,7 +88,7 @@ def warning_texts(prediction: Prediction) -> pa.Array:
 
 def _columns(prediction: Prediction, for_spreadsheets: bool) -> Iterator[tuple[str, Any]]:
     classes = prediction.classes
-    for name, heading in _HEADINGS.items():
+    for name, heading in HEADINGS.items():
         if (values := getattr(prediction, name)) is None:
             continue
         if values.ndim == 2:

@@ -13,6 +13,7 @@ from cellsvm.errors import DataError
 from cellsvm.table.content import CHUNK_BYTES, Content, opened_for_arrow, part_of, size_of
 from cellsvm.table.frames import as_table
 from cellsvm.table.metadata import with_reading
+from cellsvm.table.names import positional_names
 from cellsvm.table.request import ReadRequest
 from cellsvm_schema.reading import Format, Reading
 
@@ -66,7 +67,8 @@ def _damage_named(name: str) -> Iterator[None]:
 def _tables(
     batches: Iterable[pa.RecordBatch], schema: pa.Schema, kind: Format, request: ReadRequest
 ) -> Iterator[pa.Table]:
-    reading = Reading(format=kind, decimal=request.options.decimal or ".")
+    is_named = request.options.header is not False
+    reading = Reading(format=kind, header=is_named, decimal=request.options.decimal or ".")
     kept = [at for at, name in enumerate(schema.names) if not _PANDAS_INDEX.fullmatch(name)]
     if not kept:
         raise DataError("The file has no columns. Send a table with data in it.")
@@ -74,6 +76,7 @@ def _tables(
     def plain(table: pa.Table) -> pa.Table:
         table = table if table.schema == schema else table.cast(schema)
         table = table if len(kept) == len(schema) else table.select(kept)
+        table = table if is_named else table.rename_columns(positional_names(len(kept)))
         return as_table(with_reading(table, reading))
 
     rows = size = 0

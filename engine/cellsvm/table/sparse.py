@@ -1,30 +1,19 @@
-"""Sparse rows inside an Arrow table: one column, in which each cell lists a row's non-zeros.
+"""Reading the sparse column of an Arrow table, whose layout is in `cellsvm_schema.sparse`."""
 
-The column's type says how its features are numbered, so the mark survives Parquet and any slicing:
-
-    list<struct<column: integer, value: number>>   a matrix's columns, from 0
-    list<struct<index: integer, value: number>>    a LIBSVM file's indices, as written
-"""
-
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from cellsvm.arrays import Doubles, Ints
 from cellsvm.errors import DataError
-
-LABEL, QUERY, FEATURES = "label", "qid", "features"  # the columns of a LIBSVM file
-COLUMN, INDEX, VALUE = "column", "index", "value"
-
-
-class Entries(NamedTuple):
-    """Row i holds the keys and values from starts[i] to starts[i + 1]."""
-
-    starts: Ints
-    keys: Ints
-    values: Doubles
-    numbering: str  # COLUMN or INDEX
+from cellsvm_schema.sparse import COLUMN as COLUMN
+from cellsvm_schema.sparse import FEATURES as FEATURES
+from cellsvm_schema.sparse import INDEX as INDEX
+from cellsvm_schema.sparse import LABEL as LABEL
+from cellsvm_schema.sparse import QUERY as QUERY
+from cellsvm_schema.sparse import VALUE, csr_entries
+from cellsvm_schema.sparse import Entries as Entries
+from cellsvm_schema.sparse import column_of as column_of
 
 
 def is_sparse(kind: pa.DataType) -> bool:
@@ -42,13 +31,6 @@ def is_sparse(kind: pa.DataType) -> bool:
 def sparse_position(table: pa.Table) -> int | None:
     """Where the table's sparse column is, if it has one."""
     return next((at for at, kind in enumerate(table.schema.types) if is_sparse(kind)), None)
-
-
-def column_of(entries: Entries) -> pa.Array:
-    pairs = pa.StructArray.from_arrays(
-        [pa.array(entries.keys), pa.array(entries.values)], [entries.numbering, VALUE]
-    )
-    return pa.LargeListArray.from_arrays(pa.array(entries.starts), pairs)
 
 
 def entries_of(column: pa.Array | pa.ChunkedArray) -> Entries:
@@ -69,22 +51,12 @@ def entries_of(column: pa.Array | pa.ChunkedArray) -> Entries:
 
 
 def matrix_entries(matrix: Any) -> Entries:
-    """From any of SciPy's sparse formats. Entries at one place add up, as they do there."""
+    """From any of SciPy's sparse formats."""
     if matrix.ndim != 2:
         raise DataError(f"Expected rows and columns, but got a sparse array of shape {matrix.shape}.")
     if matrix.dtype.kind == "c":
         raise DataError("Complex data not supported. Give the real and imaginary parts a column each.")
-    rows = matrix.tocsr()
-    if not rows.has_canonical_format:
-        rows = rows.copy()
-        rows.sum_duplicates()
-    size = rows.indptr[-1]
-    return Entries(
-        rows.indptr.astype(np.int64, copy=False),
-        rows.indices[:size].astype(np.int64, copy=False),
-        rows.data[:size].astype(np.float64, copy=False),
-        COLUMN,
-    )
+    return csr_entries(matrix.tocsr())
 
 
 def matrix_table(matrix: Any) -> pa.Table:
