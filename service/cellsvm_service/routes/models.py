@@ -3,10 +3,11 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import StreamingResponse
+from fastapi.responses import HTMLResponse, StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from cellsvm.importing import import_model
+from cellsvm.report.page import page_policy, report_page
 from cellsvm_schema.names import Name
 from cellsvm_schema.report import Report
 from cellsvm_schema.resources import API_PREFIX, ModelInfo, Page
@@ -84,6 +85,20 @@ async def get_input_schema(ref: Ref, service: Context) -> InputSchema:
 @router.get("/{ref}/report")
 async def get_report(ref: Ref, service: Context) -> Report:
     return (await service.cache.get(ref)).model.report
+
+
+@router.get("/{ref}/report.html", response_class=HTMLResponse)
+async def get_report_page(ref: Ref, service: Context) -> HTMLResponse:
+    """The report with its pictures, as one HTML file that needs no server and no network."""
+    model_id, model = await service.cache.get(ref)
+
+    def write() -> HTMLResponse:
+        info = service.models.get(model_id)
+        page = report_page(model.report, f"{info.name}@{info.version}" if info.name else info.id)
+        policy = f"{page_policy()}; frame-ancestors 'none'"
+        return HTMLResponse(page, headers={"Content-Security-Policy": policy})
+
+    return await run_in_threadpool(write)
 
 
 @router.get("/{ref}/file", response_class=ModelFile, status_code=200)

@@ -1,0 +1,104 @@
+// A classifier's pictures.
+
+import { SHARE_AXIS, diagonalChart } from "./diagonal.js";
+import { counted, grouped, percent, rounded } from "./format.js";
+import { chart, colour, guideLine, literal, namedAxis, seriesColour } from "./plot.js";
+
+const NARROWEST_COUNTED_CELL = 22;
+
+export function confusionChart({ classes, counts }) {
+  const names = counts.length > classes.length ? [...classes, "(all others)"] : classes;
+  const totals = counts.map((row) => row.reduce((sum, count) => sum + count, 0));
+  const shares = counts.map((row, truth) => row.map((count) => count / (totals[truth] || 1)));
+  const hovertext = counts.map((row, truth) =>
+    row.map((count, guess) =>
+      [
+        `True: ${literal(names[truth])}`,
+        `Predicted: ${literal(names[guess])}`,
+        `${counted(count, "row")}, ${percent(shares[truth][guess])} of the true class`,
+      ].join("<br>"),
+    ),
+  );
+  const caption = "Held-out rows, by true and predicted class. The shade is the share of the true class.";
+  return chart("Confusion matrix", caption, (width) => {
+    const cell = (width - 100) / names.length;
+    const label = (count, x, y) => ({
+      x,
+      y,
+      text: grouped(count),
+      showarrow: false,
+      font: { size: cell > 70 ? 15 : 11, color: colour(shares[y][x] > 0.6 ? "card" : "text") },
+    });
+    const labels = counts.flatMap((row, y) => row.flatMap((count, x) => (count ? [label(count, x, y)] : [])));
+    const colorscale = [[0, colour("page")], [1, colour("accent")]];
+    const gaps = { xgap: 2, ygap: 2 };
+    return {
+      traces: [{ type: "heatmap", z: shares, zmin: 0, zmax: 1, hovertext, colorscale, showscale: false, ...gaps }],
+      x: { title: "Predicted", ...namedAxis(names, 14) },
+      y: { title: "True", ...namedAxis(names, 14), autorange: "reversed" },
+      height: Math.max(310, 80 + 15 * names.length),
+      layout: { annotations: cell >= NARROWEST_COUNTED_CELL ? labels : [] },
+    };
+  });
+}
+
+function rateWords(falseAlarms, detections) {
+  return `${percent(falseAlarms)} false alarms<br>${percent(detections)} detected`;
+}
+
+export function rocChart(curves, operatingPoints) {
+  const [first] = curves;
+  const caption = [
+    curves.length === 1
+      ? `Detecting “${first.label}”. The area under the curve is ${rounded(first.area)}. `
+      : "Each class against the rest, with the area under its curve. ",
+    "A dot marks the model's own decision",
+    operatingPoints.length ? ", and a ring each operating point that can be selected." : ".",
+  ];
+  const tracesOf = (curve, position) => {
+    const { false_alarm_rates: x, detection_rates: y, label, decision } = curve;
+    const [color, legendgroup] = [seriesColour(position), `class ${position}`];
+    const hovertext = x.map((rate, at) => `${literal(label)}<br>${rateWords(rate, y[at])}`);
+    const name = `${literal(label, 14)} (${curve.area.toFixed(3)})`;
+    const marker = { color, size: 10, line: { color: colour("card"), width: 1.5 } };
+    const dot = { x: [decision[0]], y: [decision[1]], hovertext: rateWords(...decision), showlegend: false };
+    return [
+      { x, y, name, hovertext, legendgroup, mode: "lines", line: { color, width: 2 } },
+      { ...dot, marker, legendgroup, mode: "markers" },
+    ];
+  };
+  const rings = () => ({
+    x: operatingPoints.map((point) => point.false_alarm_rate),
+    y: operatingPoints.map((point) => point.detection_rate),
+    hovertext: operatingPoints.map(
+      (point, at) => `Operating point ${at}<br>${rateWords(point.false_alarm_rate, point.detection_rate)}`,
+    ),
+    mode: "markers",
+    marker: { symbol: "circle-open", size: 10, color: seriesColour(1), line: { width: 2 } },
+    showlegend: false,
+  });
+  return chart("ROC curve", caption, () => ({
+    traces: [guideLine([0, 1], [0, 1]), ...curves.flatMap(tracesOf), rings()],
+    x: { title: "False-alarm rate", ...SHARE_AXIS },
+    y: { title: "Detection rate", ...SHARE_AXIS },
+    layout: {
+      showlegend: curves.length > 1,
+      legend: { x: 1, y: 0.03, xanchor: "right", yanchor: "bottom", bgcolor: colour("card"), tracegroupgap: 0 },
+    },
+  }));
+}
+
+export function calibrationChart({ label, stated, observed, rows }) {
+  const subject = label === null ? "the likeliest class" : `“${label}”`;
+  const caption = `The probability of ${subject}, against how often it was the truth. Larger dots rest on more rows.`;
+  return diagonalChart("Calibration", caption, {
+    x: stated,
+    y: observed,
+    hovertext: rows.map(
+      (count, at) => `Stated ${percent(stated[at])}<br>True for ${percent(observed[at])} of ${counted(count, "row")}`,
+    ),
+    sizes: rows.map((count) => 6 + 12 * Math.sqrt(count / Math.max(...rows))),
+    xTitle: "Stated probability",
+    yTitle: "Observed share",
+  });
+}

@@ -1,0 +1,5 @@
+// Where a saved report starts.
+
+import { reportView } from "./report.js";
+
+document.querySelector("main").append(reportView(JSON.parse(document.getElementById("report").textContent)));
