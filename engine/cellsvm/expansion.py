@@ -17,6 +17,7 @@ from cellsvm.cells.routers import Router, fit_router
 from cellsvm.kernel import Kernel, KernelFunction
 from cellsvm.pool import Pool
 from cellsvm.shelf import Shelf, runs_of, shelved
+from cellsvm.sparse_rows import Features
 
 ROUTES_AT_ONCE = 1 << 21
 
@@ -36,7 +37,7 @@ class Term:
 class Support:
     """Terms, with the vectors that they use."""
 
-    vectors: Floats  # training rows, in the model's space
+    vectors: Features  # training rows, in the model's space
     numbers: Ints  # their positions in the training table
     terms: list[Term]
 

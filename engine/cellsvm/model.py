@@ -8,7 +8,7 @@ from typing import Annotated, Any, cast
 
 from pydantic import Field
 
-from cellsvm.arrays import Doubles, Floats
+from cellsvm.arrays import Doubles
 from cellsvm.clustering.clusters import ClusterOutputs, Clusters
 from cellsvm.compiling import announce_compiling
 from cellsvm.control import Control
@@ -18,6 +18,7 @@ from cellsvm.expansion import Expansion
 from cellsvm.feature_lines.lines import FeatureLines
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.scaling import Space
+from cellsvm.flat_machine import FlatMachine
 from cellsvm.footprint import footprint
 from cellsvm.kernel import KernelFunction
 from cellsvm.model_file import file_chunks, read_model_file, save_whole, write_model_file
@@ -27,6 +28,7 @@ from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.pool import Pool
 from cellsvm.soundness import check_model
+from cellsvm.sparse_rows import Features
 from cellsvm_schema.config import Label, Scenario
 from cellsvm_schema.reading import InputColumn
 from cellsvm_schema.report import Report
@@ -43,7 +45,7 @@ GivenLabel = bool | int | float | str
 Outputs = Annotated[
     ClassOutputs | NumberOutputs | NoveltyOutputs | ClusterOutputs, Field(discriminator="kind")
 ]
-Scorer = Annotated[Expansion | FeatureLines | Clusters, Field(discriminator="kind")]
+Scorer = Annotated[Expansion | FlatMachine | FeatureLines | Clusters, Field(discriminator="kind")]
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Model:
     expansion: Scorer
     outputs: Outputs
     report: Report
-    background: Floats  # a few encoded training rows in random order, which explanations compare with
+    background: Features  # a few encoded training rows in random order, which explanations compare with
     given_labels: list[GivenLabel] | None = None  # for each class, the value that a Python caller's y had
 
     @property
@@ -120,7 +122,7 @@ class Model:
         answer.classes, answer.levels, answer.warnings = self.classes, self.levels, warnings
         return answer
 
-    def scores(self, features: Floats, threads: int | None = None, control: Control | None = None) -> Doubles:
+    def scores(self, features: Features, threads: int | None = None, control: Control | None = None) -> Doubles:
         """[outputs, rows] of the expansion, from encoded rows."""
         is_plain = control is None and (threads == 1 or len(features) < FEW_ROWS)
         backend = _ONE_THREAD if is_plain else CpuBackend(Pool(threads, control))

@@ -7,13 +7,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsvm.arrays import Doubles, Flags, Floats, Hashes, Ints
+from cellsvm.arrays import Doubles, Flags, Hashes, Ints
+from cellsvm.sparse_rows import Features
 
 
 @dataclass(frozen=True)
 class Rows:
     number: Ints  # position in the user's table, from 0
-    features: Floats  # [rows, features], finite
+    features: Features  # [rows, features], finite
     target: Doubles  # a class's position in the model's classes, or the number to predict
     weight: Doubles  # positive: the row's weight times its class's
     identity: Hashes  # equal for rows whose feature columns are equal

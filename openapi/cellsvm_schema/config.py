@@ -9,6 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 MAX_GRID_SIZE = 30
 MAX_FOLDS = 50
 MAX_LEVELS = 99
+MAX_DEGREE = 100
 DEFAULT_LEVELS = (0.05, 0.1, 0.5, 0.9, 0.95)
 
 Scenario = Literal[
@@ -22,7 +23,8 @@ Scenario = Literal[
     "clustering",
     "feature_line",
 ]
-KernelName = Literal["gaussian", "laplace", "matern"]
+KernelName = Literal["gaussian", "laplace", "matern", "linear", "polynomial"]
+PRODUCT_KERNELS = ("linear", "polynomial")
 Metric = Literal["error", "balanced_error", "auc", "f1", "log_loss", "mse", "mae"]
 Label = int | str
 
@@ -53,6 +55,8 @@ APPLIES_TO: dict[str, frozenset[str]] = {
     "normal_class": TWO_CLASS,
     "rule": frozenset({"feature_line"}),
     "kernel": WITH_DUAL,
+    "degree": TUNED,
+    "coef0": TUNED,
     "gamma": WITH_DUAL,
     "C": WITH_DUAL,
     "search": TUNED,
@@ -73,6 +77,7 @@ VALUE_APPLIES_TO: dict[tuple[str, str], frozenset[str]] = {
     ("loss", "hinge"): CLASSIFIERS,
     ("loss", "epsilon"): frozenset({"regression"}),
     ("fold_kind", "stratified"): TUNED,
+    **{("kernel", name): TUNED for name in PRODUCT_KERNELS},
     **{("metric", name): CLASSIFIERS for name in ("error", "balanced_error", "auc", "f1", "log_loss")},
     **{("metric", name): REGRESSORS for name in ("mse", "mae")},
 }
@@ -102,7 +107,12 @@ class Config(BaseModel):
     rule: Literal["rnfls", "nfl", "nearest"] = "rnfls"
     """The feature-line rule."""
     kernel: Literal["auto"] | KernelName | SkipJsonSchema[Callable[..., Any]] = "auto"
-    """exp(-gamma d^2), exp(-gamma d) or (1 + gamma d) exp(-gamma d), with d the Euclidean distance."""
+    """exp(-gamma d^2), exp(-gamma d) or (1 + gamma d) exp(-gamma d), with d the Euclidean distance;
+    x.z + 1, whose 1 is the intercept; or (gamma x.z + coef0)^degree."""
+    degree: Annotated[int, Field(ge=1, le=MAX_DEGREE)] = 2
+    """The polynomial kernel's degree."""
+    coef0: NonNegative = 1.0
+    """The polynomial kernel's constant."""
     gamma: Candidates = "auto"
     """The kernel's parameter on the encoded features, or a list to choose from."""
     C: Candidates = "auto"
@@ -164,11 +174,20 @@ class Config(BaseModel):
 
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
-        is_fixed = isinstance(self.C, float) and (callable(self.kernel) or isinstance(self.gamma, float))
+        has_no_gamma = callable(self.kernel) or self.kernel == "linear"
+        is_fixed = isinstance(self.C, float) and (has_no_gamma or isinstance(self.gamma, float))
         if self.folds == 1 and not is_fixed:
             raise ValueError("folds=1 validates nothing, so gamma and C must each be one number.")
         if callable(self.kernel) and self.gamma != "auto":
             raise ValueError("gamma does not apply to a callable kernel. Build it into the callable.")
+        if self.kernel == "linear" and self.gamma != "auto":
+            raise ValueError("gamma does not apply to kernel='linear'. Remove it.")
+        if self.kernel != "polynomial" and (self.degree, self.coef0) != (2, 1):
+            raise ValueError("degree and coef0 apply only to kernel='polynomial'. Set it, or remove them.")
+        if self.kernel in PRODUCT_KERNELS and self.feature_weights == "learned":
+            raise ValueError(
+                f"feature_weights='learned' does not apply to kernel={self.kernel!r}. Remove it."
+            )
         if self.epsilon != "auto" and self.loss not in ("auto", "epsilon"):
             raise ValueError(f"epsilon does not apply to loss={self.loss!r}. Remove one of them.")
         if self.cells == "none" and self.cell_size != "auto":

@@ -32,7 +32,7 @@ class Baselines(_Part):
 
     constant: float
     linear: float | None
-    """Ridge regression on the scaled features. Unset for very wide tables."""
+    """Ridge regression on the scaled features. Unset for very wide tables and sparse rows."""
 
 
 class Choice(_Part):
@@ -102,6 +102,8 @@ class Summary(_Part):
     kernel: str | None = None
     gamma: float | None = None
     """Where cells differ, the commonest choice, at the cells' mean scale."""
+    degree: int | None = None
+    coef0: float | None = None
     C: float | None = None
     cells: int = 1
     support_vectors: int
@@ -115,7 +117,8 @@ class Report(_Part):
     choices: list[Choice] = []
     baselines: Baselines | None = None
     importances: dict[str, float] = {}
-    """Each column's share of how much the scores move when a column takes another row's value."""
+    """Each column's share of how much the scores move when a column takes another row's value.
+    For sparse rows, the largest shares of how much they move when a feature is left out."""
     columns: list[InputColumn]
     search: list[Candidate] = []
     operating_points: list[OperatingPoint] = []

@@ -11,6 +11,7 @@ from cellsvm.arrays import Floats, Hashes, Ints
 from cellsvm.cells.routes import Routes
 from cellsvm.cells.tree import grow_tree
 from cellsvm.cpu.kernels import distances_between, to_panels
+from cellsvm.sparse_rows import sketch
 
 DISTANCES_AT_ONCE = 1 << 21
 OVERLAP = 2  # the balls that hold a typical row
@@ -35,7 +36,7 @@ class CentreRouter:
 
     def for_scoring(self, points: Floats) -> Routes:
         pairs = []
-        for start, distances in _distance_blocks(points, self._panels, self.count):
+        for start, distances in _distance_blocks(sketch(points), self._panels, self.count):
             belongs = distances < self.squared_radii
             belongs[np.arange(len(distances)), distances.argmin(axis=1)] = True
             pairs.append(np.flatnonzero(belongs) + start * self.count)

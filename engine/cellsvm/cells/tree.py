@@ -13,6 +13,7 @@ from numba import njit
 
 from cellsvm.arrays import Doubles, Floats, Hashes, Ints
 from cellsvm.cells.routes import Routes
+from cellsvm.sparse_rows import sketch
 
 DIRECTION_ROWS = 512
 POWER_STEPS = 4
@@ -91,7 +92,7 @@ class TreeRouter:
         if self.count == 1:
             return Routes.of(np.arange(len(points)), np.zeros(len(points), np.int64))
         row, cell, is_core = _route(
-            points, self.directions, self.thresholds, self.children, self.reaches, halos
+            sketch(points), self.directions, self.thresholds, self.children, self.reaches, halos
         )
         return Routes(row, cell, is_core > 0)
 

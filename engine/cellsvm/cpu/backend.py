@@ -8,8 +8,10 @@ from cellsvm.backend import Points, Request, Solution
 from cellsvm.cpu import ridge, sources
 from cellsvm.cpu.descent import MAX_WORKING_SET
 from cellsvm.cpu.gradients import solve_by_gradients
+from cellsvm.cpu.products import refuse_overflow
 from cellsvm.cpu.solver import solve_by_descent
 from cellsvm.cpu.sources import ComputedSource, CpuPoints, DenseSource, Scratch
+from cellsvm.cpu.weights import Designs, solve_by_weights, suits_weights
 from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool
 
@@ -22,6 +24,7 @@ class CpuBackend:
     pool: Pool
     largest_matrix: int = 8192  # points whose kernel matrix may be held in memory
     scratch: Scratch = field(default_factory=Scratch)
+    designs: Designs = field(default_factory=Designs)
 
     def load(self, points: Floats) -> Points:
         return CpuPoints(points)
@@ -49,6 +52,10 @@ class CpuBackend:
         self.pool.control.check()
         points = request.points
         assert isinstance(points, CpuPoints)
+        if request.kernel.is_polynomial:
+            refuse_overflow(points.rows, request.kernel)
+            if suits_weights(request, points.rows):
+                return solve_by_weights(request, self.designs.of(points.rows, request.kernel), self.pool)
         if request.folds.leave_one_out:
             return ridge.solve_once(request, points, self.scratch, self.pool)
         is_single = len(request.folds.trained) == 1 and bool(request.folds.trained.all())

@@ -10,9 +10,11 @@ from cellsvm.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.cpu import kernels
 from cellsvm.cpu.kernels import KINDS, aligned, padded
 from cellsvm.cpu.updates import product, subtract_rows
+from cellsvm.cpu.products import Products, needs_products, own_values
 from cellsvm.errors import DataError
 from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool
+from cellsvm.sparse_rows import Features, SparseRows
 
 EXACT_VALUES = 1 << 16  # float64 values that stay in the second-level cache
 # Times, as the number of features whose share of a distance takes as long to compute.
@@ -35,6 +37,10 @@ class CpuPoints:
     def panels(self) -> Floats:
         return kernels.to_panels(self.rows)
 
+    @cached_property
+    def products(self) -> Products:
+        return Products(self.rows)
+
 
 class Scratch(threading.local):
     """Each thread's large buffers. Fresh pages cost more than filling them with kernel values."""
@@ -54,11 +60,15 @@ def _rows_per_task(columns: int) -> int:
     return padded(max(TASK_VALUES // columns, 1))
 
 
-def _call(kernel: Kernel, left: Floats, right: Floats) -> Floats:
+def _call(kernel: Kernel, left: Features, right: Features) -> Floats:
     assert kernel.function is not None
     if not (len(left) and len(right)):  # scikit-learn's kernels refuse empty arrays
         return np.zeros((len(left), len(right)), np.float32)
-    values = np.asarray(kernel.function(left, right), np.float32)
+    if isinstance(left, SparseRows):
+        result = kernel.function(left.to_scipy(), right.to_scipy())
+        values = np.asarray(result.toarray() if hasattr(result, "toarray") else result, np.float32)
+    else:
+        values = np.asarray(kernel.function(left, right), np.float32)
     if values.shape != (len(left), len(right)) or not np.isfinite(values).all():
         raise DataError(
             f"The kernel must return a finite matrix of shape {(len(left), len(right))}, but its result "
@@ -72,6 +82,8 @@ def fill_between(queries: Floats, points: CpuPoints, kernel: Kernel, out: Floats
     if kernel.function:
         out[: len(queries)] = 0
         out[: len(queries), : len(points)] = _call(kernel, queries, points.rows)
+    elif needs_products(points.rows, kernel):
+        points.products.fill(queries, kernel, out)
     else:
         kernels.kernel_rows(queries, points.panels, KINDS[kernel.name], np.float32(kernel.gamma), out)
 
@@ -79,8 +91,9 @@ def fill_between(queries: Floats, points: CpuPoints, kernel: Kernel, out: Floats
 def fill_matrix(points: CpuPoints, kernel: Kernel, out: Floats, pool: Pool) -> None:
     """Overwrites out[padded(points), padded(points)]."""
     step = _rows_per_task(len(points))
+    is_plain = not kernel.function and not needs_products(points.rows, kernel)
     with points.lock:
-        if points.features_spent > ALLOCATING_FEATURES and points.distances is None and not kernel.function:
+        if points.features_spent > ALLOCATING_FEATURES and points.distances is None and is_plain:
             kept = aligned(*out.shape)
             pool.slices(
                 lambda span: kernels.squared_distances(points.rows[span], points.panels, kept[span.start :]),
@@ -91,7 +104,7 @@ def fill_matrix(points: CpuPoints, kernel: Kernel, out: Floats, pool: Pool) -> N
         points.features_spent += points.rows.shape[1] - READING_FEATURES
 
     def fill(span: slice) -> None:
-        if points.distances is None:
+        if points.distances is None or not is_plain:
             fill_between(points.rows[span], points, kernel, out[span.start :])
         else:
             squared = points.distances[span].reshape(-1)
@@ -103,6 +116,9 @@ def fill_matrix(points: CpuPoints, kernel: Kernel, out: Floats, pool: Pool) -> N
 
 
 def evaluate(queries: Floats, points: CpuPoints, kernel: Kernel, coefficients: Floats, pool: Pool) -> Doubles:
+    if needs_products(points.rows, kernel):
+        return points.products.evaluate(queries, kernel, coefficients, pool)
+
     def expand(span: slice) -> Doubles:
         if kernel.function:
             return coefficients.astype(np.float64) @ _call(kernel, queries[span], points.rows).T
@@ -170,8 +186,8 @@ class ComputedSource:
 
     def diagonal(self) -> Doubles:
         if not self.kernel.function:
-            return np.ones(len(self.points))
-        pieces = np.array_split(self.points.rows, -(-len(self.points) // 256))
+            return own_values(self.points.rows, self.kernel)
+        pieces = (self.points.rows[start : start + 256] for start in range(0, len(self.points), 256))
         return np.concatenate(
             [_call(self.kernel, rows, rows).diagonal() for rows in pieces], dtype=np.float64
         )
@@ -209,6 +225,8 @@ Source = DenseSource | ComputedSource
 
 def exact_product(source: Source, b: Doubles) -> Doubles:
     """b @ K with the kernel in float64, for when float32's rounding of it would show."""
+    if needs_products(source.points.rows, source.kernel):
+        return source.points.products.evaluate(source.points.rows, source.kernel, b, source.pool)
     points = source.points.rows - source.points.rows.mean(axis=0, dtype=np.float64)
     support, norms = np.flatnonzero(b.any(axis=0)), np.vecdot(points, points)[:, None]
     left = np.hstack([-2 * points, norms, np.ones_like(norms)])

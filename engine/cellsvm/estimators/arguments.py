@@ -11,10 +11,13 @@ from sklearn.exceptions import DataConversionWarning
 
 from cellsvm.errors import DataError
 from cellsvm.features.outcomes import Labels
+from cellsvm.features.sparse_input import entries_in
 from cellsvm.model import GivenLabel, Model
 from cellsvm.table import as_table, reading_of
 from cellsvm.table.frames import from_columns
 from cellsvm.table.names import listed, positional_names
+from cellsvm.table.sparse import column_of as sparse_column
+from cellsvm.table.sparse import sparse_position
 from cellsvm.table.spelling import fold, shown, text_of
 from cellsvm_schema.roles import Roles
 
@@ -57,7 +60,9 @@ def with_target(X: Any, y: Any, model: Model) -> pa.Table:
     """X with y as the model's target column."""
     table, names = feature_table(X), [column.name for column in model.inputs]
     column = column_of(y, "y", len(table))
-    if not (reading_of(table).header and has_names(model)):
+    if model.encoder.vocabulary and sparse_position(table) is None:
+        table = pa.table({names[0]: sparse_column(entries_in(X, 0)[0])})
+    if sparse_position(table) is None and not (reading_of(table).header and has_names(model)):
         if table.num_columns != len(names):
             raise DataError(
                 f"X has {table.num_columns} columns, but the model takes {len(names)}: {listed(names)}."
@@ -68,7 +73,8 @@ def with_target(X: Any, y: Any, model: Model) -> pa.Table:
 
 
 def has_names(model: Model) -> bool:
-    return [column.name for column in model.inputs] != positional_names(len(model.inputs))
+    names = [column.name for column in model.inputs]
+    return not model.encoder.vocabulary and names != positional_names(len(names))
 
 
 def feature_table(X: Any) -> pa.Table:

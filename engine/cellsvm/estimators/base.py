@@ -40,7 +40,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
     def fit(
@@ -50,6 +50,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         config = config_of(self, self._scenario)
         given = self._gather(X, y, sample_weight=sample_weight, groups=groups, time=time)
         model = train(given.table, given.roles, config)
+        if model.encoder.vocabulary and hasattr(X, "tocsr"):
+            vocabulary = replace(model.encoder.vocabulary, matrix_width=X.shape[1])
+            model = replace(model, encoder=replace(model.encoder, vocabulary=vocabulary))
         classes = model.encoder.outcomes.labels
         self.model_ = replace(model, given_labels=given.labels_of(classes)) if classes else model
         return self
@@ -99,6 +102,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def n_features_in_(self) -> int:
+        if vocabulary := self._model.encoder.vocabulary:
+            return vocabulary.matrix_width or int(vocabulary.columns.max(initial=-1)) + 1
         return len(self._model.inputs)
 
     @property
@@ -122,7 +127,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _answer(self, X: Any, extras: Collection[Extra] = (), coverage: float = 0.9) -> Prediction:
         model = self._model
-        if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] != len(model.inputs):
+        is_misshapen = isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] != len(model.inputs)
+        if is_misshapen and not model.encoder.vocabulary:
             raise DataError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {len(model.inputs)} "
                 "features as input. Give the columns that it was fitted on."

@@ -22,10 +22,13 @@ from cellsvm.features.outcomes import Clock, Outcomes, read_group, read_target
 from cellsvm.features.pieces import InPieces
 from cellsvm.features.plain_rows import PlainRows
 from cellsvm.features.region import Region, fit_region
+from cellsvm.features.vocabulary import Vocabulary, hash_sparse
 from cellsvm.outputs.prediction import RowWarning
 from cellsvm.rows import Rows
+from cellsvm.sparse_rows import Features
 from cellsvm.table import as_table, reading_of
 from cellsvm.table.names import Names
+from cellsvm.table.sparse import LABEL, entries_of, sparse_position
 from cellsvm.table.spelling import category_of
 from cellsvm_schema.reading import InputColumn
 
@@ -49,6 +52,24 @@ class Encoder:
     group: int | None
     clock: Clock | None
     region: Region | None = None
+    vocabulary: Vocabulary | None = None  # for a sparse column, which is then the only input
+
+    @classmethod
+    def of_sparse(
+        cls,
+        vocabulary: Vocabulary,
+        is_indicator: Flags,
+        layout: list[str],
+        source: int,
+        outcomes: Outcomes,
+        group: int | None = None,
+        clock: Clock | None = None,
+    ) -> "Encoder":
+        none, sources = np.zeros(0), np.zeros(vocabulary.width, np.int64)
+        inputs, numbers = [vocabulary.described(layout[source])], Numbers([], none, none, none, sources[:0])
+        return cls(
+            inputs, sources, is_indicator, numbers, [], layout, outcomes, group, clock, None, vocabulary
+        )
 
     @property
     def target(self) -> str | None:
@@ -63,14 +84,16 @@ class Encoder:
     def classes(self) -> list[int | str] | None:
         return None if self.outcomes.labels is None else self.outcomes.labels.classes
 
-    def features(self, data: Any) -> Floats:
+    def features(self, data: Any) -> Features:
         """[rows, features] from a table, a frame, an array, or a list of dicts or lists."""
         return self.encode(data)[0]
 
-    def encode(self, data: Any, first_row: int = 0) -> tuple[Floats, list[RowWarning]]:
+    def encode(self, data: Any, first_row: int = 0) -> tuple[Features, list[RowWarning]]:
         """The features, and what is unlike the training data. Errors count rows on from `first_row`."""
         if type(data) is InPieces:
             return data.encoded(self.encode, first_row)
+        if self.vocabulary:
+            return self.vocabulary.features(data, first_row), []
         features = self._encode_plain(data, first_row)
         warnings: list[RowWarning] = []
         if features is None:
@@ -99,7 +122,8 @@ class Encoder:
             raise DataError("The model has no target, so there is nothing to score it against.")
         table = as_table(table)
         names, reading = table.column_names, reading_of(table)
-        source = Names(names).require(self.target, "which is the model's target")
+        is_libsvm = sparse_position(table) is not None and self.target not in names
+        source = Names(names).require(LABEL if is_libsvm else self.target, "which is the model's target")
         if not reading.header and len(names) == len(self.inputs):
             raise DataError(f"The rows hold only the model's {len(names)} inputs. Add the target column.")
         return read_target(
@@ -111,13 +135,7 @@ class Encoder:
         return self.rows_of([Piece.usable_in(cells, self.outcomes) for cells in cells_of(table, first_row)])
 
     def rows_of(self, pieces: Sequence[Piece]) -> Rows:
-        bounds = [0, *accumulate(len(piece.cells) for piece in pieces)]
-        features = np.empty((bounds[-1], len(self.sources)), np.float32)
-        identities, groups = [], []
-        for piece, (start, stop) in zip(pieces, pairwise(bounds), strict=True):
-            identity, group = self._encode_for_training(piece.cells, features[start:stop])
-            identities.append(identity)
-            groups.append(group)
+        features, identities, groups = (self._sparse_rows if self.vocabulary else self._dense_rows)(pieces)
         number = np.concatenate([piece.cells.row_numbers for piece in pieces])
         clock = self.clock
         return Rows(
@@ -131,6 +149,27 @@ class Encoder:
             if clock
             else number.astype(float),
         )
+
+    def _dense_rows(self, pieces: Sequence[Piece]) -> tuple[Features, list[Hashes], list[Hashes]]:
+        bounds = [0, *accumulate(len(piece.cells) for piece in pieces)]
+        features = np.empty((bounds[-1], len(self.sources)), np.float32)
+        identities, groups = [], []
+        for piece, (start, stop) in zip(pieces, pairwise(bounds), strict=True):
+            identity, group = self._encode_for_training(piece.cells, features[start:stop])
+            identities.append(identity)
+            groups.append(group)
+        return features, identities, groups
+
+    def _sparse_rows(self, pieces: Sequence[Piece]) -> tuple[Features, list[Hashes], list[Hashes]]:
+        assert self.vocabulary
+        blocks, identities, groups = [], [], []
+        for cells in (piece.cells for piece in pieces):
+            entries = entries_of(cells.columns[self._positions[0]])
+            rows = self.vocabulary.encode(entries, cells.reading.zero_based, cells.row_numbers)
+            blocks.append(self.vocabulary.shaped(rows))
+            identities.append(hash_sparse(rows))
+            groups.append(read_group(cells, self.group, identities[-1]))
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks), identities, groups
 
     def input_cells(self, cells: TableCells) -> TableCells:
         """From the training table's columns to those of `inputs`."""

@@ -7,9 +7,11 @@ import numpy as np
 
 from cellsvm.errors import DataError
 from cellsvm.features.cells import Cells, ListCells, TableCells, slices
+from cellsvm.features.sparse_input import dense_blocks
 from cellsvm.table import as_table, reading_of
 from cellsvm.table.frames import as_matrix, check_rows
 from cellsvm.table.names import Names, listed, positional_names
+from cellsvm.table.sparse import sparse_position
 from cellsvm_schema.reading import InputColumn
 
 
@@ -37,6 +39,10 @@ class Matcher:
             table = as_table(data)
             if not table.num_columns:
                 raise DataError(f"There are no rows with columns. The model takes {listed(self.names)}.")
+            if (sparse := sparse_position(table)) is not None:
+                for start, block in dense_blocks(table, sparse, len(self.names), first_row):
+                    yield ListCells(block, range(len(self.names)), self.names, start)
+                return
             reading = reading_of(table)
             positions = (
                 self._by_name(table.column_names) if reading.header else self._by_position(table.num_columns)

@@ -3,7 +3,7 @@
 Plain scalings have one piece. Taming a heavy tail and learning feature weights only change the slopes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from numba import njit
 from scipy.special import ndtri
 
 from cellsvm.arrays import Doubles, Flags, Floats
+from cellsvm.sparse_rows import Features, SparseRows
 
 Scaling = Literal["standard", "minmax", "none", "tamed"]
 FARTHEST = 1e15  # so that squared distances stay finite in float32
@@ -18,6 +19,7 @@ KNOT_LEVELS = np.array([0, 0.01, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 0.
 KNOT_ROWS = 2048
 NORMAL_IQR = 1.349
 NOTICEABLE = 0.01  # the relative change of a constant that counts as one standard deviation
+UNEVEN_UNITS = 10  # the ratio of two features' largest sizes
 HEAVY_TAIL = 6  # standard deviations from the median, within which a light-tailed sample stays
 
 
@@ -58,9 +60,16 @@ class Space:
     origin: Floats  # the value that maps to 0
     mixing: Floats | None = None  # [features, features]
 
-    def place(self, features: Floats) -> Floats:
+    def place(self, features: Features) -> Features:
+        if not self.slopes.size:
+            return features
+        if isinstance(features, SparseRows):
+            return replace(features, values=features.values * self.slopes[0, features.columns])
         warped = warp(features, self.edges, self.slopes, self.origin)
         return warped if self.mixing is None else _mix(warped, self.mixing)
+
+
+AS_THEY_ARE = Space(np.zeros((2, 0), np.float32), np.zeros((1, 0), np.float32), np.zeros(0, np.float32))
 
 
 def _space(knots: Doubles, slopes: Doubles, origin: Doubles) -> Space:
@@ -160,3 +169,37 @@ class Scalings:
         if self._found is None:
             self._found = _knots(np.sort(np.ascontiguousarray(self._features[:KNOT_ROWS].T)), KNOT_LEVELS)
         return self._found
+
+
+class SparseScalings:
+    """A zero must stay a zero, so a feature is only divided: by its largest size, or by its deviation."""
+
+    def __init__(self, rows: SparseRows, weight: Doubles, is_indicator: Flags) -> None:
+        self._rows, self._weight, self._is_indicator = rows, weight, is_indicator
+
+    @property
+    def has_uneven_units(self) -> bool:
+        """Whether some feature that most rows have is of another order of size than some other, or than 1."""
+        is_common = 2 * np.bincount(self._rows.columns, minlength=self._rows.width) > len(self._rows)
+        sizes = np.append(self._largest()[is_common], 1)
+        return bool(sizes.max() > UNEVEN_UNITS * sizes.min())
+
+    def space(self, scaling: Scaling, in_pieces: bool = False) -> Space:
+        if scaling == "none":
+            return AS_THEY_ARE
+        rows, unit = self._rows, self._largest()
+        if scaling == "standard":
+            shares = (self._weight / self._weight.sum())[rows.owners]
+            mean, square = (np.bincount(rows.columns, shares * rows.values**k, rows.width) for k in (1, 2))
+            deviation = np.sqrt(np.maximum(square - mean**2, 0))
+            unit = np.where(deviation > 1e-6 * unit, deviation, unit)
+        slope = np.where(self._is_indicator | (unit == 0), 1, _ratio(1, unit))
+        return _space(np.ones((2, rows.width)), slope[None], np.zeros(rows.width))
+
+    def watching_constants(self, space: Space) -> Space:
+        return space
+
+    def _largest(self) -> Doubles:
+        largest = np.zeros(self._rows.width)
+        np.maximum.at(largest, self._rows.columns, np.abs(self._rows.values))
+        return largest

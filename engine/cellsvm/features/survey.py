@@ -10,10 +10,11 @@ from itertools import chain
 
 import numpy as np
 
-from cellsvm.arrays import Ints
+from cellsvm.arrays import Flags, Ints
 from cellsvm.errors import DataError
 from cellsvm.features.batches import Batches, Piece, all_cells
 from cellsvm.features.categories import classes_with_means, with_target_means
+from cellsvm.features.cells import TableCells
 from cellsvm.features.choices import Sample
 from cellsvm.features.classes import class_position, find_classes
 from cellsvm.features.codes import Dates
@@ -22,9 +23,11 @@ from cellsvm.features.encoder import Encoder
 from cellsvm.features.fitting import Fitting
 from cellsvm.features.outcomes import Clock, Outcomes, read_weight
 from cellsvm.features.sampling import Sampler
+from cellsvm.features.sparse_fitting import fit_vocabulary, sparse_roles
 from cellsvm.features.tallies import NumberTally, WordTally
 from cellsvm.features.target_tally import TargetTally
 from cellsvm.rows import Rows
+from cellsvm.table.sparse import is_sparse
 from cellsvm_schema.config import WITH_CLASSES, Config
 from cellsvm_schema.roles import Roles
 
@@ -51,10 +54,18 @@ class _Census:
     all_rows: int
     rows_without_target: int
     counts: Ints  # usable rows of each class, or one count where there are no classes
+    is_sparse: bool
 
     def pieces(self) -> Iterator[Piece]:
         pieces = (Piece.usable_in(cells, self.outcomes) for cells in all_cells(self.batches))
         return (piece for piece in pieces if len(piece.cells))
+
+    def picks(self, sample_size: int) -> Iterator[tuple[Piece, Flags]]:
+        """Each piece, and which of its rows are in the sample."""
+        sampler = Sampler(self.counts, sample_size, self.config.random_state)
+        for piece in self.pieces():
+            strata = piece.target if self.outcomes.labels else np.zeros(len(piece.target))
+            yield piece, sampler.pick(strata.astype(np.int64))
 
 
 def take_survey(
@@ -67,15 +78,13 @@ def take_survey(
     """`outcomes` are the same batches, made quicker by leaving all but the target and the weight empty."""
     census = replace(_take_census(outcomes or batches, roles, config), batches=batches)
     rows = int(census.counts.sum())
-    tally, sample = _tally_numbers(census, sample_size(rows))
-    encoder = _fit_encoder(census, tally, sample)
-    sampled = encoder.rows_of(sample.pieces)
+    encoder, sampled = (_survey_sparse if census.is_sparse else _survey_columns)(census, sample_size(rows))
     return Survey(
         config=census.config,
         rows=rows,
         rows_without_target=census.rows_without_target,
         rows_without_weight=census.all_rows - census.rows_without_target - rows,
-        encoder=encoder.with_region(sampled.features, tally.low, tally.high),
+        encoder=encoder,
         sample=sampled,
         class_counts=None if encoder.classes is None else census.counts,
     )
@@ -84,6 +93,30 @@ def take_survey(
 def settle_config(outcomes: Batches, roles: Roles, config: Config) -> Config:
     """Only the survey's first walk, which refuses bad roles and targets."""
     return _take_census(outcomes, roles, config).config
+def _survey_columns(census: _Census, sample_size: int) -> tuple[Encoder, Rows]:
+    tally, sample = _tally_numbers(census, sample_size)
+    encoder = _fit_encoder(census, tally, sample)
+    sampled = encoder.rows_of(sample.pieces)
+    return encoder.with_region(sampled.features, tally.low, tally.high), sampled
+
+
+def _survey_sparse(census: _Census, sample_size: int) -> tuple[Encoder, Rows]:
+    columns, sample = census.columns, Sample()
+
+    def sampling() -> Iterator[TableCells]:
+        for piece, is_picked in census.picks(sample_size):
+            if is_picked.any():
+                sample.pieces.append(piece.where(is_picked))
+            yield piece.cells
+
+    (source,) = columns.features
+    vocabulary, is_indicator = fit_vocabulary(sampling(), source, census.config)
+    clock = None if columns.time is None else _fit_clock(census, columns.time, sample)
+    layout = list(sample.pieces[0].cells.names)
+    encoder = Encoder.of_sparse(
+        vocabulary, is_indicator, layout, source, census.outcomes, columns.group, clock
+    )
+    return encoder, encoder.rows_of(sample.pieces)
 
 
 def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
@@ -91,6 +124,13 @@ def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
     first = next(walk, None)
     if first is None:
         raise DataError("The table has no rows. Send a table with data in it.")
+    sparse = next((at for at, column in enumerate(first.columns) if is_sparse(column.type)), None)
+    if sparse is not None:
+        roles = sparse_roles(first, sparse, roles, config)
+        if config.scaling == "auto" and (config.gamma, config.C) != ("auto", "auto"):
+            config = config.model_copy(
+                update={"scaling": "none"}
+            )  # as in LIBSVM, whose parameters they may be
     columns = assign_roles(first.names, roles, config)
     tally = (
         None if columns.target is None else TargetTally(columns.target, first.names[columns.target], config)
@@ -121,16 +161,13 @@ def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
             config = config.model_copy(update={"normal_class": classes.labels.classes[position]})
     if not counts.sum():
         raise DataError("There are no rows with both a target and a weight above zero. Give some rows both.")
-    return _Census(batches, config, columns, outcomes, rows, without_target, counts)
+    return _Census(batches, config, columns, outcomes, rows, without_target, counts, sparse is not None)
 
 
 def _tally_numbers(census: _Census, sample_size: int) -> tuple[NumberTally, Sample]:
     tally, sample = NumberTally(census.columns.features), Sample()
-    sampler = Sampler(census.counts, sample_size, census.config.random_state)
-    for piece in census.pieces():
+    for piece, is_picked in census.picks(sample_size):
         block = tally.add(piece.cells)
-        strata = piece.target if census.outcomes.labels else np.zeros(len(piece.target))
-        is_picked = sampler.pick(strata.astype(np.int64))
         if is_picked.any():
             sample.pieces.append(piece.where(is_picked))
             sample.blocks.append(block if is_picked.all() else block[:, is_picked])

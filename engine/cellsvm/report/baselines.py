@@ -3,11 +3,12 @@
 import numpy as np
 
 from cellsvm.arrays import Doubles, Floats
-from cellsvm.features.scaling import Scalings
+from cellsvm.features.scaling import Scalings, SparseScalings
 from cellsvm.outputs.levels import level_shifts
 from cellsvm.problems import Problem
 from cellsvm.report.validation import headline, headline_losses
 from cellsvm.rows import Distinct
+from cellsvm.sparse_rows import SparseRows
 from cellsvm_schema.report import Baselines
 
 MOST_ROWS = 10_000
@@ -15,7 +16,7 @@ MOST_OPERATIONS = 1e8  # rows times features squared
 RIDGE = 1.0
 
 
-def baselines(problem: Problem, sample: Distinct, scalings: Scalings) -> Baselines | None:
+def baselines(problem: Problem, sample: Distinct, scalings: Scalings | SparseScalings) -> Baselines | None:
     if problem.loss == "one_class" or len(sample) < 3:
         return None
     width = sample.features.shape[1]
@@ -36,7 +37,7 @@ def baselines(problem: Problem, sample: Distinct, scalings: Scalings) -> Baselin
         )
 
     constant = score(np.broadcast_to(mean, y.shape))
-    if width > 1000:
+    if width > 1000 or isinstance(rows.features, SparseRows):
         return Baselines(constant=constant, linear=None)
     return Baselines(
         constant=constant,

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cellsvm.arrays import Floats
 from cellsvm.features.survey import Survey
 from cellsvm.report.baselines import baselines
 from cellsvm.report.surface import surface
 from cellsvm.search.trials import optimism
+from cellsvm.sparse_rows import Features
 from cellsvm.training.budget import Budget
 from cellsvm.training.heats import Recipe
 from cellsvm.training.pilot import Pilot
@@ -29,7 +29,7 @@ class Notes:
     optimism: float  # the share by which the pilot's choosing flatters the held-out loss of all rows
     was_cut_short: bool
     baselines: Baselines | None
-    probes: Floats  # a few encoded rows
+    probes: Features  # a few encoded rows
     target_limits: tuple[float | None, float | None]
 
 
@@ -90,6 +90,8 @@ def _cell_choices(pilot: Pilot, budget: Budget, cells_search: bool) -> list[Choi
     if pilot.config.cells != "auto":
         return []
     rows = pilot.heats.setup.distinct_rows
+    if budget.workload.tuples:
+        return [Choice(name="cells", value="none", reason="A weight vector takes time linear in the rows.")]
     if budget.cells == 1:
         return [
             Choice(name="cells", value="none", reason=f"{rows:,} distinct rows are few enough for one solve.")

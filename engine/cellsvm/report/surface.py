@@ -16,7 +16,9 @@ def geometric_mean(values: Sequence[float]) -> float:
 
 def gamma_at(lattice: Lattice, spot: Spot, spreads: Sequence[float]) -> float | None:
     return (
-        None if lattice.kernel.name == "callable" else lattice.kernel_at(spot, geometric_mean(spreads)).gamma
+        None
+        if lattice.kernel.name in ("callable", "linear")
+        else lattice.kernel_at(spot, geometric_mean(spreads)).gamma
     )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from cellsvm.backend import Backend
 from cellsvm.expansion import Expansion
+from cellsvm.flat_machine import FlatMachine
 from cellsvm.model import Outputs
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.pool import Pool
@@ -25,6 +26,7 @@ def write_report(
     spot: Spot,
     held: HeldOut,
     expansion: Expansion,
+    machine: Expansion | FlatMachine,
     outputs: Outputs,
     warnings: list[str],
     backend: Backend,
@@ -41,6 +43,8 @@ def write_report(
         loss=problem.loss,
         kernel=plan.lattice.kernel.name,
         gamma=gamma_at(plan.lattice, spot, [log.spread for log in logs]),
+        degree=config.degree if plan.lattice.kernel.name == "polynomial" else None,
+        coef0=config.coef0 if plan.lattice.kernel.name == "polynomial" else None,
         C=cost_at(plan.lattice, spot, problem),
         cells=len(expansion.cells),
         support_vectors=expansion.support_vectors,
@@ -59,8 +63,8 @@ def write_report(
         importances=importances(
             plan.encoder,
             notes.probes,
-            lambda rows: expansion.scores(plan.space.place(rows), backend, pool),
-            expansion.vectors_met,
+            lambda rows: machine.scores(plan.space.place(rows), backend, pool),
+            machine.vectors_met,
         ),
         columns=plan.encoder.inputs,
         search=notes.candidates + surface("cells", notes.space_name, problem, plan.lattice, cells),

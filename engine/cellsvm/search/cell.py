@@ -8,7 +8,7 @@ import numpy as np
 
 from cellsvm.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.backend import Backend, Points, Request, Solution
-from cellsvm.cpu.kernels import distances_between, to_panels
+from cellsvm.cpu.products import squared_distances
 from cellsvm.expansion import Term, sum_terms
 from cellsvm.folds import NEVER, FoldKind, Folds, deal, leave_one_out, no_folds
 from cellsvm.kernel import Kernel
@@ -40,8 +40,8 @@ class Block:
 
 def typical_distance(points: Floats) -> float:
     """The median distance between distinct points, from a few of them."""
-    some = np.ascontiguousarray(points[:: -(-len(points) // PROBES)])
-    squared = distances_between(some, to_panels(some))[:, : len(some)]
+    some = points[:: -(-len(points) // PROBES)]
+    squared = squared_distances(some, some)
     apart = squared[squared > 0]
     return float(np.sqrt(np.partition(apart, len(apart) // 2)[len(apart) // 2])) if len(apart) else 1.0
 

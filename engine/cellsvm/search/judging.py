@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from cellsvm.arrays import Doubles, Floats, Ints
+from cellsvm.arrays import Doubles, Ints
 from cellsvm.backend import Dual, Solution, residual_costs
 from cellsvm.expansion import sum_terms
 from cellsvm.kernel import Kernel
 from cellsvm.outputs.calibration import fit_link
 from cellsvm.problems import Problem
 from cellsvm.search.cell import Cell
+from cellsvm.sparse_rows import Features, SparseRows
 from cellsvm_schema.config import Metric
 
 SOFTNESS = 0.12  # the margin, as a share of the mean, over which the hinge's error is smoothed
@@ -124,9 +125,17 @@ def share_above(scores: Doubles, others: Doubles, weight: Doubles) -> Doubles:
     )
 
 
-def _background(points: Floats) -> Floats:
+def _background(points: Features) -> Features:
     """Rows with the same columns, but no relation between them and a little more spread."""
     rng = np.random.default_rng(len(points))
+    if isinstance(points, SparseRows):  # each draws a typical number of values from all the rows
+        drawn = rng.integers(
+            max(len(points.values), 1), size=BACKGROUND_ROWS * len(points.values) // len(points)
+        )
+        owners = rng.integers(BACKGROUND_ROWS, size=len(drawn))
+        places, first = np.unique(owners * points.width + points.columns[drawn], return_index=True)
+        starts = np.searchsorted(places, np.arange(BACKGROUND_ROWS + 1) * points.width)
+        return SparseRows(starts, places % points.width, points.values[drawn[first]], points.width)
     shuffled = np.take_along_axis(
         points, rng.integers(len(points), size=(BACKGROUND_ROWS, points.shape[1])), axis=0
     )

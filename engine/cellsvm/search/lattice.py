@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cellsvm.arrays import Doubles
-from cellsvm.cpu.kernels import distances_between, to_panels
+from cellsvm.cpu.postings import polynomial
+from cellsvm.cpu.products import squared_distances
 from cellsvm.kernel import Kernel
 from cellsvm.problems import Problem
 from cellsvm.search.cell import PROBES, Cell
+from cellsvm.sparse_rows import squared_norms
 from cellsvm_schema.config import Config
 
 Spot = tuple[int, int]  # a place on the gamma axis, and one on the C axis
@@ -20,6 +22,8 @@ NARROWEST = 0.02, 0.2  # bounds on that
 # C for rows of weight 1 and a target of deviation 1: the smallest, where a race starts, and the largest.
 QUADRATIC_COSTS = 0.1, 3.0, 3000.0
 LINEAR_COSTS = 0.03, 3.0, 1000.0
+PRODUCT_COSTS = 0.03, 3.0, 300.0  # divided by a typical row's kernel value with itself
+POLYNOMIAL_GAMMAS = 0.2, 1.0, 5.0  # times coef0 over a typical squared norm
 EXTENSION = 1 / 3  # of an automatic axis, at each end
 ONE_CLASS_NEIGHBOUR = (
     0.05  # a one-class kernel's width is the distance within which this share of the rows lies
@@ -61,7 +65,7 @@ class Lattice:
         return replace(self, gammas=replace(self.gammas, values=values))
 
     def kernel_at(self, spot: Spot, spread: float) -> Kernel:
-        kernel = Kernel(self.kernel.name, self.gammas.values[spot[0]], self.kernel.function)
+        kernel = replace(self.kernel, gamma=self.gammas.values[spot[0]])
         return kernel.over(spread) if self.is_relative else kernel
 
 
@@ -78,15 +82,19 @@ def _automatic(smallest: float, start: float, largest: float, size: int) -> Axis
 
 def _relative_distances(cell: Cell) -> Doubles:
     """From a few of the cell's points to all the others, each row rising."""
-    probes = np.ascontiguousarray(cell.features[:: -(-len(cell) // PROBES)])
-    squared = np.sort(distances_between(probes, to_panels(cell.features))[:, : len(cell)])
+    squared = np.sort(squared_distances(cell.features[:: -(-len(cell) // PROBES)], cell.features))
     return np.sqrt(squared[:, min(1, len(cell) - 1) :]) / np.float32(cell.spread)
 
 
 def lay_lattice(config: Config, kernel: Kernel, problem: Problem, cell: Cell) -> Lattice:
-    is_relative = config.gamma == "auto" and kernel.name != "callable"
-    distances = _relative_distances(cell)
-    if not is_relative:
+    is_relative = config.gamma == "auto" and kernel.is_radial
+    distances = _relative_distances(cell) if is_relative else np.zeros(0)
+    norm = (float(np.median(squared_norms(cell.features))) or 1.0) if kernel.is_polynomial else 1.0
+    if kernel.name == "polynomial" and config.gamma == "auto":
+        smallest, start, largest = (gamma * kernel.coef0 / norm for gamma in POLYNOMIAL_GAMMAS)
+        # Without a constant, gamma does only what C does.
+        gammas = _automatic(smallest, start, largest, config.grid_size) if start else _given(1 / norm)
+    elif not is_relative:
         gammas = _given(1.0 if config.gamma == "auto" else config.gamma)
     elif problem.loss == "one_class":
         width = float(
@@ -111,7 +119,9 @@ def lay_lattice(config: Config, kernel: Kernel, problem: Problem, cell: Cell) ->
         return Lattice(kernel, gammas, _given(ONE_CLASS_MASS / typical), is_relative)
     if not problem.is_quadratic and not problem.classes:
         unit *= float(problem.targets(cell.rows.target).std()) or 1.0
-    smallest, start, largest = (
-        unit * cost for cost in (QUADRATIC_COSTS if problem.is_quadratic else LINEAR_COSTS)
-    )
+    costs = QUADRATIC_COSTS if problem.is_quadratic else LINEAR_COSTS
+    if kernel.is_polynomial:
+        own = polynomial(replace(kernel, gamma=gammas.values[gammas.start]), np.array([norm]))
+        costs, unit = PRODUCT_COSTS, unit / max(float(own[0]), 1e-100)
+    smallest, start, largest = (unit * cost for cost in costs)
     return Lattice(kernel, gammas, _automatic(smallest, start, largest, config.grid_size), is_relative)

@@ -9,6 +9,7 @@ import numpy as np
 from cellsvm.arrays import Flags, Ints
 from cellsvm.backend import Backend
 from cellsvm.expansion import Expansion, Support
+from cellsvm.flat_machine import flattened
 from cellsvm.model import BACKGROUND_ROWS, Model
 from cellsvm.pool import Pool
 from cellsvm.report.writing import write_report
@@ -41,11 +42,13 @@ def assemble(plan: Plan, fitted: Iterable[Part], session: Session) -> Model:
     if plan.config.polish:
         expansion, warnings = polish(plan, expansion, kept[~is_reserved], spot, backend)
     reserved = kept[is_reserved & plan.split.is_normal(kept)]
-    reserved_scores = expansion.scores(reserved.features, backend, pool)
+    machine = flattened(expansion)
+    reserved_scores = machine.scores(reserved.features, backend, pool)
     outputs = fit_outputs(plan, held, HeldOut(reserved, reserved_scores, reserved_scores))
-    report = write_report(plan, logs, spot, held, expansion, outputs, warnings, backend, pool)
+    report = write_report(plan, logs, spot, held, expansion, machine, outputs, warnings, backend, pool)
     background = plan.notes.probes[:BACKGROUND_ROWS]
-    return Model(plan.encoder, plan.space, _unloaded(expansion), outputs, report, background)
+    scorer = _unloaded(expansion) if machine is expansion else machine
+    return Model(plan.encoder, plan.space, scorer, outputs, report, background)
 
 
 def _merge(plan: Plan, fitted: Iterable[Part]) -> tuple[Expansion, list[Part]]:

@@ -13,6 +13,8 @@ from cellsvm.machine import free_memory
 from cellsvm_schema.config import Config
 
 LARGEST_SINGLE_CELL = 8192  # beyond this, one cell costs far more than it gains
+SMALL_MATRIX = 2000  # rows whose kernel matrix takes no time worth counting to factorise
+SPARSE_CELL_ROWS = 4000  # wide rows have no close neighbours, so small cells lose much
 CELL_ROWS, SMALLEST_CELL = 1000, 400
 FEWEST_ROWS = 200  # that a cell is thinned to, when time has run out
 HALO = 0.5  # of a tree cell's own rows
@@ -29,6 +31,7 @@ VALUE_FLOPS = 100  # to turn a distance into a kernel value and store it
 DESCENT_FLOPS = 600  # to solve by descent, for each kernel value
 ROW_FLOPS = 10_000  # to place, route and copy a row, for each feature and as many again as FIXED_FEATURES
 FIXED_FEATURES = 20
+TUPLE_FLOPS = 10_000  # to search on a weight vector, for each explicit feature of a row and each output
 CELL_FLOPS = 2e8  # to set a cell up
 CELL_SHARE = 0.7  # of the time left, that the cells are sized to take
 
@@ -38,8 +41,12 @@ class Workload:
     rows: int  # distinct ones
     features: int
     factorisations: float  # for each cell; 0 if it is solved by descent
+    tuples: float = 0.0  # a row's explicit features times the outputs, if it is solved on a weight vector
+    cell_rows: int = CELL_ROWS
 
     def solve_flops(self, rows: float) -> float:
+        if self.tuples:
+            return rows * self.tuples * TUPLE_FLOPS
         solving = self.factorisations * rows / 3 or DESCENT_FLOPS
         return rows**2 * (2 * self.features + VALUE_FLOPS + solving)
 
@@ -110,7 +117,7 @@ def set_budget(
         largest_cell = 2**62 if config.cells == "none" else min(OVERSIZE * size, max(matrix, 2 * size))
         return Budget(workload, method, cells, largest_cell, matrix, share)
 
-    size, share = _cell_size(config, workload.rows, matrix), 1.0
+    size, share = _cell_size(config, workload, matrix), 1.0
     if deadline is None:
         return split(size, share)
     flops = _measure_flops()
@@ -124,9 +131,10 @@ def set_budget(
     return replace(split(size, share), deadline=deadline, flops=flops)
 
 
-def _cell_size(config: Config, rows: int, matrix: int) -> int:
+def _cell_size(config: Config, workload: Workload, matrix: int) -> int:
+    rows = workload.rows
     if config.cell_size != "auto":
         return config.cell_size
     if config.cells == "none" or (config.cells == "auto" and rows <= min(LARGEST_SINGLE_CELL, matrix)):
         return rows
-    return min(CELL_ROWS, matrix // 2)
+    return min(workload.cell_rows, matrix // 2)

@@ -16,7 +16,7 @@ from cellsvm.search.judging import row_losses
 from cellsvm.search.lattice import Lattice, Spot, lay_lattice
 from cellsvm.search.strategies import search_race
 from cellsvm.search.trials import Trials
-from cellsvm.training.budget import Budget
+from cellsvm.training.budget import SMALL_MATRIX, Budget
 from cellsvm.training.global_term import GlobalTerm
 from cellsvm.training.session import Session
 from cellsvm.training.setup import Setup, folding_for
@@ -96,11 +96,15 @@ class Heats:
         if len(leaves) > 1 or not self._leaves:
             self._leaves, self._cells, self._held = leaves[:count], {}, {}
 
+    def draw_at_random(self, size: int) -> None:
+        self._leaves, self._cells, self._held = [np.arange(min(size, len(self.setup.sample)))], {}, {}
+
     def cells(self, recipe: Recipe, for_duel: bool = False) -> list[Cell]:
         """A race scores every row of a few cells. A duel scores the audited rows of more."""
         key = id(recipe.space), recipe.problem, id(recipe.global_term), for_duel
         if key not in self._cells:
-            folding = folding_for(recipe.problem, self.setup.folding, self.setup.config, fits_in_memory=True)
+            is_small = len(self._leaves[0]) <= SMALL_MATRIX
+            folding = folding_for(recipe.problem, self.setup.folding, self.setup.config, is_small)
             self._cells[key] = []
             for leaf in self._leaves[: None if for_duel else RACE_CELLS * self._scale]:
                 rows = self.setup.sample[leaf]

@@ -4,15 +4,17 @@ The space and the kernel are chosen under the squared loss, whose leave-one-out 
 """
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from cellsvm.arrays import Flags
-from cellsvm.features.scaling import Scaling, Scalings
+from cellsvm.features.scaling import Scaling, Scalings, SparseScalings
 from cellsvm.features.weights import Examples, learn_space
 from cellsvm.kernel import Kernel
 from cellsvm.report.surface import geometric_mean
 from cellsvm.search.cell import typical_distance
+from cellsvm.sparse_rows import SparseRows
 from cellsvm.target import log_scale
 from cellsvm.training.global_term import CENTRES, fit_global_term
 from cellsvm.training.heats import Heats, Recipe, Verdict
@@ -22,6 +24,7 @@ from cellsvm_schema.report import Choice
 FEWEST_TO_COMPARE = 500  # rows; with fewer, chance decides most contests between kernels or spaces
 NOISELESS = 0.02  # the unexplained share of the variance under which it does not
 FEWEST_AUDITED = 5
+FEWEST_WIDE = 100  # features; with these, and as many as there are rows, a linear model is tried
 SOME_EVIDENCE, STRONG_EVIDENCE = 0.5, 2.0  # standard errors
 NOISY = 0.3  # the unexplained share from which a global term is worth trying, for a rough kernel
 SCALING_NAMES = {"tamed": "standard, with heavy tails made normal"}
@@ -39,7 +42,8 @@ class Pilot:
             self.heats.setup.config,
             self.heats.setup.sample,
         )
-        self.scalings = Scalings(self.sample.features, self.sample.weight, self.is_indicator)
+        kind = SparseScalings if isinstance(self.sample.features, SparseRows) else Scalings
+        self.scalings: Any = kind(self.sample.features, self.sample.weight, self.is_indicator)
         # A given gamma goes with features whose scale the user can foresee.
         self._is_free = (
             self.config.gamma == "auto" and not callable(self.config.kernel) and self.config.scenario in TUNED
@@ -52,6 +56,7 @@ class Pilot:
             self._choose_target,
             self._choose_kernel,
             self._choose_weights,
+            self._consider_linear,
             self._choose_global_term,
         ):
             if not self.heats.is_late():
@@ -202,6 +207,23 @@ class Pilot:
             "Held-out losses: " + ", ".join(f"{own.kernel.name} {own.loss:.4g}" for own in tried) + ".",
         )
         return best
+
+    def _consider_linear(self, recipe: Recipe) -> Recipe:
+        rows, width = self.sample.features.shape
+        if self.config.kernel != "auto" or self.config.feature_weights == "learned" or not self._is_free:
+            return recipe
+        if width < max(rows, FEWEST_WIDE) or self.heats.budget.cells > 1:
+            return recipe
+        holder, scaling = (
+            self._raced(recipe),
+            "standard" if self.config.scaling == "auto" else self.config.scaling,
+        )
+        linear = self.heats.race(
+            recipe.but(space_name=scaling, space=self.scalings.space(scaling), kernel=Kernel("linear"))
+        )
+        verdict = self.heats.duel(linear, holder, audited=holder.space_name == "learned")
+        wins = self._settle("kernel for wide rows", ("linear", holder.kernel.name), verdict, SOME_EVIDENCE)
+        return linear if wins else holder
 
     def _choose_global_term(self, recipe: Recipe) -> Recipe:
         config, problem = self.config, self.setup.problem

@@ -20,13 +20,22 @@ from cellsvm.report.surface import geometric_mean
 from cellsvm.rows import Rows
 from cellsvm.search.cell import Folding, typical_distance
 from cellsvm.search.lattice import Lattice, Spot
-from cellsvm.training.budget import Budget, Workload, largest_matrix, set_budget
+from cellsvm.sparse_rows import SparseRows, stored_width
+from cellsvm.training.budget import (
+    SMALL_MATRIX,
+    SPARSE_CELL_ROWS,
+    Budget,
+    Workload,
+    largest_matrix,
+    set_budget,
+)
 from cellsvm.training.global_term import GlobalTerm
 from cellsvm.training.heats import Heats, Recipe
 from cellsvm.training.pilot import Pilot
 from cellsvm.training.session import Session
 from cellsvm.training.setup import Setup, folding_for, set_up
 from cellsvm.training.split import Split, validated_share
+from cellsvm.training.wide_pilot import WidePilot, is_wide, weight_vector_tuples
 from cellsvm_schema.config import Config
 
 CELLS_PER_PART = 16
@@ -83,7 +92,7 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
     With `workers`, that many processes like this one will fit the parts, and none will hold all the rows.
     """
     setup, threads = set_up(survey), session.pool.threads
-    config, features = setup.config, setup.sample.features.shape[1]
+    config, features = setup.config, stored_width(setup.sample.features)
     deadline = config.time_limit and (started or time.time()) + FITTING_SHARE * config.time_limit
     held_rows = len(survey.sample) if workers and not config.polish else survey.rows
     matrix = largest_matrix(config, held_rows, features, setup.problem.outputs, threads)
@@ -91,13 +100,30 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
     is_loo = folding_for(setup.problem, setup.folding, config, fits_in_memory=True).kind == "leave_one_out"
     factorisations = (1.3 if is_loo else (config.folds + 1) / 2) * max(len(setup.problem.odds), 1)
     workload = Workload(setup.distinct_rows, features, factorisations * (setup.problem.loss == "squared"))
+    if isinstance(setup.sample.features, SparseRows):
+        workload = replace(workload, cell_rows=SPARSE_CELL_ROWS)
     heats = Heats(setup, set_budget(config, workload, matrix, threads, deadline), session)
     session.control.on_progress(0.05, "choosing features and kernel")
-    pilot = Pilot(heats, survey.encoder.is_indicator)
-    recipe, cells_search = _prepare_search(pilot.choose(), heats)
+    pilot = (WidePilot if is_wide(setup) else Pilot)(heats, survey.encoder.is_indicator)
+    recipe, sizing = pilot.choose(), config
+    tuples = weight_vector_tuples(setup, recipe.kernel) if isinstance(pilot, WidePilot) else None
+    if tuples:
+        sizing, workload = (
+            config.model_copy(update={"cells": "none"}),
+            replace(workload, tuples=tuples * setup.problem.outputs),
+        )
+        rows_met = (
+            2 * setup.problem.outputs // setup.problem.classes
+            if setup.problem.pairs
+            else setup.problem.outputs
+        )
+        matrix = min(
+            largest_matrix(sizing, survey.rows, features + 2 * int(tuples), rows_met, threads), SMALL_MATRIX
+        )
+    recipe, cells_search = _prepare_search(recipe, heats, is_linear_time=bool(tuples))
     assert recipe.lattice and recipe.spot
 
-    budget = set_budget(config, workload, matrix, threads, deadline)
+    budget = set_budget(sizing, workload, matrix, threads, deadline)
     placed = recipe.space.place(setup.sample.features[: ROUTED_PER_CELL * budget.cells])
     router = fit_router(
         budget.method, placed, budget.cells, 0 if config.polish else budget.halo, config.random_state
@@ -125,7 +151,7 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
     )
 
 
-def _prepare_search(recipe: Recipe, heats: Heats) -> tuple[Recipe, bool]:
+def _prepare_search(recipe: Recipe, heats: Heats, is_linear_time: bool) -> tuple[Recipe, bool]:
     """Races on the pilot's cells where racing in every cell would cost too much for what it adds."""
     config, lattice = heats.setup.config, recipe.lattice
     assert lattice
@@ -134,7 +160,7 @@ def _prepare_search(recipe: Recipe, heats: Heats) -> tuple[Recipe, bool]:
     is_cheap_in_cell = (
         heats.budget.cells == 1 and not recipe.problem.is_quadratic and not recipe.problem.levels
     )
-    if config.search == "grid":
+    if config.search == "grid" or is_linear_time:
         return recipe, True
     if is_cheap_in_cell and heats.setup.distinct_rows <= heats.budget.largest_matrix:
         return recipe, True
@@ -155,7 +181,12 @@ def _lattice_for_cells(recipe: Recipe, heats: Heats, router: Router, placed: Flo
     spread = geometric_mean([cell.spread for cell in pilots])
     if config.polish:  # a global solve needs one gamma for all cells
         return replace(lattice.over(spread), is_relative=False)
-    if not heats.history or config.search == "grid" or router.kind in ("random", "bootstrap"):
+    if (
+        not heats.history
+        or is_wide(heats.setup)
+        or config.search == "grid"
+        or router.kind in ("random", "bootstrap")
+    ):
         return lattice
     routes = router.for_training(placed, heats.setup.sample.group[: len(placed)])
     homes = router.for_scoring(np.array([cell.features.mean(axis=0) for cell in pilots])).cell

@@ -13,9 +13,10 @@ from cellsvm.folds import FoldKind, lone_classes
 from cellsvm.problems import Loss, Problem
 from cellsvm.rows import Distinct, merge_copies
 from cellsvm.search.cell import Folding
+from cellsvm.sparse_rows import SparseRows
 from cellsvm.target import fenced_scale, linear_scale
 from cellsvm.training.split import Split, reserve
-from cellsvm_schema.config import CLASSIFIERS, TWO_CLASS, WITH_LEVELS, Config
+from cellsvm_schema.config import CLASSIFIERS, PRODUCT_KERNELS, TWO_CLASS, WITH_LEVELS, Config
 
 MOST_PAIRED_CLASSES = 100
 ROC_ODDS = 2.0 ** np.arange(-4, 5)  # round the weight that balances the classes
@@ -56,10 +57,17 @@ def _normal_class(survey: Survey) -> int | None:
     )
 
 
-def _loss(config: Config) -> Loss:
+def _may_be_linear(config: Config, sample: Distinct) -> bool:
+    is_open = config.kernel == config.gamma == "auto" and isinstance(sample.features, SparseRows)
+    return is_open or config.kernel in PRODUCT_KERNELS
+
+
+def _loss(config: Config, sample: Distinct) -> Loss:
     """Where it is `auto` and nothing else decides, the pilot may still replace the squared loss."""
     if config.scenario in CLASSIFIERS:
-        implies_hinge = config.C != "auto" or config.multiclass in ("ava", "dag")
+        implies_hinge = (
+            config.C != "auto" or config.multiclass in ("ava", "dag") or _may_be_linear(config, sample)
+        )
         return config.loss if config.loss != "auto" else "hinge" if implies_hinge else "squared"
     if config.scenario == "regression":
         implies_tube = config.epsilon != "auto" or config.metric == "mae"
@@ -74,7 +82,7 @@ def _loss(config: Config) -> Loss:
 
 
 def _problem(survey: Survey, sample: Distinct) -> Problem:
-    config, loss = survey.config, _loss(survey.config)
+    config, loss = survey.config, _loss(survey.config, sample)
     if survey.encoder.classes is not None:
         return _class_problem(config, loss, len(survey.encoder.classes), sample)
     if loss == "one_class":
@@ -105,6 +113,7 @@ def _class_problem(config: Config, loss: Loss, classes: int, sample: Distinct) -
             f"but there are {classes}. Use 'ova'."
         )
     suits_pairs = config.multiclass == "auto" and loss == "hinge" and classes <= MOST_PAIRED_CLASSES
+    suits_pairs &= not _may_be_linear(config, sample)  # pairs save nothing where time is linear in the rows
     return Problem(loss, classes, pairs=classes > 2 and (wants_pairs or suits_pairs))
 
 

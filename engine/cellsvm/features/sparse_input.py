@@ -1,0 +1,122 @@
+"""Whatever a sparse model is asked about, as sparse entries; and sparse rows for a dense model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cellsvm.arrays import Doubles, Ints
+from cellsvm.errors import DataError
+from cellsvm.features.cells import TableCells
+from cellsvm.sparse_rows import SparseRows
+from cellsvm.table import as_table, reading_of
+from cellsvm.table.frames import as_matrix
+from cellsvm.table.sparse import COLUMN, FEATURES, INDEX, Entries, entries_of, matrix_entries, sparse_position
+from cellsvm.table.spelling import shown
+
+AS_TRAINED = "as trained"  # a numbering: the keys are the names that the model has for its features
+DENSE_AT_ONCE = 1 << 20
+
+
+def entries_in(data: Any, first_row: int) -> tuple[Entries, bool | None]:
+    """The entries, and whether they were said to count from 0."""
+    if hasattr(data, "tocsr"):
+        return matrix_entries(data), None
+    if isinstance(data, list | tuple):
+        rows = [row.get(FEATURES, row) if isinstance(row, Mapping) else row for row in data]
+        if all(isinstance(row, Mapping) for row in rows):
+            return _mapped(rows, first_row), None
+        if all(isinstance(row, str) for row in rows):
+            return _written(rows, first_row), None
+    if isinstance(data, np.ndarray) and (matrix := as_matrix(data)).dtype.kind in "fiub":
+        return _positional(matrix), None
+    table = as_table(data)
+    if (position := sparse_position(table)) is not None:
+        return entries_of(table.column(position)), reading_of(table).zero_based
+    if reading_of(table).header:
+        raise DataError(
+            "The rows have named columns, but the model takes sparse rows. Send LIBSVM text, a matrix, or "
+            'objects of index and value such as {"3": 0.5}.'
+        )
+    cells = TableCells(
+        table.columns, table.column_names, range(first_row, first_row + len(table)), reading_of(table)
+    )
+    return _positional(cells.numbers(range(table.num_columns))), None
+
+
+def _positional(matrix: Any) -> Entries:
+    rows = SparseRows.of(matrix)
+    return Entries(rows.starts, rows.columns, rows.values, COLUMN)
+
+
+def _written(lines: Sequence[str], first_row: int) -> Entries:
+    from cellsvm.table.libsvm_lines import parse_lines
+
+    # A label keeps a row with no features from being a blank line.
+    text = "".join(f"0 {' '.join(line.split())}\n" for line in lines)
+    return parse_lines(text.encode(errors="replace"), first_row + 1, head_words=2).entries
+
+
+def _mapped(rows: Sequence[Mapping[Any, Any]], first_row: int) -> Entries:
+    starts = np.array([0, *accumulate(map(len, rows))], np.int64)
+    try:
+        keys = np.fromiter(map(int, map(str, chain.from_iterable(rows))), np.int64)
+        values = np.fromiter(chain.from_iterable(row.values() for row in rows), np.float64)
+    except (ValueError, TypeError, OverflowError):
+        if len(rows) == 1:
+            raise DataError(
+                f"Row {first_row + 1} is {shown(rows[0])}, but a sparse row maps whole numbers to numbers, "
+                'such as {"3": 0.5, "17": 1}.'
+            ) from None
+        for number, row in enumerate(rows, first_row):
+            _mapped([row], number)
+        raise
+    return Entries(starts, keys, values, AS_TRAINED)
+
+
+def row_of(entries: Entries, place: int, row_numbers: Ints | range) -> int:
+    """The row that holds an entry, as a user counts."""
+    return int(row_numbers[int(np.searchsorted(entries.starts, place, "right")) - 1]) + 1
+
+
+def refuse_bad_entries(entries: Entries, row_numbers: Ints | range) -> None:
+    if not (is_valid := np.isfinite(entries.values) & (entries.keys >= 0)).all():
+        at = int(is_valid.argmin())
+        raise DataError(
+            f"In row {row_of(entries, at, row_numbers)}, feature {entries.keys[at]} is {entries.values[at]}. "
+            "A sparse row holds finite numbers, never NaN, at indices of 0 or more. Leave out a missing value."
+        )
+
+
+def first_key(entries: Entries, zero_based: bool | None, trained: int | None) -> int:
+    """The key of a matrix's first column. `trained` is that of the LIBSVM text that the model learned from."""
+    if entries.numbering != INDEX:
+        return (trained or 0) if entries.numbering == AS_TRAINED else 0
+    if zero_based is not None:
+        return int(not zero_based)
+    if trained is None and not entries.keys.all():
+        # Other rows from the same source may lack feature 0, and would then be misread without a sign.
+        raise DataError(
+            "The LIBSVM text has an index 0, but this model learned from a matrix, and takes index 1 for its "
+            "first column. Set zero_based=true whenever the indices count from 0."
+        )
+    return 1 if trained is None else trained
+
+
+def dense_blocks(table: pa.Table, source: int, width: int, first_row: int) -> Iterator[tuple[int, Doubles]]:
+    """A sparse column as matrices of a dense model's width, each with its first row."""
+    step = max(DENSE_AT_ONCE // width, 1)
+    for start in range(0, max(len(table), 1), step):
+        entries = entries_of(table.column(source).slice(start, step))
+        columns = entries.keys - first_key(entries, reading_of(table).zero_based, None)
+        if (is_outside := (columns < 0) | (columns >= width)).any():
+            at = int(is_outside.argmax())
+            raise DataError(
+                f"Row {row_of(entries, at, range(first_row + start, first_row + len(table)))} has feature "
+                f"{entries.keys[at]}, but the model learned from {width} dense columns. Give only those."
+            )
+        block = np.zeros((len(entries.starts) - 1, width))
+        block[np.repeat(np.arange(len(block)), np.diff(entries.starts)), columns] = entries.values
+        yield first_row + start, block
