@@ -26,6 +26,7 @@ from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.prediction import Extra, Prediction
+from cellsvm.outputs.votes import VoteOutputs
 from cellsvm.pool import Pool
 from cellsvm.soundness import check_model
 from cellsvm.sparse_rows import Features
@@ -43,7 +44,7 @@ _ONE_THREAD = CpuBackend(Pool(1))  # made once, since that takes as long as scor
 
 GivenLabel = bool | int | float | str
 Outputs = Annotated[
-    ClassOutputs | NumberOutputs | NoveltyOutputs | ClusterOutputs, Field(discriminator="kind")
+    ClassOutputs | NumberOutputs | NoveltyOutputs | ClusterOutputs | VoteOutputs, Field(discriminator="kind")
 ]
 Scorer = Annotated[Expansion | FlatMachine | FeatureLines | Clusters, Field(discriminator="kind")]
 

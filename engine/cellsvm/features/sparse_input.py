@@ -86,12 +86,12 @@ def refuse_bad_entries(entries: Entries, row_numbers: Ints | range) -> None:
         at = int(is_valid.argmin())
         raise DataError(
             f"In row {row_of(entries, at, row_numbers)}, feature {entries.keys[at]} is {entries.values[at]}. "
-            "A sparse row holds finite numbers, never NaN, at indices of 0 or more. Leave out a missing value."
+            "A sparse row holds finite numbers, never NaN, at indices from 0. Leave out a missing value."
         )
 
 
 def first_key(entries: Entries, zero_based: bool | None, trained: int | None) -> int:
-    """The key of a matrix's first column. `trained` is that of the LIBSVM text that the model learned from."""
+    """The key of a matrix's first column. `trained` is that of the LIBSVM text a model learned from."""
     if entries.numbering != INDEX:
         return (trained or 0) if entries.numbering == AS_TRAINED else 0
     if zero_based is not None:

@@ -49,7 +49,7 @@ def parse_lines(text: bytes, first_line: int = 1, head_words: int = 1) -> Lines:
     starts = starts[: rows + 1]
     keys, values = keys[: starts[-1]], values[: starts[-1]]
     if hards:
-        numbers = _numbers(_texts(codes, hard[:hards]))
+        numbers = numbers_of(_texts(codes, hard[:hards]))
         if not (is_finite := np.isfinite(numbers)).all():
             at = int(hard[is_finite.argmin(), 0])
             raise refuse(at, f"the value of {word_at(at)} is not a finite number. Correct it, or remove it.")
@@ -62,15 +62,15 @@ def parse_lines(text: bytes, first_line: int = 1, head_words: int = 1) -> Lines:
     )
 
 
-def _numbers(texts: pa.Array) -> Doubles:
+def numbers_of(texts: pa.Array) -> Doubles:
     """Up to the first text that is no number, which becomes NaN."""
     try:
         return np.asarray(texts.cast(pa.float64()).to_numpy())
     except pa.ArrowInvalid:
         if len(texts) == 1:
             return np.full(1, np.nan)
-        first = _numbers(texts[: len(texts) // 2])
-        return first if np.isnan(first).any() else np.append(first, _numbers(texts[len(first) :]))
+        first = numbers_of(texts[: len(texts) // 2])
+        return first if np.isnan(first).any() else np.append(first, numbers_of(texts[len(first) :]))
 
 
 def _texts(codes: Bytes, spans: Ints) -> pa.Array:
