@@ -108,7 +108,7 @@ class Expansion:
 
     @classmethod
     def of_one_cell(cls, intercept: Doubles, cell: Support) -> Self:
-        router = fit_router("none", np.zeros((1, cell.vectors.shape[1]), np.float32), 1, 0, 0)
+        router = fit_router("none", cell.vectors[:0], 1, 0, 0)
         return cls(router, intercept[None], [cell], None, len(cell.numbers), cell.vectors_met)
 
     @property

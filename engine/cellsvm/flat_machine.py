@@ -3,6 +3,7 @@
 Imported models have this form, and so do linear and polynomial ones once they are trained.
 """
 
+import math
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,12 +19,12 @@ from cellsvm.cpu.products import Products
 from cellsvm.expansion import Expansion
 from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool, SerialBlas
-from cellsvm.sparse_rows import Features, SparseRows, StoredRows
-from cellsvm_schema.config import MAX_DEGREE
+from cellsvm.sparse_rows import Features, SparseRows
 
 MOST_OUTPUTS = 1 << 16  # the split decoder numbers them in 16 bits
 SCORES_AT_ONCE = 1 << 16  # that stay in the second-level cache
 MOST_ROWS_AT_ONCE = 2048
+MET_WHEN_SPLIT = 500
 FEW_ROWS = 16  # for which BLAS would not start its threads anyway
 PLAIN_PRODUCT = Kernel("linear", coef0=0.0)
 
@@ -31,25 +32,11 @@ PLAIN_PRODUCT = Kernel("linear", coef0=0.0)
 @dataclass(frozen=True)
 class FlatMachine:
     kernel: Kernel
-    vectors: StoredRows
-    coefficients: StoredRows  # [vectors, outputs]
+    vectors: SparseRows
+    coefficients: SparseRows  # [vectors, outputs]
     intercept: Doubles
     numbers: Ints | None  # the vectors' positions in the training table, if they are rows of it
     kind: Literal["flat"] = "flat"
-
-    def __post_init__(self) -> None:
-        kernel, count = self.kernel, len(self.vectors)
-        if not (
-            self.intercept.shape == (self.coefficients.width,)
-            and 0 < self.outputs <= MOST_OUTPUTS
-            and len(self.coefficients) == count
-            and (self.numbers is None or self.numbers.shape == (count,))
-            and kernel.name != "callable"
-            and 0 <= kernel.degree <= MAX_DEGREE
-            and np.isfinite([kernel.gamma, kernel.coef0, *self.intercept]).all()
-            and (kernel.gamma >= 0 or not kernel.is_radial)
-        ):
-            raise ValueError("the machine's kernel, vectors and coefficients do not fit together")
 
     @classmethod
     def of(
@@ -74,7 +61,8 @@ class FlatMachine:
 
     @property
     def vectors_met(self) -> float:
-        return len(self.vectors)
+        """The split decoder does about the work of a few."""
+        return min(len(self.vectors), math.inf if isinstance(self.decoder, DirectDecoder) else MET_WHEN_SPLIT)
 
     @property
     def nbytes(self) -> int:

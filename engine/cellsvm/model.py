@@ -29,7 +29,7 @@ from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.outputs.votes import VoteOutputs
 from cellsvm.pool import Pool
 from cellsvm.soundness import check_model
-from cellsvm.sparse_rows import Features
+from cellsvm.sparse_rows import Features, stored_width
 from cellsvm_schema.config import Label, Scenario
 from cellsvm_schema.reading import InputColumn
 from cellsvm_schema.report import Report
@@ -88,7 +88,7 @@ class Model:
     @cached_property
     def work_per_row(self) -> float:
         """About how many operations on numbers one prediction takes."""
-        return self.expansion.vectors_met * (int(self.background.shape[1]) + KERNEL_WORK)
+        return self.expansion.vectors_met * (stored_width(self.background) + KERNEL_WORK)
 
     @cached_property
     def is_in_memory(self) -> bool:

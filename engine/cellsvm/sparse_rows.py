@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NoReturn, Self
 
 import numpy as np
-from pydantic import AfterValidator, Discriminator, GetPydanticSchema, Tag
+from pydantic import Discriminator, GetPydanticSchema, Tag
 
 from cellsvm.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.features.hashing import mix
@@ -16,7 +16,7 @@ BYTES_PER_VALUE = 16  # with its column
 
 @dataclass(frozen=True, eq=False)
 class SparseRows:
-    """Row i holds the columns and values from starts[i] to starts[i + 1]. No column is twice in a row."""
+    """Row i holds the columns and values from starts[i] to starts[i + 1]. Within a row the columns rise."""
 
     starts: Ints
     columns: Ints
@@ -32,6 +32,11 @@ class SparseRows:
         count, width = rows.shape
         starts = np.searchsorted(places, np.arange(count + 1) * width)
         return cls(starts, places % max(width, 1), rows.reshape(-1)[places].astype(np.float64), width)
+
+    @classmethod
+    def empty(cls, width: int) -> Self:
+        """One row with no features."""
+        return cls(np.zeros(2, np.int64), np.zeros(0, np.int64), np.zeros(0), width)
 
     @classmethod
     def of_scipy(cls, matrix: Any) -> Self:
@@ -118,23 +123,8 @@ def _join(pieces: Sequence[SparseRows]) -> SparseRows:
     return SparseRows(_starts_of(lengths), columns, values, pieces[0].width)
 
 
-def _checked(rows: SparseRows) -> SparseRows:
-    """Compiled loops trust these arrays, and a file may come from anywhere."""
-    starts, columns = rows.starts, rows.columns
-    if not (starts.ndim == columns.ndim == 1 and len(starts) and rows.values.shape == columns.shape):
-        raise ValueError("sparse rows have arrays of the wrong shapes")
-    if starts[0] or starts[-1] != len(columns) or (starts[1:] < starts[:-1]).any():
-        raise ValueError("sparse rows overlap")
-    if columns.min(initial=0) < 0 or columns.max(initial=-1) >= rows.width:
-        raise ValueError("sparse rows are wider than they say")
-    if ((np.diff(columns) <= 0) & (np.diff(rows.owners) == 0)).any() or not np.isfinite(rows.values).all():
-        raise ValueError("sparse rows have columns out of order, or values that are not finite")
-    return rows
-
-
-StoredRows = Annotated[SparseRows, AfterValidator(_checked)]
 _EITHER: Any = Annotated[
-    Annotated[Floats, Tag("dense")] | Annotated[StoredRows, Tag("sparse")],
+    Annotated[Floats, Tag("dense")] | Annotated[SparseRows, Tag("sparse")],
     Discriminator(lambda rows: "sparse" if isinstance(rows, SparseRows | dict) else "dense"),
 ]
 # Floats or SparseRows. Most stages only pick and join rows, and need not know which they have.

@@ -12,13 +12,13 @@ from cellsvm.estimators.regressors import QuantileRegressor as QuantileRegressor
 from cellsvm.estimators.regressors import Regressor as Regressor
 from cellsvm.estimators.unsupervised import Clustering as Clustering
 from cellsvm.estimators.unsupervised import OneClass as OneClass
+from cellsvm.importing import open_model
 from cellsvm.kernel import KernelFunction
-from cellsvm.model import Model
 
 
 def load(path: str | Path, kernel: KernelFunction | None = None) -> Estimator:
-    """The fitted estimator in a model file. A callable kernel is not stored, so pass it again."""
-    model = Model.from_bytes(Path(path).read_bytes(), kernel)
+    """The fitted estimator in a model file of ours, LIBSVM's or SVMlight's. Pass a callable kernel again."""
+    model = open_model(Path(path), kernel)
     estimator = ESTIMATOR_FOR[model.scenario]()
     if model.levels:
         estimator.set_params(levels=tuple(model.levels))

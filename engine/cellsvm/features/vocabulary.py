@@ -32,14 +32,6 @@ class Vocabulary:
     is_dense: bool = False  # where the rows are so full that a dense matrix takes about as little room
     matrix_width: int | None = None
 
-    def __post_init__(self) -> None:
-        if (
-            self.columns.ndim != 1
-            or (np.diff(self.columns) <= 0).any()
-            or self.first_index not in (0, 1, None)
-        ):
-            raise ValueError("the vocabulary is out of order")
-
     @property
     def width(self) -> int:
         return len(self.columns) + 1

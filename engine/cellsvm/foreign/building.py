@@ -110,4 +110,4 @@ def build_model(
         warnings=list(warnings),
     )
     machine = FlatMachine.of(kernel, vectors, coefficients, intercept, None)
-    return Model(encoder, AS_THEY_ARE, machine, outputs, report, vectors[:0].copy())
+    return Model(encoder, AS_THEY_ARE, machine, outputs, report, SparseRows.empty(vocabulary.width))

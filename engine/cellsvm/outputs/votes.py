@@ -25,11 +25,6 @@ class VoteOutputs:
     sigmoids: Doubles | None  # [2, pairs]: Platt's A and B
     kind: Literal["votes"] = "votes"
 
-    def __post_init__(self) -> None:
-        is_order = self.order.ndim == 1 and np.array_equal(np.sort(self.order), np.arange(len(self.order)))
-        if not is_order or not (self.sigmoids is None or self.sigmoids.shape == (2, self.pairs)):
-            raise ValueError("the classes and their pairs do not fit together")
-
     @property
     def pairs(self) -> int:
         return len(self.order) * (len(self.order) - 1) // 2
@@ -40,8 +35,6 @@ class VoteOutputs:
 
     def predict(self, scores: Doubles, extras: Collection[Extra], coverage: float) -> Prediction:
         decisions = np.ascontiguousarray(scores.T)
-        if decisions.shape[1] != self.pairs:
-            raise ValueError(f"{self.pairs} decision values were expected, not {decisions.shape[1]}")
         answer = Prediction(self.order[_winners(decisions, len(self.order))])
         if "scores" in extras:
             answer.scores = _worst_margins(decisions, len(self.order))[:, self.order.argsort()]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cellsvm.soundness.features import check_encoder, check_space
 from cellsvm.soundness.outputs import check_outputs
-from cellsvm.soundness.rules import finite, require
+from cellsvm.soundness.rules import require, rows_of
 from cellsvm.soundness.scorers import check_scorer
 
 if TYPE_CHECKING:
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 def check_model(model: "Model") -> None:
     """Raises ModelFileError, which names the part."""
     features = check_encoder(model.encoder)
-    check_space(model.space, features)
-    finite("background", model.background, None, features)
+    is_sparse = bool(model.encoder.vocabulary and not model.encoder.vocabulary.is_dense)
+    if not is_sparse or model.space.slopes.size:
+        check_space(model.space, features)
+    rows_of("background", model.background, features, is_sparse)
     require(len(model.background) > 0, "background")
-    check_outputs(model, check_scorer(model.expansion, features, model.report.summary.kernel == "callable"))
+    is_callable = model.report.summary.kernel == "callable"
+    check_outputs(model, check_scorer(model.expansion, features, is_sparse, is_callable))

@@ -7,6 +7,7 @@ import numpy as np
 from cellsvm.features.codes import Categories, Code, Dates
 from cellsvm.features.encoder import MEAN_FOLDS, Encoder
 from cellsvm.features.scaling import Space
+from cellsvm.features.vocabulary import Vocabulary
 from cellsvm.soundness.rules import finite, positions, require, shaped
 
 
@@ -16,6 +17,8 @@ def check_encoder(encoder: Encoder) -> int:
     require(len(set(names)) == len(names) and set(names) <= set(encoder.layout), "inputs")
     roles = encoder.outcomes.target, encoder.outcomes.weight, encoder.group
     require(all(role is None or 0 <= role < len(encoder.layout) for role in roles), "column roles")
+    if encoder.vocabulary:
+        return _check_vocabulary(encoder, encoder.vocabulary)
     read = [*numbers.sources, *(code.source for code in encoder.codes)]
     require(sorted(read) == [at for at, column in enumerate(encoder.inputs) if column.used], "inputs")
     for values in (numbers.fill, numbers.shift, numbers.factor):
@@ -30,6 +33,14 @@ def check_encoder(encoder: Encoder) -> int:
         finite("region", region.bounds, 3, len(region.watched))
         finite("region", region.landmarks, None, len(region.watched))
     return features
+
+
+def _check_vocabulary(encoder: Encoder, vocabulary: Vocabulary) -> int:
+    shaped("vocabulary", columns := vocabulary.columns, None)
+    require((columns[1:] > columns[:-1]).all() and vocabulary.first_index in (0, 1, None), "vocabulary")
+    require(len(encoder.inputs) == 1 and not encoder.region, "inputs")
+    positions("features", encoder.sources, 1, vocabulary.width)
+    return vocabulary.width
 
 
 def _check_code(code: Code) -> int:

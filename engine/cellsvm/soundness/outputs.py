@@ -10,7 +10,8 @@ from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.thresholds import NormalScores
-from cellsvm.soundness.rules import finite, positions, require, shaped
+from cellsvm.outputs.votes import VoteOutputs
+from cellsvm.soundness.rules import distinct_positions, finite, positions, require, shaped
 from cellsvm_schema.config import WITH_CLASSES
 
 if TYPE_CHECKING:
@@ -22,7 +23,10 @@ LARGEST_LABEL = 2**63
 def check_outputs(model: "Model", scores: int) -> None:
     outputs, classes, scenario = model.outputs, model.classes, model.scenario
     require(
-        (scenario in WITH_CLASSES) == (classes is not None) == isinstance(outputs, ClassOutputs), "scenario"
+        (scenario in WITH_CLASSES)
+        == (classes is not None)
+        == isinstance(outputs, ClassOutputs | VoteOutputs),
+        "scenario",
     )
     require((scenario == "one_class") == isinstance(outputs, NoveltyOutputs), "scenario")
     is_clustering = scenario == "clustering"
@@ -32,11 +36,14 @@ def check_outputs(model: "Model", scores: int) -> None:
     )
     levels = outputs.problem.levels if isinstance(outputs, NumberOutputs) else ()
     require(list(levels) == (model.levels or []), "levels")
-    if isinstance(outputs, ClassOutputs) and classes is not None:
+    if isinstance(outputs, ClassOutputs | VoteOutputs) and classes is not None:
         require(len(set(classes)) == len(classes) >= 2 and len(set(map(type, classes))) == 1, "classes")
         require(all(isinstance(label, str) or abs(label) < LARGEST_LABEL for label in classes), "classes")
         require(model.given_labels is None or len(model.given_labels) == len(classes), "classes")
-        _check_classes(outputs, len(classes), scores)
+        if isinstance(outputs, VoteOutputs):
+            _check_votes(outputs, len(classes), scores)
+        else:
+            _check_classes(outputs, len(classes), scores)
     elif isinstance(outputs, NumberOutputs):
         _check_numbers(outputs, scores)
     elif isinstance(outputs, NoveltyOutputs):
@@ -66,6 +73,13 @@ def _check_classes(outputs: ClassOutputs, classes: int, scores: int) -> None:
     if outputs.costs is not None:
         finite("costs", outputs.costs, classes, classes)
     _check_normal_scores(outputs.reserved)
+
+
+def _check_votes(outputs: VoteOutputs, classes: int, scores: int) -> None:
+    distinct_positions("classes", outputs.order, classes)
+    require(len(outputs.order) == classes and outputs.pairs == scores, "outputs")
+    if outputs.sigmoids is not None:
+        finite("calibration", outputs.sigmoids, 2, scores)
 
 
 def _check_numbers(outputs: NumberOutputs, scores: int) -> None:

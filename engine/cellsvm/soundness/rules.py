@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellsvm.errors import ModelFileError
+from cellsvm.sparse_rows import Features, SparseRows
 
 
 def require(holds: object, part: str) -> None:
@@ -32,3 +33,16 @@ def positions(part: str, array: NDArray[Any], count: int, length: int | None = N
 def distinct_positions(part: str, array: NDArray[Any], count: int) -> None:
     positions(part, array, count)
     require(not len(array) or np.bincount(array).max() == 1, part)
+
+
+def rows_of(part: str, rows: Features, width: int, is_sparse: bool) -> None:
+    require(isinstance(rows, SparseRows) == is_sparse, part)
+    if not is_sparse:
+        finite(part, rows, None, width)
+        return
+    shaped(part, starts := rows.starts, None)
+    positions(part, rows.columns, width)
+    finite(part, rows.values, len(rows.columns))
+    require(rows.width == width and len(starts) and starts.min() == starts[0] == 0, part)
+    require(starts[-1] == len(rows.columns) and (rows.lengths >= 0).all(), part)
+    require(((np.diff(rows.columns) > 0) | (np.diff(rows.owners) > 0)).all(), part)

@@ -12,13 +12,25 @@ from cellsvm.clustering.clusters import Clusters
 from cellsvm.expansion import Expansion, Support
 from cellsvm.feature_lines.evaluation import MOST_ROWS
 from cellsvm.feature_lines.lines import FeatureLines
-from cellsvm.soundness.rules import distinct_positions, finite, require, shaped
+from cellsvm.flat_machine import MOST_OUTPUTS, FlatMachine
+from cellsvm.kernel import Kernel
+from cellsvm.soundness.rules import distinct_positions, finite, require, rows_of, shaped
+from cellsvm.sparse_rows import SKETCH_WIDTH
+from cellsvm_schema.config import MAX_DEGREE
 
 
-def check_scorer(scorer: Expansion | FeatureLines | Clusters, features: int, is_callable: bool) -> int:
+def check_scorer(
+    scorer: Expansion | FlatMachine | FeatureLines | Clusters,
+    features: int,
+    is_sparse: bool,
+    is_callable: bool,
+) -> int:
     """Returns the number of scores that it gives a row."""
     if isinstance(scorer, Expansion):
-        return _check_expansion(scorer, features, is_callable)
+        return _check_expansion(scorer, features, is_sparse, is_callable)
+    if isinstance(scorer, FlatMachine):
+        return _check_flat_machine(scorer, features)
+    require(not is_sparse, "vectors")
     finite("vectors", scorer.vectors, None, features)
     shaped("vectors", scorer.numbers, count := len(scorer.vectors))
     shaped("groups of vectors", scorer.starts, None)
@@ -35,27 +47,45 @@ def _rises_from_zero(bounds: Ints, step: int) -> bool:
     return len(bounds) > 1 and bounds[0] == bounds.min() == 0 and bool((np.diff(bounds) >= step).all())
 
 
-def _check_expansion(expansion: Expansion, features: int, is_callable: bool) -> int:
+def _check_flat_machine(machine: FlatMachine, features: int) -> int:
+    finite("intercepts", machine.intercept, None)
+    require(0 < machine.outputs <= MOST_OUTPUTS, "intercepts")
+    rows_of("vectors", machine.vectors, features, is_sparse=True)
+    rows_of("coefficients", machine.coefficients, machine.outputs, is_sparse=True)
+    require(len(machine.coefficients) == len(machine.vectors), "coefficients")
+    if machine.numbers is not None:
+        shaped("vectors", machine.numbers, len(machine.vectors))
+    require(machine.kernel.name != "callable", "kernel")
+    _check_kernel(machine.kernel)
+    return machine.outputs
+
+
+def _check_kernel(kernel: Kernel) -> None:
+    require(math.isfinite(kernel.gamma) and (kernel.gamma >= 0 or not kernel.is_radial), "kernel")
+    require(math.isfinite(kernel.coef0) and 0 <= kernel.degree <= MAX_DEGREE, "kernel")
+
+
+def _check_expansion(expansion: Expansion, features: int, is_sparse: bool, is_callable: bool) -> int:
     finite("intercepts", expansion.intercepts, len(expansion.cells), None)
     require(expansion.intercepts.size, "intercepts")
-    _check_router(expansion.router, features)
+    _check_router(expansion.router, SKETCH_WIDTH if is_sparse else features)
     require(expansion.router.count == len(expansion.cells), "router")
     for support in filter(None, [expansion.shared, *expansion.cells]):
-        _check_support(support, features, expansion.outputs)
+        _check_support(support, features, is_sparse, expansion.outputs)
         require(all((term.kernel.name == "callable") == is_callable for term in support.terms), "kernel")
     require(expansion.vectors_in_cells == sum(cell.vectors_met for cell in expansion.cells), "cells")
     return expansion.outputs
 
 
-def _check_support(support: Support, features: int, outputs: int) -> None:
-    finite("vectors", support.vectors, None, features)
+def _check_support(support: Support, features: int, is_sparse: bool, outputs: int) -> None:
+    rows_of("vectors", support.vectors, features, is_sparse)
     shaped("vectors", support.numbers, len(support.vectors))
     for term in support.terms:
         distinct_positions("terms", term.rows, len(support.vectors))
         distinct_positions("terms", term.outputs, outputs)
         finite("coefficients", term.coefficients, len(term.outputs), len(term.rows))
         require(term.coefficients.size, "coefficients")
-        require(math.isfinite(term.kernel.gamma) and term.kernel.gamma >= 0, "kernel")
+        _check_kernel(term.kernel)
 
 
 def _check_router(router: Router, features: int) -> None:
