@@ -30,8 +30,8 @@ def table_bytes(arguments: Namespace) -> bytes:
 
 
 def open_here(arguments: Namespace, data: bytes, options: ReadOptions) -> tuple["Model", "pa.Table"]:
-    from cellsvm.model import Model
+    from cellsvm.importing import open_model
     from cellsvm.table import read_table
 
-    model = Model.from_bytes(Path(arguments.model).read_bytes())
+    model = open_model(Path(arguments.model))
     return model, read_table(data, options, expected=[column.name for column in model.inputs])

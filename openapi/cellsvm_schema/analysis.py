@@ -107,7 +107,7 @@ class RowExplanation(_Record):
     base: float
     """The mean of that score over the background rows."""
     contributions: dict[str, float]
-    """For each column that the model uses, largest in size first."""
+    """For each column that the model uses, or each feature of a sparse row, largest in size first."""
     influential_rows: list[Influence]
 
 
@@ -121,4 +121,4 @@ class Explanation(_Record):
     exact: bool
     """Whether the contributions are the Shapley values for the background rows, or an estimate of them."""
     background_rows: int
-    """How many training rows stand in for a column that is left out."""
+    """How many training rows stand in for a column that is left out. For sparse rows, one empty row does."""

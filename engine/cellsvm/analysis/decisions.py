@@ -15,6 +15,7 @@ from cellsvm.outputs.calibration import Link
 from cellsvm.outputs.classes import ClassOutputs, Threshold, calibrate
 from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.thresholds import DEFAULT_CONFIDENCE, NormalScores
+from cellsvm.outputs.votes import VoteOutputs
 from cellsvm.report.alarms import guarantee_of
 from cellsvm.report.operating_points import operating_points
 from cellsvm.table.names import listed
@@ -77,6 +78,11 @@ def _refuse_what_does_not_apply(model: Model, selection: Selection) -> None:
             "confidence": bool(outputs.reserved),
             "positive_class": has_two,
         }
+    elif isinstance(outputs, VoteOutputs):
+        raise DataError(
+            "An imported classifier decides as its file says, and has no held-out rows to choose another "
+            "decision on. Ask for its scores and apply your own threshold, or train a model here."
+        )
     else:
         raise DataError(
             f"A {model.scenario} model has no threshold or costs to select. Only classification, "

@@ -5,20 +5,23 @@ from typing import Any
 import numpy as np
 
 from cellsvm.analysis.influence import influential_rows
-from cellsvm.analysis.shapley import Game, coalitions_per_background_row
+from cellsvm.analysis.shapley import MOST_EXACT_COLUMNS, Game, Score, coalitions_per_background_row
 from cellsvm.arrays import Doubles, Floats
 from cellsvm.clustering.clusters import Clusters
 from cellsvm.errors import DataError, LimitError
 from cellsvm.features.classes import class_position
 from cellsvm.features.outcomes import Labels
+from cellsvm.features.vocabulary import Vocabulary
 from cellsvm.model import Model
 from cellsvm.outputs.prediction import Prediction
+from cellsvm.sparse_rows import Features, SparseRows
 from cellsvm_schema.analysis import ExplainOptions, Explanation, RowExplanation
 
 # Work is counted as rows scored, times the vectors that each meets, times the features and outputs.
 WORK_PER_ROW = 4e9  # beyond it, fewer background rows are used
 MOST_WORK = 3e11  # in one call
 MOST_ROWS = 1000
+SPARSE_VALUE_WORK = 500  # to put one value of a sparse row in place
 FEWEST_BACKGROUND_ROWS = 4
 
 
@@ -29,22 +32,22 @@ def explain(
     options = options or ExplainOptions()
     labels = _labels(model)
     asked, rows = _asked_column(model, labels, options), model.encoder.features(data)
-    sources, owner = np.unique(model.encoder.sources, return_inverse=True)
-    game = Game(_affordable_background(model, len(sources), len(rows)), owner, options.random_state)
-    names = [model.inputs[source].name for source in sources]
 
-    def score(features: Floats) -> Doubles:
+    def score(features: Features) -> Doubles:
         return _columns(_answer(model, model.scores(features, threads)))
 
-    background_scores = score(game.background)
+    vocabulary, seed = model.encoder.vocabulary, options.random_state
+    players = (
+        _NonZeros(model, vocabulary, rows, score, seed) if vocabulary else _Columns(model, rows, score, seed)
+    )
 
-    def explain_row(row: Floats) -> RowExplanation:
-        machine = model.scores(row[None], threads)
+    def explain_row(row: Features) -> RowExplanation:
+        machine = model.scores(row, threads)
         answer = _answer(model, machine)
         prediction = answer.predictions.tolist()[0]
         column = prediction if asked is None else asked
-        own, bases = _columns(answer)[0, column], background_scores[:, column]
-        shares = game.contributions(row, lambda mixed: score(mixed)[:, column], own, bases)
+        own, bases = _columns(answer)[0, column], players.bases[:, column]
+        names, shares = players.shares(row, lambda mixed: score(mixed)[:, column], own, bases)
         count = options.influential_rows
         return RowExplanation(
             prediction=labels.classes[prediction] if labels else prediction,
@@ -56,11 +59,57 @@ def explain(
         )
 
     return Explanation(
-        explanations=[explain_row(row) for row in rows],
+        explanations=[explain_row(rows[at : at + 1]) for at in range(len(rows))],
         level=model.levels[asked] if model.levels and asked is not None else None,
-        exact=game.is_exact,
-        background_rows=len(game.background),
+        exact=players.is_exact,
+        background_rows=len(players.bases),
     )
+
+
+class _Columns:
+    """A table's columns, each set against the background rows' values."""
+
+    def __init__(self, model: Model, rows: Floats, score: Score, seed: int) -> None:
+        sources, owner = np.unique(model.encoder.sources, return_inverse=True)
+        self._game = Game(_affordable_background(model, len(sources), len(rows)), owner, seed)
+        self._names = [model.inputs[source].name for source in sources]
+        self.bases, self.is_exact = score(self._game.background), self._game.is_exact
+
+    def shares(self, row: Floats, score: Score, own: float, bases: Doubles) -> tuple[list[str], Doubles]:
+        return self._names, self._game.contributions(row[0], score, own, bases)
+
+
+class _NonZeros:
+    """A sparse row's own features, each set against its absence."""
+
+    def __init__(self, model: Model, vocabulary: Vocabulary, rows: Features, score: Score, seed: int) -> None:
+        lengths = SparseRows.of(rows).lengths
+        per_value = SPARSE_VALUE_WORK + model.expansion.vectors_met
+        work = per_value * sum(
+            length * coalitions_per_background_row(length) for length in lengths.tolist() if length
+        )
+        if len(rows) > MOST_ROWS or work > MOST_WORK:
+            raise LimitError(
+                f"There are {len(rows):,} rows with up to {lengths.max():,} features each, more than "
+                f"one call explains. Send fewer, {MOST_ROWS:,} at most, or use the report's importances."
+            )
+        self._vocabulary, self._seed = vocabulary, seed
+        self.bases = score(vocabulary.shaped(SparseRows.empty(vocabulary.width)))
+        self.is_exact = bool((lengths <= MOST_EXACT_COLUMNS).all())
+
+    def shares(self, row: Features, score: Score, own: float, bases: Doubles) -> tuple[list[str], Doubles]:
+        row, vocabulary = SparseRows.of(row), self._vocabulary
+        if not (count := len(row.columns)):
+            return [], np.zeros(0)
+
+        def score_present(is_present: Floats) -> Doubles:
+            kept = SparseRows.of(is_present)
+            mixed = SparseRows(kept.starts, row.columns[kept.columns], row.values[kept.columns], row.width)
+            return score(vocabulary.shaped(mixed))
+
+        game = Game(np.zeros((1, count), np.float32), np.arange(count), self._seed)
+        shares = game.contributions(np.ones(count, np.float32), score_present, own, bases)
+        return list(map(vocabulary.name, row.columns.tolist())), shares
 
 
 def _answer(model: Model, machine_scores: Doubles) -> Prediction:

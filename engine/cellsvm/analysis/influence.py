@@ -1,7 +1,8 @@
 """The training rows behind a score.
 
 In a kernel expansion a row's pull is its coefficient times its kernel value. Feature lines and
-clusterings score by distance, so they name the nearest rows of the class or cluster.
+clusterings score by distance, so they name the nearest rows of the class or cluster. Linear and
+imported models keep no training rows, and name none.
 """
 
 from itertools import chain, combinations
@@ -11,24 +12,30 @@ import numpy as np
 from cellsvm.arrays import Doubles, Floats, Ints
 from cellsvm.cpu.backend import CpuBackend
 from cellsvm.expansion import Expansion
+from cellsvm.flat_machine import FlatMachine
 from cellsvm.model import Model, Outputs
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.pool import Pool
+from cellsvm.sparse_rows import Features
 from cellsvm_schema.analysis import Influence
 
 ONE = np.ones((1, 1), np.float32)
 
 
-def influential_rows(model: Model, row: Floats, scores: Doubles, column: int, count: int) -> list[Influence]:
-    """`scores` are the machine's for the encoded `row`, and `column` is the explained one of the model's."""
-    scorer, point = model.expansion, model.space.place(row[None])
-    if not isinstance(scorer, Expansion):
+def influential_rows(
+    model: Model, point: Features, scores: Doubles, column: int, count: int
+) -> list[Influence]:
+    """`point` is one encoded row, `scores` are the machine's for it, and `column` is the explained one."""
+    scorer, point = model.expansion, model.space.place(point)
+    if not isinstance(scorer, Expansion | FlatMachine):
         own = slice(*np.append(scorer.starts, len(scorer.vectors))[column : column + 2])
         nearest = np.argsort(np.linalg.norm(scorer.vectors[own] - point, axis=1), kind="stable")[:count]
         return [Influence(row=number + 1) for number in scorer.numbers[own][nearest]]
     output, sign = _deciding_output(model.outputs, scores, column)
-    numbers, pulls = _pulls(scorer, point, output)
+    numbers, pulls = (
+        scorer.pulls(point, output) if isinstance(scorer, FlatMachine) else _pulls(scorer, point, output)
+    )
     sizes = np.abs(pulls)
     total = sizes.sum()
     return [

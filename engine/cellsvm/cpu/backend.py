@@ -7,11 +7,12 @@ from cellsvm.arrays import Doubles, Floats
 from cellsvm.backend import Points, Request, Solution
 from cellsvm.cpu import ridge, sources
 from cellsvm.cpu.descent import MAX_WORKING_SET
+from cellsvm.cpu.design import Designs
 from cellsvm.cpu.gradients import solve_by_gradients
-from cellsvm.cpu.products import refuse_overflow
+from cellsvm.cpu.products import refuse_extremes
 from cellsvm.cpu.solver import solve_by_descent
 from cellsvm.cpu.sources import ComputedSource, CpuPoints, DenseSource, Scratch
-from cellsvm.cpu.weights import Designs, solve_by_weights, suits_weights
+from cellsvm.cpu.weights import solve_by_weights, suits_weights
 from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool
 
@@ -53,7 +54,7 @@ class CpuBackend:
         points = request.points
         assert isinstance(points, CpuPoints)
         if request.kernel.is_polynomial:
-            refuse_overflow(points.rows, request.kernel)
+            refuse_extremes(points.rows, request.kernel)
             if suits_weights(request, points.rows):
                 return solve_by_weights(request, self.designs.of(points.rows, request.kernel), self.pool)
         if request.folds.leave_one_out:

@@ -13,7 +13,7 @@ from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool
 from cellsvm.sparse_rows import Features, SparseRows, squared_norms
 
-LARGEST_TRAINED = 1e30  # the solvers keep kernel values in float32
+SMALLEST_TRAINED, LARGEST_TRAINED = 1e-20, 1e30  # the solvers keep kernel values in float32
 SMALLEST_KEPT = 1e-12  # products of smaller ones would be slow denormals
 MANY_VALUES = 1 << 20  # kernel values, from which it may pay to build a faster decoder
 TASK_VALUES = 1 << 20
@@ -28,19 +28,16 @@ def own_values(rows: Features, kernel: Kernel) -> Doubles:
     return np.ones(len(rows)) if kernel.is_radial else polynomial(kernel, squared_norms(rows))
 
 
-def refuse_overflow(rows: Features, kernel: Kernel) -> None:
+def refuse_extremes(rows: Features, kernel: Kernel) -> None:
     """No value of a polynomial kernel exceeds its diagonal's largest."""
     largest = float(own_values(rows, kernel).max())
-    if largest > LARGEST_TRAINED:
-        ways = (
-            "Scale the features"
-            if kernel.name == "linear"
-            else "Lower degree or gamma, or scale the features"
-        )
-        formula = f" of degree {kernel.degree} with gamma={kernel.gamma:g}" * (kernel.name != "linear")
+    if largest > LARGEST_TRAINED or 0 < largest < SMALLEST_TRAINED:
+        change = "Lower degree or gamma" if largest > 1 else "Raise gamma or coef0"
+        formula = f" of degree {kernel.degree} with gamma={kernel.gamma:g}"
         raise DataError(
-            f"The {kernel.name} kernel{formula} reaches {largest:.0e} or more on these rows, and the "
-            f"limit is {LARGEST_TRAINED:.0e}. {ways}."
+            f"The {kernel.name} kernel{formula * (kernel.name != 'linear')} reaches {largest:.0e} on these "
+            f"rows, but its largest value must be from {SMALLEST_TRAINED:.0e} to {LARGEST_TRAINED:.0e}. "
+            + ("Scale the features." if kernel.name == "linear" else f"{change}, or scale the features.")
         )
 
 

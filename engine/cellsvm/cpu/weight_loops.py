@@ -15,11 +15,10 @@ from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
-from numpy.typing import NDArray
 
-from cellsvm.arrays import Doubles, Flags, Floats, Ints
+from cellsvm.arrays import Doubles, Flags, Ints
+from cellsvm.cpu.design import Compressed
 
-Design = tuple[Ints, NDArray[np.uint32], Floats]
 Shape = tuple[int, ...]  # as long as there are lanes, which makes their number a constant to the compiler
 
 # A row's target; its squared norm; the part of that from features which no other row has, and so need no
@@ -118,7 +117,7 @@ _min = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", 
 
 
 @njit(inline="always")
-def _product(design: Design, w: Doubles, i: int, start: Any, shape: Shape) -> Any:
+def _product(design: Compressed, w: Doubles, i: int, start: Any, shape: Shape) -> Any:
     starts, features, values = design
     at, stop, other = np.uint64(starts[i]), np.uint64(starts[i + 1]), start * 0.0
     one = np.uint64(1)
@@ -132,7 +131,7 @@ def _product(design: Design, w: Doubles, i: int, start: Any, shape: Shape) -> An
 
 
 @njit(inline="always")
-def _add_row(design: Design, w: Doubles, i: int, times: Any, shape: Shape) -> None:
+def _add_row(design: Compressed, w: Doubles, i: int, times: Any, shape: Shape) -> None:
     starts, features, values = design
     for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
         place = features[at] * len(shape)
@@ -170,7 +169,7 @@ def _may_move(
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def begin(
-    design: Design,
+    design: Compressed,
     numbers: tuple[Doubles, Doubles, Doubles, Doubles, Doubles],
     trained: Flags,
     start: Doubles,
@@ -206,7 +205,7 @@ def begin(
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def survey(
-    design: Design,
+    design: Compressed,
     state: Doubles,
     w: Doubles,
     epsilon: float,
@@ -238,7 +237,7 @@ def survey(
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def sweep(
-    design: Design,
+    design: Compressed,
     state: Doubles,
     w: Doubles,
     epsilon: float,

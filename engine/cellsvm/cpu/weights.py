@@ -1,26 +1,22 @@
 """Solves any dual under a linear or low-degree polynomial kernel on a weight vector, in linear time."""
 
-import threading
 import time
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
-from cellsvm.arrays import Doubles, Flags, Ints
+from cellsvm.arrays import Doubles, Flags
 from cellsvm.backend import Request, Solution
 from cellsvm.control import Control
 from cellsvm.cpu import weight_loops as loops
+from cellsvm.cpu.design import Design, tuples_per_row
 from cellsvm.cpu.kernels import aligned
-from cellsvm.cpu.keys import Numbering
-from cellsvm.cpu.tuples import EVEN, has_keys, tuple_counts, tuples_of
-from cellsvm.kernel import Kernel
+from cellsvm.cpu.narrow_ridge import solve_narrow_ridge
 from cellsvm.pool import Pool
-from cellsvm.sparse_rows import Features, SparseRows
+from cellsvm.sparse_rows import Features
 
 LANES = 8
 STEPS_PER_GREEDY_STEP = 4
-MOST_TUPLES = 1500  # in a typical row; with more, kernel rows are the cheaper way
 # A gap of tol per unit of cost says little where few rows have any loss, as with a rare class or a
 # separable one. So the gap must also be under this many times tol, as a share of the objective.
 RELATIVE = 10.0
@@ -28,15 +24,10 @@ EPOCHS, FEWEST_VISITS, VISITS_PER_SWEEP = 400, 5_000_000, 100  # the bound on wo
 OVERSHOOT, GREATEST_FALL = 0.7, 30  # how far below the goal sweeps aim, and their limit between surveys
 REACH = 2.0  # times a typical move: a row that is farther than this from moving is set aside
 BOUND_SHARE = 0.3  # with more of its support vectors at the bound, a solution grows with C
-
-
-def tuples_per_row(rows: Features, kernel: Kernel) -> float | None:
-    """None where a weight vector does not suit this kernel on these rows."""
-    if not kernel.is_polynomial or not has_keys(rows.shape[1], kernel.degree):
-        return None
-    lengths = rows.lengths if isinstance(rows, SparseRows) else np.count_nonzero(rows, axis=1)
-    tuples = float(tuple_counts(lengths, kernel.degree).mean())
-    return tuples if kernel.degree == 1 or tuples <= MOST_TUPLES else None
+# From nothing, descent is quick only up to about this C times a row's squared norm. A larger C is
+# reached in stages, until the coefficients' norm times that squared norm would make float32 show.
+EASY_COST, STAGE, LARGEST_SIZE = 30.0, 10.0, 5e5
+STAGE_TOL = 0.01
 
 
 def suits_weights(request: Request, rows: Features) -> bool:
@@ -45,143 +36,126 @@ def suits_weights(request: Request, rows: Features) -> bool:
     return tuples is not None and (request.kernel.degree == 1 or STEPS_PER_GREEDY_STEP * tuples <= len(rows))
 
 
-@dataclass(frozen=True)
-class Design:
-    """Explicit features whose products are the kernel."""
-
-    shared: loops.Design  # those that several rows have
-    width: int
-    norms: Doubles
-    own: Doubles  # the part of each norm that comes from the other features
-
-    @classmethod
-    def of(cls, rows: Features, kernel: Kernel) -> "Design":
-        tuples = tuples_of(SparseRows.of(rows), kernel, EVEN)
-        numbering, numbers = Numbering.of(tuples.columns)
-        return cls(*_share(tuples.starts, numbers, tuples.values, len(numbering)))
-
-
-class Designs(threading.local):
-    """Each thread's last design, which the next C on its path needs again."""
-
-    _last: tuple[Features, Kernel, Design] | None = None
-
-    def of(self, rows: Features, kernel: Kernel) -> Design:
-        if self._last is None or self._last[0] is not rows or self._last[1] != kernel:
-            self._last = None
-            self._last = rows, kernel, Design.of(rows, kernel)
-        return self._last[2]
-
-
-@njit(cache=True, nogil=True)
-def _share(
-    starts: Ints, numbers: Ints, values: Doubles, width: int
-) -> tuple[loops.Design, int, Doubles, Doubles]:
-    places = np.zeros(width, np.int32)
-    for number in numbers:
-        places[number] += 1
-    shared = entries = 0
-    for number in range(width):
-        count = places[number]
-        places[number] = shared if count > 1 else -1
-        shared, entries = shared + (count > 1), entries + count * (count > 1)
-    own_starts, norms, own = (
-        np.zeros(len(starts), np.int64),
-        np.zeros(len(starts) - 1),
-        np.zeros(len(starts) - 1),
-    )
-    features, amounts, kept = np.empty(entries + 1, np.uint32), np.empty(entries + 1, np.float32), 0
-    for row in range(len(norms)):
-        norm = alone = 0.0
-        for k in range(starts[row], starts[row + 1]):
-            place = places[numbers[k]]
-            features[kept], amounts[kept] = place, values[k]
-            kept += place >= 0
-            norm, alone = norm + values[k] ** 2, alone + (place < 0) * values[k] ** 2
-        own_starts[row + 1], norms[row], own[row] = kept, max(norm, 1e-100), alone
-    return (own_starts, features, amounts), shared, norms, own
-
-
 def solve_by_weights(request: Request, design: Design, pool: Pool) -> Solution:
     dual, folds = request.dual, request.folds
+    if dual.is_ridge and design.is_narrow:
+        return solve_narrow_ridge(request, design, pool.control)
     fits, count = folds.trained.shape
-    b, held_out, score_sums = (
-        np.empty((len(dual.y), fits, count)),
-        np.zeros(dual.y.shape),
-        np.zeros(dual.y.shape),
-    )
+    b, held_out, sums = np.empty((len(dual.y), fits, count)), np.zeros(dual.y.shape), np.zeros(dual.y.shape)
+    reached = np.empty((len(dual.y), fits))
 
     def solve_output(output: int) -> float:
-        start, gap = _start(request, output), 0.0
+        gap = 0.0
         for first in range(0, fits, LANES):
             some = slice(first, first + LANES)
-            state, scores, own_gap = _descend(
-                request, design, output, folds.trained[some], start[some], pool.control
-            )
+            descent = _Descent(request, design, output, folds.trained[some], pool.control)
+            reached[output, some], own_gap = descent.solve(*_start(request, output, some))
             loops.finish(
-                state, scores, folds.fold - first, b[output, some], held_out[output], score_sums[output]
+                descent.state,
+                descent.scores,
+                folds.fold - first,
+                b[output, some],
+                held_out[output],
+                sums[output],
             )
             gap = max(gap, own_gap)
         return gap
 
     gap = max(pool.map(solve_output, range(len(dual.y))))
-    return Solution(b, held_out, score_sums / fits, gap, gap <= request.tol, warm_start=request.C)
+    return Solution(b, held_out, sums / fits, gap, gap <= request.tol, warm_start=reached)
 
 
-def _start(request: Request, output: int) -> Doubles:
-    """[fits, rows] of coefficients, or [0, rows] to start from none."""
-    dual, shape = request.dual, request.folds.trained.shape
-    if request.previous is None:
-        return (
-            np.zeros((0, shape[1]))
-            if request.guess is None
-            else np.tile(request.guess[output], (shape[0], 1))
-        )
-    last, last_C = request.previous.coefficients[output], request.previous.warm_start
-    if dual.quadratic or last_C == request.C:
-        return last if last_C <= request.C else last * (request.C / last_C)
-    at_bound = np.count_nonzero(
-        np.abs(last[0])
-        >= (1 - 1e-9) * last_C * np.where(last[0] > 0, dual.above[output], dual.below[output]) + 1e-300
-    )
-    scales = last_C > request.C or at_bound > BOUND_SHARE * np.count_nonzero(last[0])
-    return last * (request.C / last_C) if scales else last
+def _start(request: Request, output: int, fits: slice) -> tuple[Doubles, float]:
+    """[fits, rows] of coefficients, and the C that they are for. With no fits, there are none yet."""
+    if request.previous:
+        return request.previous.coefficients[output, fits], request.previous.warm_start[output, fits.start]
+    if request.guess is not None:
+        return np.tile(request.guess[output], (len(request.folds.trained[fits]), 1)), request.C
+    return np.zeros((0, len(request.points))), 0.0
 
 
 def _doubles(*shape: int) -> Doubles:
     return aligned(*shape[:-1], 2 * shape[-1]).view(np.float64)
 
 
-def _descend(
-    request: Request, design: Design, output: int, trained: Flags, start: Doubles, control: Control
-) -> tuple[Doubles, Doubles, float]:
-    """The rows' states, their scores in each lane, and the largest gap per unit of cost."""
-    dual, (fits, count) = request.dual, trained.shape
-    shape = (0,) * (1 if fits == 1 else LANES)
-    state, scores = _doubles(count, loops.NUMBERS + 2 * len(shape)), _doubles(count, len(shape))
-    w, totals, active = (
-        _doubles(design.width + 1, len(shape)),
-        np.empty((2, len(shape))),
-        np.empty(count + 1, np.int64),
-    )
-    w[:] = 0
-    numbers = dual.y[output], design.norms, design.own, dual.above[output], dual.below[output]
-    loops.begin(design.shared, numbers, trained, start, request.C, dual.quadratic, state, w, shape)
-    problem = design.shared, state, w, float(dual.epsilon), dual.quadratic
-    cost = np.maximum(request.C * (trained @ dual.weight[output]), 1e-300)
-    visits_left, reach = max(EPOCHS * count, FEWEST_VISITS), 1.0
-    while True:
-        live = loops.survey(*problem, reach, scores, active, totals, shape)
-        gaps, objectives = totals[:, :fits].copy()
-        goal = request.tol * np.minimum(cost, RELATIVE * objectives) + 1e-300
-        if (gaps <= goal).all() or visits_left <= 0 or not live:
-            return state, scores, float((gaps / cost).max())
-        aim, visits_left = np.maximum(OVERSHOOT * goal, gaps / GREATEST_FALL), visits_left - count
+@dataclass
+class _Descent:
+    """One output's fits, up to LANES of them."""
+
+    request: Request
+    design: Design
+    output: int
+    trained: Flags
+    control: Control
+
+    def __post_init__(self) -> None:
+        (self.fits, count), dual = self.trained.shape, self.request.dual
+        self.shape = (0,) * (1 if self.fits == 1 else LANES)
+        lanes = len(self.shape)
+        self.state, self.scores = _doubles(count, loops.NUMBERS + 2 * lanes), _doubles(count, lanes)
+        self.w, self.totals = _doubles(self.design.width + 1, lanes), np.empty((2, lanes))
+        self.active = np.empty(count + 1, np.int64)
+        self.problem = self.design.shared, self.state, self.w, float(dual.epsilon), dual.quadratic
+        self.weight = np.maximum([dual.weight[self.output] @ own for own in self.trained], 1e-300)
+        self.visits_left = max(EPOCHS * count, FEWEST_VISITS)
+
+    def solve(self, b: Doubles, last_C: float) -> tuple[float, float]:
+        """Leaves the solution in `state` and `scores`. Returns the C that it is for, and its largest gap."""
+        request, norm = self.request, float(self.design.norms.mean())
+        easy = EASY_COST / (norm * float(request.dual.weight[self.output].mean()))
         while True:
-            control.check()
-            met = live
-            live = loops.sweep(*problem, reach, active[:live], visits_left, totals, shape)
-            reach = REACH * (float(totals[1].max()) / met) ** 0.5
-            visits_left = visits_left - met - VISITS_PER_SWEEP if time.time() < request.deadline else 0
-            if visits_left <= 0 or not live or (totals[0, :fits] <= aim).all():
+            C = min(request.C, max(1.001 * STAGE * last_C, easy))
+            start = self._carried(b, last_C, C)
+            if last_C < C and np.vecdot(start, start).max(initial=0) ** 0.5 * norm > LARGEST_SIZE:
                 break
+            self._begin(start, C)
+            gap = self._descend(C, request.tol if C == request.C else max(request.tol, STAGE_TOL))
+            # Cut short, descent leaves w in disorder, and the solution for a smaller C serves better.
+            if self.visits_left <= 0 and gap > max(request.tol, STAGE_TOL) and len(b):
+                break
+            if C == request.C:
+                return C, gap
+            b, last_C = np.ascontiguousarray(self.state[:, -len(self.shape) :][:, : self.fits].T), C
+            if self.visits_left <= 0:
+                break
+        self._begin(b, request.C)
+        self.visits_left = 0
+        return min(last_C, request.C), self._descend(request.C, request.tol)
+
+    def _carried(self, b: Doubles, last_C: float, C: float) -> Doubles:
+        """Coefficients that are held by their bounds, or by the ridge, grow with C. Others stay."""
+        dual = self.request.dual
+        if not len(b) or last_C == C:
+            return b
+        bounds = last_C * np.where(b[0] > 0, dual.above[self.output], dual.below[self.output])
+        is_support = b[0] != 0
+        held = np.count_nonzero(is_support & (np.abs(b[0]) >= (1 - 1e-9) * bounds))
+        return b * (C / last_C) if last_C > C or held > BOUND_SHARE * np.count_nonzero(is_support) else b
+
+    def _begin(self, b: Doubles, C: float) -> None:
+        dual, design, output = self.request.dual, self.design, self.output
+        numbers = dual.y[output], design.norms, design.own, dual.above[output], dual.below[output]
+        self.w[:] = 0
+        loops.begin(
+            design.shared, numbers, self.trained, b, C, dual.quadratic, self.state, self.w, self.shape
+        )
+
+    def _descend(self, C: float, tol: float) -> float:
+        """Returns the largest gap per unit of cost."""
+        totals, reach, cost = self.totals, 1.0, C * self.weight
+        while True:
+            live = loops.survey(*self.problem, reach, self.scores, self.active, totals, self.shape)
+            gaps, objectives = totals[:, : self.fits].copy()
+            goal = tol * np.minimum(cost, RELATIVE * objectives) + 1e-300
+            if (gaps <= goal).all() or self.visits_left <= 0 or not live:
+                return float((gaps / cost).max())
+            aim = np.maximum(OVERSHOOT * goal, gaps / GREATEST_FALL)
+            self.visits_left -= len(self.state)
+            while True:
+                self.control.check()
+                met, seed = live, self.visits_left
+                live = loops.sweep(*self.problem, reach, self.active[:live], seed, totals, self.shape)
+                reach = REACH * (float(totals[1].max()) / met) ** 0.5
+                self.visits_left = seed - met - VISITS_PER_SWEEP if time.time() < self.request.deadline else 0
+                if self.visits_left <= 0 or not live or (totals[0, : self.fits] <= aim).all():
+                    break

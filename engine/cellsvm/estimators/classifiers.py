@@ -9,9 +9,11 @@ from sklearn.utils.metaestimators import available_if
 
 from cellsvm import feature_lines
 from cellsvm.arrays import Doubles, Flags
+from cellsvm.errors import DataError
 from cellsvm.estimators.base import Estimator
-from cellsvm.estimators.options import config_of
+from cellsvm.estimators.options import config_of, threads_of
 from cellsvm.outputs.prediction import Extra
+from cellsvm.outputs.votes import VoteOutputs
 from cellsvm.training import survey_table
 from cellsvm_schema.config import TWO_CLASS
 
@@ -35,6 +37,13 @@ class _Labelling(ClassifierMixin, Estimator):  # type: ignore[misc]
         scores = self._by_class(X, "scores")
         return scores[:, 1] if scores.shape[1] == 2 else scores
 
+    def pairwise_decision_function(self, X: Any) -> Doubles:
+        """[rows, pairs]: an imported model's decision values, with its file's order and signs."""
+        model = self._model
+        if not isinstance(model.outputs, VoteOutputs):
+            raise DataError("Only an imported model keeps its pairs' decision values. Use decision_function.")
+        return model.scores(model.encoder.features(X), threads_of(self.n_jobs)).T
+
     def select(self, **options: Any) -> Self:
         """As for every estimator. A matrix of `costs` follows `classes_`."""
         costs, rank = np.array(options.get("costs"), object), np.argsort(np.argsort(self._labels))
@@ -54,7 +63,9 @@ class _Labelling(ClassifierMixin, Estimator):  # type: ignore[misc]
 def _is_calibrated(estimator: Estimator) -> bool:
     model = vars(estimator).get("model_")
     if estimator.folds == 1 if model is None else "probabilities" not in model.outputs.extras:
-        raise AttributeError("folds=1 holds no rows out to calibrate on. Fit with 2 or more folds.")
+        raise AttributeError(
+            "No rows were held out to calibrate on. Fit with 2 or more folds, or LIBSVM's -b 1."
+        )
     return True
 
 
