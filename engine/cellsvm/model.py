@@ -123,7 +123,9 @@ class Model:
         answer.classes, answer.levels, answer.warnings = self.classes, self.levels, warnings
         return answer
 
-    def scores(self, features: Features, threads: int | None = None, control: Control | None = None) -> Doubles:
+    def scores(
+        self, features: Features, threads: int | None = None, control: Control | None = None
+    ) -> Doubles:
         """[outputs, rows] of the expansion, from encoded rows."""
         is_plain = control is None and (threads == 1 or len(features) < FEW_ROWS)
         backend = _ONE_THREAD if is_plain else CpuBackend(Pool(threads, control))

@@ -15,6 +15,7 @@ from cellsvm.model import Model
 from cellsvm.outputs.calibration import KNOTS, Link
 from cellsvm.pool import Pool
 from cellsvm.problems import Problem
+from cellsvm.sparse_warmup import warm_up_sparse
 from cellsvm.table import as_table, read_table
 from cellsvm.training import train
 from cellsvm_schema.config import Config
@@ -35,6 +36,7 @@ def warm_up(training: bool) -> None:
     points = rng.standard_normal((120, 2), np.float32)
     table = as_table(np.column_stack([points, points.sum(axis=1) > 0]))
     _warm_up_encoding_and_outputs(points)
+    warm_up_sparse(training)
     if not training:
         Space(points[:2], points[:1], points[0], points[:2]).place(points)
         grow_tree(points, 2, 0, rng).for_scoring(points)

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from libsvm import svm, svmutil
 from threadpoolctl import threadpool_limits
 
 from cellsvm import load
 from cellsvm.errors import DataError, ModelFileError
 from cellsvm.importing import import_model
+
+svm = pytest.importorskip("libsvm.svm", reason="./run test installs libsvm-official")
+svmutil = pytest.importorskip("libsvm.svmutil")
 
 SVMLIGHT = """SVM-light Version V6.02
 {} # kernel type

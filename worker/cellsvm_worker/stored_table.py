@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from cellsvm.control import Control
 from cellsvm.shelf import Bytes, Source, Span
 from cellsvm.table import with_reading
+from cellsvm.table.sparse import is_sparse
 from cellsvm_schema.reading import Reading
 
 
@@ -27,6 +28,7 @@ class StoredTable:
         self._starts = [0, *accumulate(group.num_rows for group in groups)]
         self.rows = self._starts[-1]
         self.names: list[str] = self._file.schema_arrow.names
+        self.is_sparse = any(map(is_sparse, self._file.schema_arrow.types))
         self.file_bytes = source.size
 
     @classmethod

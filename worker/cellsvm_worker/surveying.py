@@ -30,5 +30,7 @@ def check_stored(table: StoredTable, roles: Roles, config: Config) -> tuple[Conf
 
 
 def _outcomes(table: StoredTable, roles: Roles, config: Config) -> Callable[[], Iterator[pa.Table]]:
+    if table.is_sparse:  # its roles depend on that column, so it cannot be left empty
+        return table.batches
     columns = assign_roles(table.names, roles, config)
     return partial(table.batches, only={columns.target, columns.weight} - {None})  # type: ignore[arg-type]

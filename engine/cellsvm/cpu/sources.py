@@ -9,8 +9,8 @@ import numpy as np
 from cellsvm.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.cpu import kernels
 from cellsvm.cpu.kernels import KINDS, aligned, padded
-from cellsvm.cpu.updates import product, subtract_rows
 from cellsvm.cpu.products import Products, needs_products, own_values
+from cellsvm.cpu.updates import product, subtract_rows
 from cellsvm.errors import DataError
 from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool

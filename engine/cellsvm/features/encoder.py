@@ -78,7 +78,7 @@ class Encoder:
     @property
     def values_per_row(self) -> int:
         """About how many numbers an encoded row holds."""
-        return len(self.sources)
+        return self.vocabulary.values_per_row if self.vocabulary else len(self.sources)
 
     @property
     def classes(self) -> list[int | str] | None:

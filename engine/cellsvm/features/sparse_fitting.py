@@ -1,5 +1,6 @@
 """From a table with a sparse column to its roles and its vocabulary."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -57,9 +58,9 @@ def fit_vocabulary(pieces: Iterable[TableCells], source: int, config: Config) ->
     keys = seen.rising()
     if not len(keys):
         raise DataError("There is no usable feature: every sparse row is empty. Add index:value pairs.")
-    vocabulary = Vocabulary(
-        keys - (first_index or 0), first_index, _suits_dense(config, rows, len(keys), filled)
-    )
+    is_dense = _suits_dense(config, rows, len(keys), filled)
+    held = len(keys) if is_dense else math.ceil(filled / rows)
+    vocabulary = Vocabulary(keys - (first_index or 0), first_index, held, is_dense)
     return vocabulary, np.append(~np.isin(keys, measured.rising()), False)
 
 

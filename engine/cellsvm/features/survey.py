@@ -93,6 +93,8 @@ def take_survey(
 def settle_config(outcomes: Batches, roles: Roles, config: Config) -> Config:
     """Only the survey's first walk, which refuses bad roles and targets."""
     return _take_census(outcomes, roles, config).config
+
+
 def _survey_columns(census: _Census, sample_size: int) -> tuple[Encoder, Rows]:
     tally, sample = _tally_numbers(census, sample_size)
     encoder = _fit_encoder(census, tally, sample)

@@ -29,6 +29,7 @@ UNSEEN = "unseen"  # the name of the last feature
 class Vocabulary:
     columns: Ints  # rising; as a matrix would have them, from 0
     first_index: int | None  # of the LIBSVM text that it came from: 0 or 1. None if from a matrix
+    values_per_row: int  # in a typical one, as it is held
     is_dense: bool = False  # where the rows are so full that a dense matrix takes about as little room
     matrix_width: int | None = None
 

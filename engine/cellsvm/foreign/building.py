@@ -84,7 +84,9 @@ def build_model(
     if kernel.is_radial and kernel.gamma < 0:
         raise DataError(f"Its gamma is {kernel.gamma:g}, but must not be negative.")
     first_index = int(entries.keys.all())
-    vocabulary = Vocabulary(np.unique(entries.keys) - first_index, first_index)
+    vocabulary = Vocabulary(
+        np.unique(entries.keys) - first_index, first_index, len(entries.keys) // len(entries.starts) + 1
+    )
     vectors = vocabulary.encode(entries, None, range(len(coefficients)))
     labels = None if classes is None else Labels([*sorted(classes)], are_numbers=True)
     outcomes = Outcomes(None if scenario == "one_class" else 0, None, labels, None)

@@ -37,7 +37,7 @@ def write_report(
     summary = Summary(
         scenario=config.scenario,
         rows=notes.rows,
-        features=len(plan.encoder.sources),
+        features=len(plan.encoder.sources) - bool(plan.encoder.vocabulary),
         classes=plan.encoder.classes,
         levels=list(problem.levels) or None,
         loss=problem.loss,

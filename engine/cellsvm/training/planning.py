@@ -106,20 +106,13 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
     session.control.on_progress(0.05, "choosing features and kernel")
     pilot = (WidePilot if is_wide(setup) else Pilot)(heats, survey.encoder.is_indicator)
     recipe, sizing = pilot.choose(), config
-    tuples = weight_vector_tuples(setup, recipe.kernel) if isinstance(pilot, WidePilot) else None
-    if tuples:
-        sizing, workload = (
-            config.model_copy(update={"cells": "none"}),
-            replace(workload, tuples=tuples * setup.problem.outputs),
+    if tuples := is_wide(setup) and weight_vector_tuples(setup, recipe.kernel):
+        problem, sizing = setup.problem, config.model_copy(update={"cells": "none"})
+        outputs = problem.classes - 1 if problem.pairs else problem.outputs  # that a row takes part in
+        matrix = largest_matrix(
+            sizing, survey.rows, features + 2 * int(tuples), outputs, session.pool.threads
         )
-        rows_met = (
-            2 * setup.problem.outputs // setup.problem.classes
-            if setup.problem.pairs
-            else setup.problem.outputs
-        )
-        matrix = min(
-            largest_matrix(sizing, survey.rows, features + 2 * int(tuples), rows_met, threads), SMALL_MATRIX
-        )
+        matrix, workload = min(matrix, SMALL_MATRIX), replace(workload, tuples=tuples * outputs)
     recipe, cells_search = _prepare_search(recipe, heats, is_linear_time=bool(tuples))
     assert recipe.lattice and recipe.spot
 

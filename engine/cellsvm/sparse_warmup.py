@@ -1,0 +1,40 @@
+"""Runs the compiled code behind sparse rows, weight vectors and imported models."""
+
+import numpy as np
+import pyarrow as pa
+
+from cellsvm.cpu.decoders import SplitDecoder
+from cellsvm.cpu.postings import by_frequency
+from cellsvm.flat_machine import FlatMachine
+from cellsvm.importing import import_model
+from cellsvm.model import Model
+from cellsvm.table import read_table
+from cellsvm.training import check_job, train
+from cellsvm_schema.config import Config
+from cellsvm_schema.roles import Roles
+
+MODEL = b"""svm_type c_svc\nkernel_type rbf\ngamma 1\nnr_class 3\ntotal_sv 3\nrho 0 0 0\nlabel 0 1 2
+probA -1 -1 -1\nprobB 0 0 0\nnr_sv 1 1 1\nSV\n1 1 1:1 2:1\n-1 1 1:1 3:1\n-1 -1 4:1\n"""
+JOBS: list[dict[str, object]] = [
+    {"kernel": "linear", "multiclass": "ava", "refit": "full"},
+    {"kernel": "gaussian", "loss": "hinge", "cell_size": 40},
+]
+
+
+def warm_up_sparse(training: bool) -> None:
+    table = _table()
+    check_job(table, Roles(), Config())
+    imported = import_model(MODEL)
+    imported.predict(table, imported.outputs.extras)
+    machine = imported.expansion
+    assert isinstance(machine, FlatMachine)
+    features, _, numbered = by_frequency(machine.vectors)
+    decoder = SplitDecoder.build(features, numbered, machine.coefficients, machine.kernel, common=1)
+    decoder.add(machine.vectors, np.zeros((len(machine.vectors), machine.outputs)))
+    for options in JOBS if training else ():
+        model = train(table, Roles(), Config.model_validate({**options, "n_jobs": 1}))
+        Model.from_bytes(model.to_bytes()).predict(table)
+
+
+def _table() -> pa.Table:
+    return read_table("".join(f"{row % 3} {row % 3 + 1}:1 {row + 4}:0.5\n" for row in range(60)).encode())
