@@ -23,7 +23,7 @@ from benchmarks.serving.servers import cellsvm_service, mlserver
 from cellsvm import Classifier, Regressor
 from cellsvm.model import Model
 
-TRAINING_ROWS, C, GAMMA = 4500, 10.0, 0.1  # which gives the SVC about 1600 support vectors
+TRAINING_ROWS, C, GAMMA = 4750, 10.0, 0.1  # which gives the SVC about 1600 support vectors
 OTHER_ROWS, CELL_ROWS = 1600, 20_000  # least squares keeps every row
 BATCH_ROWS, LARGE_BATCH_ROWS = 10_000, 300_000
 DECIMALS = 5

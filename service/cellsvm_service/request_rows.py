@@ -8,6 +8,7 @@ import pyarrow as pa
 from fastapi import HTTPException, Request
 
 from cellsvm.features.pieces import InPieces
+from cellsvm.features.plain_rows import JsonRows
 from cellsvm.model import Model
 from cellsvm.table import read_table
 from cellsvm.table.limits import ReadLimits
@@ -61,6 +62,7 @@ class RequestRows(NamedTuple):
         """None for a body that only the reader of files can read."""
         if self._has_reading_options:
             return None
+        rows: Any
         if _ROWS_OBJECT.match(self.body):
             document = parse_json(self.body)
             if len(document) > 1 or type(rows := document.get("rows")) is not list:
@@ -77,7 +79,7 @@ class RequestRows(NamedTuple):
         else:
             return None
         self.limits.check_shape(len(rows), 0)
-        return rows
+        return JsonRows(rows)
 
     @property
     def _has_reading_options(self) -> bool:
@@ -96,7 +98,7 @@ class RequestRows(NamedTuple):
             for rows in array_pieces(self.body, start, stop):
                 count += len(rows)
                 self.limits.check_shape(count, 0)
-                yield rows
+                yield JsonRows(rows)
         except BadPiece:
             if self.parsed() is not None:
                 raise HTTPException(

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 from cellsvm.errors import DataError
+from cellsvm.features.plain_rows import JsonRows
 
+JSON_TYPES = (float, int, bool, type(None), str, list, dict)
 ODD_CELLS = [
     *(None, float("nan"), float("inf"), -0.0, 1e300, 10**400, 2**60 + 1, True, False, 1, 0, 1.0, 2.5),
     *("", "?", " 12 ", "1,5", "inf", "RED ", "yes", "true", "mauve", "x" * 300, "2022-03-04", b"red"),
@@ -35,10 +37,11 @@ def test_it_gives_the_same_features_warnings_and_errors(survey, shop, ignore):
         for _ in range(random.integers(3)):
             rows[-1][random.integers(len(names))] = ODD_CELLS[random.integers(len(ODD_CELLS))]
         records = [dict(zip(names, row, strict=True)) for row in rows]
+        is_json = all(type(cell) in JSON_TYPES for cell in rows[-1])
         if random.random() < 0.1:
             rows[-1].pop()
             records[-1].pop(names[random.integers(len(names))])
-        for data in (rows, records):
+        for data in (rows, records, *[JsonRows(rows), JsonRows(records)] * is_json):
             assert outcome(encoder.encode, data) == outcome(encoder.encode_any, data)
 
 

@@ -20,8 +20,8 @@ from cellsvm.features.codes import Categories
 from cellsvm.features.numbers import LARGEST_FEATURE, Numbers
 from cellsvm.table.spelling import category_of, text_of
 
-_NUMBERS = frozenset({float, int, bool})
-_CELLS = _NUMBERS | {str, type(None)}
+_NUMBERS = frozenset({float, int, bool, type(None)})
+_CELLS = _NUMBERS | {str}
 _SPELLINGS_KEPT = 3  # of each category
 _LONGEST_KEPT = 200
 _FEW_CELLS = 2048  # past this, an array or a frame is quicker by the general road
@@ -46,6 +46,10 @@ def _encode(values: Doubles, moves: Doubles, flagged: Ints, coded: Floats, place
         for k in range(len(places)):
             out[row, places[k]] = coded[row * len(places) + k]
     return True
+
+
+class JsonRows(list[Any]):
+    """Rows straight from a JSON parser. Of its types only numbers pack as numbers, so none is looked at."""
 
 
 class _Spellings(dict[str | None, bytes]):
@@ -81,6 +85,14 @@ def _every_cell(rows: Iterable[Any]) -> Iterable[Any]:
     return reduce(iadd, rows, [])  # twice as fast as a chain
 
 
+def _packed(cells: tuple[Any, ...]) -> Doubles:
+    pack = struct.Struct(f"{len(cells)}d").pack
+    try:
+        return np.frombuffer(pack(*cells))
+    except struct.error:
+        return np.frombuffer(pack(*[math.nan if cell is None else cell for cell in cells]))
+
+
 class PlainRows:
     def __init__(
         self, names: Sequence[str], numbers: Numbers, spans: Sequence[tuple[Categories, slice]], width: int
@@ -99,7 +111,7 @@ class PlainRows:
 
     def encode(self, data: Any) -> Floats | None:
         """From a list, or a small array or frame. The features of dates and free text are left unfilled."""
-        if type(data) is list:
+        if type(data) in (list, JsonRows):
             return self._encode_rows(data) if data else None
         is_small = getattr(data, "ndim", 0) == 2 and 0 < data.size <= _FEW_CELLS
         if not is_small or not self._is_whole:
@@ -128,11 +140,9 @@ class PlainRows:
         coded = _NOTHING
         try:
             cells = tuple(pick_numbers(rows))
-            if not _NUMBERS.issuperset(map(type, cells)):
-                cells = tuple([math.nan if cell is None else cell for cell in cells])
-                if not _NUMBERS.issuperset(map(type, cells)):
-                    return None
-            values = np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
+            if type(rows) is not JsonRows and not _NUMBERS.issuperset(map(type, cells)):
+                return None
+            values = _packed(cells)
             if self._spellings:
                 found = map(getitem, cycle(self._spellings), pick_categories(rows))
                 coded = np.frombuffer(b"".join(found), np.float32)

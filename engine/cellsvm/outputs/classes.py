@@ -94,7 +94,8 @@ class ClassOutputs:
     def _decisive(self, raw: Doubles) -> Doubles:
         """With two classes, each score is the other's negative."""
         if self.problem.classes == 2:
-            return _BOTH_SIGNS * self._margin(raw)
+            both: Doubles = _BOTH_SIGNS * self._margin(raw)
+            return both
         return self.link.shifted(raw) if self.link else raw
 
     def _margin(self, raw: Doubles) -> Doubles:
