@@ -58,7 +58,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="holds magic, bank-marketing, diamonds and covtype")
     parser.add_argument("--mlserver", type=Path, required=True, metavar="VENV", help="where it is installed")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--seconds", type=int, default=3, help="of each measurement")
+    parser.add_argument("--seconds", type=int, default=2, help="of each measurement")
     arguments = parser.parse_args()
     if not shutil.which("wrk"):
         parser.error("wrk is not on PATH.")
@@ -116,8 +116,8 @@ def one_row(bench: Bench) -> None:
 
 
 def batches(bench: Bench) -> None:
-    def rate(call: Call, connections: int) -> int:
-        return round(BATCH_ROWS * measure(call, connections, bench.seconds).per_second)
+    def rate(call: Call, connections: int, rows: int = BATCH_ROWS) -> int:
+        return round(rows * measure(call, connections, bench.seconds).per_second)
 
     def library_rate(rows: Any) -> int:
         started, count = time.perf_counter(), 0
@@ -132,16 +132,21 @@ def batches(bench: Bench) -> None:
     records = as_rows(bench.url, "magic", bench.frame.to_dict("records"))
     for name, call in (bench.of_both_routes(bench.rows) | {"`/predict`, records": records}).items():
         print(line(name, own := rate(call, 1), own / peer, yes(own >= 20 * peer)))
+    print(
+        line("CSV, for comparison", own := rate(as_csv(bench.url, "magic", bench.frame), 1), own / peer, "")
+    )
 
-    columns = "the library's rows/s", "share of it, one connection", "four connections"
-    print("\n" + header(f"batches of {BATCH_ROWS:,}", *columns))
-    table = pa.Table.from_pandas(bench.frame, preserve_index=False)
-    for name, rows, call in (
-        ("Arrow", table, as_arrow(bench.url, "magic", table)),
-        ("binary tensor", bench.rows, as_binary_tensor(bench.url, "magic", bench.rows)),
-        ("CSV, against an Arrow table", table, as_csv(bench.url, "magic", bench.frame)),
-    ):
-        print(line(name, here := library_rate(rows), rate(call, 1) / here, rate(call, 4) / here))
+    columns = "rows", "the library's rows/s", "share of it, one connection", "four connections"
+    print("\n" + header("batches", *columns))
+    for count in (BATCH_ROWS, 10 * BATCH_ROWS):
+        frame = bench.frame.sample(count, replace=True, random_state=0)
+        table, matrix = pa.Table.from_pandas(frame, preserve_index=False), np.ascontiguousarray(frame)
+        for name, rows, call in (
+            ("Arrow", table, as_arrow(bench.url, "magic", table)),
+            ("binary tensor", matrix, as_binary_tensor(bench.url, "magic", matrix)),
+        ):
+            here = library_rate(rows)
+            print(line(name, count, here, rate(call, 1, count) / here, rate(call, 4, count) / here))
 
 
 def stalls(bench: Bench) -> None:

@@ -51,6 +51,13 @@ def test_columns_are_named_and_warnings_are_in_their_rows(format):
     }
 
 
+def test_a_cell_lists_only_a_rows_first_warnings():
+    warnings = [RowWarning("unseen_category", f"c{at}", np.arange(at > 0, 2)) for at in range(50)]
+    table = READERS["arrow"](prediction_bytes(Prediction(np.zeros(3), warnings=warnings), "arrow"))
+    first = [f"unseen category in c{at}" for at in range(5)]
+    assert table["warnings"].to_pylist() == [first[0], "; ".join([*first, "and more"]), None]
+
+
 def test_levels_and_bounds_name_their_columns():
     prediction = Prediction(SHARES[:, :2], intervals=SHARES[:, 1:], levels=[0.1, 0.9])
     names = READERS["csv"](prediction_bytes(prediction, "csv")).column_names

@@ -17,9 +17,11 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from cellsvm.arrays import Ints
 from cellsvm.outputs.prediction import Prediction, joined_warnings
 from cellsvm_schema.serving import HEADINGS, AnswerFormat, WarningKind
 
+MOST_IN_A_CELL = 5  # warnings
 _SPOOLED_BYTES = 2**23
 _JSON_ROWS, _TABLE_ROWS = 2**12, 2**16
 _WARNING_TEXTS: dict[WarningKind, str] = {
@@ -73,17 +75,18 @@ def as_plain_text(value: Any) -> Any:
     return f"'{value}" if is_formula else value
 
 
-def warning_texts(prediction: Prediction) -> pa.Array:
-    """Each row's warnings in words, or null."""
-    count = len(prediction.predictions)
-    if not prediction.warnings:
-        return pa.nulls(count, pa.string())
-    texts = np.full(count, "", object)
+def warning_texts(prediction: Prediction) -> tuple[Ints, list[str]]:
+    """Each row's warnings in words, as a position among texts. The first text is empty."""
+    positions, phrases = np.zeros(len(prediction.predictions), np.int64), [tuple[str, ...]()]
     for kind, column, rows in prediction.warnings:
-        texts[rows] += f"; {_WARNING_TEXTS[kind]}" + (f" in {column}" if column else "")
-    is_warned = texts.astype(bool)
-    texts[is_warned] = [text[2:] for text in texts[is_warned]]
-    return pa.array(texts, pa.string(), mask=~is_warned)
+        phrase = _WARNING_TEXTS[kind] + (f" in {column}" if column else "")
+        before, which = np.unique(positions[rows], return_inverse=True)
+        for at, earlier in enumerate(before.tolist()):
+            if (count := len(phrases[earlier])) <= MOST_IN_A_CELL:
+                before[at] = len(phrases)
+                phrases.append((*phrases[earlier], phrase if count < MOST_IN_A_CELL else "and more"))
+        positions[rows] = before[which]
+    return positions, list(map("; ".join, phrases))
 
 
 def _columns(prediction: Prediction, for_spreadsheets: bool) -> Iterator[tuple[str, Any]]:
@@ -104,7 +107,11 @@ def _columns(prediction: Prediction, for_spreadsheets: bool) -> Iterator[tuple[s
         offsets = np.concatenate([[0], prediction.sets.sum(axis=1).cumsum()])
         sets = pa.ListArray.from_arrays(offsets, pa.array(classes).take(prediction.sets.nonzero()[1]))
         yield "set", pa.array(map(_json, sets.to_pylist()), pa.string()) if for_spreadsheets else sets
-    yield "warnings", warning_texts(prediction)
+    if prediction.warnings:
+        positions, texts = warning_texts(prediction)
+        yield "warnings", pa.array([None, *texts[1:]], pa.string()).take(positions)
+    else:
+        yield "warnings", pa.nulls(len(prediction.predictions), pa.string())
 
 
 def _json(value: object) -> bytes:

@@ -63,10 +63,7 @@ class Signature:
     def _values(self, prediction: Prediction, name: str) -> tuple[NDArray[Any], list[Any] | None]:
         """An array, or positions among texts."""
         if name == "warnings":
-            if not prediction.warnings:
-                return np.zeros(len(prediction.predictions), np.int8), [""]
-            texts = warning_texts(prediction).fill_null("").dictionary_encode()
-            return texts.indices.to_numpy(), texts.dictionary.to_pylist()
+            return warning_texts(prediction)
         values = getattr(prediction, name)
         if name != "predictions" or not self._labels:
             return values, None
