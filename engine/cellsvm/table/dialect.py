@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 
+import numpy as np
+
 from cellsvm.table.content import Content, line_blocks, part_of, spooled
 from cellsvm.table.dates import is_date
 from cellsvm.table.header import HEAD_ROWS, is_value
@@ -89,9 +91,14 @@ def without_stray_blanks(content: Content, delimiter: str, scratch: ExitStack) -
     mark = delimiter.encode()
     if mark == b" ":
         return spooled(map(_with_single_blanks, line_blocks(content)), scratch)
-    if any(b'"' in block and mark + b' "' in block for block in line_blocks(content)):
+    if any(b'"' in block and _has_blank_before_quote(block, mark) for block in line_blocks(content)):
         return spooled(_without_blanks_before_quotes(content, mark), scratch)
     return content
+
+
+def _has_blank_before_quote(block: bytes, mark: bytes) -> bool:
+    codes = np.frombuffer(block, np.uint8)  # NumPy is several times quicker than bytes.find here
+    return bool(((codes[1:] == ord('"')) & (codes[:-1] == ord(" "))).any()) and mark + b' "' in block
 
 
 def _with_single_blanks(block: bytes) -> bytes:

@@ -10,6 +10,7 @@ import chardet
 from cellsvm.errors import DataError
 from cellsvm.table.content import Content, line_blocks, opened, spooled
 from cellsvm.table.request import ReadRequest
+from cellsvm_schema.reading import Reading
 
 _BLOCK_CHARACTERS = 2**19
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -22,31 +23,38 @@ _NOT_WESTERN = re.compile(
 
 def as_utf8(content: Content, request: ReadRequest) -> tuple[Content, str]:
     """The text, and the encoding that it had."""
-    encoding, sample, has_returns = request.options.encoding, b"", False
-    for block in line_blocks(content):
-        has_returns = has_returns or b"\r" in block
-        if not block.isascii() or b"\0" in block:
-            sample = block
-            break
-    if sample and encoding is None:
-        candidates = None if _NOT_WESTERN.search(sample) else _USUAL
-        if request.trained and (trained := request.trained.encoding) and _is_code_page(trained):
-            candidates = (*_UNICODE, trained)  # so a category reads the same as in training
-        encoding = chardet.detect(
-            sample,
-            encoding_era=chardet.EncodingEra.MODERN_WEB,
-            include_encodings=candidates,
-            max_bytes=len(sample) + 1,
-            prefer_superset=True,
-        )["encoding"]
-        if encoding is None:
-            raise DataError(
-                "The file is not text, nor in a format that is read. If it is text, set encoding."
-            )
-    encoding = (encoding or "utf-8").lower()
-    if sample or has_returns or encoding != "utf-8":
-        content = spooled(_decoded(content, encoding), request.scratch)
-    return content, encoding
+    encoding = request.options.encoding
+    if encoding in (None, "utf-8") and all(map(_is_ready, line_blocks(content))):
+        return content, "utf-8"
+    encoding = (encoding or _detected(content, request.trained)).lower()
+    return spooled(_decoded(content, encoding), request.scratch), encoding
+
+
+def _is_ready(block: bytes) -> bool:
+    """Whether decoding would change nothing, so that a large file need not be copied."""
+    if b"\r" in block or b"\0" in block or block.startswith(codecs.BOM_UTF8):
+        return False
+    return block.isascii() or "\N{REPLACEMENT CHARACTER}" not in block.decode(errors="replace")
+
+
+def _detected(content: Content, trained: Reading | None) -> str:
+    sample = next((block for block in line_blocks(content) if not block.isascii() or b"\0" in block), None)
+    if sample is None:
+        return "utf-8"
+    candidates = None if _NOT_WESTERN.search(sample) else _USUAL
+    if trained and trained.encoding and _is_code_page(trained.encoding):
+        candidates = (*_UNICODE, trained.encoding)  # so that a category reads the same as in training
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(
+        sample,
+        encoding_era=era,
+        include_encodings=candidates,
+        max_bytes=len(sample) + 1,
+        prefer_superset=True,
+    )
+    if found["encoding"] is None:
+        raise DataError("The file is not text, nor in a format that is read. If it is text, set encoding.")
+    return found["encoding"]
 
 
 def _is_code_page(encoding: str) -> bool:
