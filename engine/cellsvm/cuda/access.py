@@ -1,0 +1,83 @@
+"""This process's GPU, started and checked once. Nothing of CUDA is imported until one is wanted."""
+
+import logging
+import os
+import threading
+from functools import cache
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from cellsvm.cpu.backend import CpuBackend
+from cellsvm.cuda.waiting import WaitingPool
+from cellsvm.errors import DeviceError
+from cellsvm.pool import Pool
+from cellsvm_schema.config import Device
+
+if TYPE_CHECKING:
+    from cellsvm.cuda.backend import CudaBackend
+    from cellsvm.cuda.lanes import Lanes
+
+# Work, in a core's operations, from which a GPU wins. A core does about 1e11 a second.
+WORTH_STARTING = 3e12  # a process takes some seconds to load CUDA, in which its cores would do this much
+WORTH_SCORING = 1e10  # once it has, rows still take a round trip for each cell
+SMALLEST_EXPANSION = 1 << 24  # pairs times features: a core does fewer before the device could answer
+SIMULATOR = "NUMBA_ENABLE_CUDASIM"
+
+log = logging.getLogger(__name__)
+_opening = threading.Lock()
+
+
+def gpu_name() -> str:
+    """Starts this process's GPU and checks it against the CPU, once. Raises DeviceError if there is none."""
+    return _lanes().device.name
+
+
+def has_gpu() -> bool:
+    with _opening:
+        return not isinstance(_open(os.getpid()), str)
+
+
+def gpu_backend(pool: WaitingPool, largest_matrix: int = CpuBackend.largest_matrix) -> "CudaBackend":
+    return _backend(_lanes(), pool, largest_matrix)
+
+
+def scoring_backend(device: Device, pairs: float, features: int, threads: int | None) -> "CudaBackend | None":
+    """The GPU for this many kernel values, or None. `cuda` only prefers it: any model predicts anywhere."""
+    is_started = _open.cache_info().currsize > 0
+    is_faster = 3 * pairs * (features + 10) > (WORTH_SCORING if is_started else WORTH_STARTING)
+    is_wanted = pairs * features > SMALLEST_EXPANSION if device == "cuda" else device == "auto" and is_faster
+    return gpu_backend(WaitingPool(threads)) if is_wanted and has_gpu() else None
+
+
+def _backend(lanes: "Lanes", pool: WaitingPool, largest_matrix: int) -> "CudaBackend":
+    from cellsvm.cuda.backend import CudaBackend
+
+    return CudaBackend(lanes, pool, CpuBackend(Pool(pool.threads, pool.control), largest_matrix), SMALLEST_EXPANSION)
+
+
+def _lanes() -> "Lanes":
+    with _opening:
+        opened = _open(os.getpid())
+    if isinstance(opened, str):
+        raise DeviceError(f"device='cuda' needs a GPU, but {opened}. Use 'auto' or 'cpu'.")
+    return opened
+
+
+@cache
+def _open(process: int) -> "Lanes | str":
+    """Or else the reason. Keyed by process, because a forked child cannot use its parent's GPU."""
+    is_simulated = os.environ.get(SIMULATOR) == "1"
+    if not is_simulated and not (find_spec("cupy") and find_spec("numba_cuda")):
+        return "the `cuda` extra is not installed"
+    try:
+        from cellsvm.cuda.check import check_against_cpu
+        from cellsvm.cuda.device import Gpu, Simulator
+        from cellsvm.cuda.lanes import Lanes
+
+        lanes = Lanes(Simulator() if is_simulated else Gpu())
+        check_against_cpu(_backend(lanes, WaitingPool(1), CpuBackend.largest_matrix))
+    except Exception as error:  # the driver and each library have errors of their own
+        reason = str(error) if isinstance(error, DeviceError) else f"CUDA did not start ({error!r})"
+        log.warning("No GPU will be used: %s.", reason, exc_info=log.isEnabledFor(logging.DEBUG))
+        return reason
+    return lanes
