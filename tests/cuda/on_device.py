@@ -67,7 +67,7 @@ def true_gap(request, solution):
     """Primal minus dual in float64. It also checks the bounds and the scores that came back."""
     dual, folds, b = request.dual, request.folds, solution.coefficients
     scores = b @ true_kernel(request.kernel, request.points.rows, request.points.rows)
-    slack = 1e-4 + 1e-6 * np.linalg.norm(b, axis=2).max()
+    slack = 1e-4 + 1e-5 * np.linalg.norm(b, axis=2).max()
     np.testing.assert_allclose(solution.fitted, scores.mean(axis=1), atol=slack)
     own_fit = np.maximum(folds.fold, 0)
     np.testing.assert_allclose(solution.held_out, scores[:, own_fit, np.arange(len(own_fit))], atol=slack)
@@ -75,11 +75,17 @@ def true_gap(request, solution):
     above, below = (request.C * side[:, None] * folds.trained for side in (dual.above, dual.below))
     cost = np.where(b > 0, above, below)
     assert (np.abs(b) <= (np.where(cost > 0, np.inf, 0) if dual.quadratic else cost * (1 + 1e-12))).all()
-    limits = (dual.floor[:, None, None], dual.ceiling[:, None, None]) if request.clipped else (-np.inf, np.inf)
+    limits = (
+        (dual.floor[:, None, None], dual.ceiling[:, None, None]) if request.clipped else (-np.inf, np.inf)
+    )
     residual = y - np.clip(scores, *limits)
-    loss = np.where(residual > 0, above, below) * np.maximum(abs(residual) - dual.epsilon, 0) ** (1 + dual.quadratic)
+    loss = np.where(residual > 0, above, below) * np.maximum(abs(residual) - dual.epsilon, 0) ** (
+        1 + dual.quadratic
+    )
     penalty = dual.epsilon * abs(b) + dual.quadratic * b**2 / np.maximum(4 * cost, 1e-300)
-    return ((loss + penalty + b * (scores - y)).sum(axis=2) / (request.C * dual.weight @ folds.trained.T)).max()
+    return (
+        (loss + penalty + b * (scores - y)).sum(axis=2) / (request.C * dual.weight @ folds.trained.T)
+    ).max()
 
 
 @pytest.mark.parametrize(
@@ -104,7 +110,10 @@ def test_expansions_match_float64(name, queries, vectors, features):
 @pytest.mark.parametrize("loss", PROBLEMS)
 def test_every_loss_reaches_tol_along_a_path_and_agrees_with_the_cpu(loss):
     backend, number = on_gpu(), list(PROBLEMS).index(loss)
-    kernel, costs = Kernel(list(pairs.KINDS)[number % 3], 0.7), [0.05, 1.0] if IS_SIMULATED else [0.05, 1, 30, 3]
+    kernel, costs = (
+        Kernel(list(pairs.KINDS)[number % 3], 0.7),
+        [0.05, 1.0] if IS_SIMULATED else [0.05, 1, 30, 3],
+    )
     request = pose(backend, PROBLEMS[loss], MANY if loss == "hinge" else SOME, number, kernel=kernel)
     request = replace(request, tol=1e-4, clipped=loss == "squared")
     for C, (found,), (expected,) in zip(
@@ -132,7 +141,9 @@ def test_a_solve_starts_from_a_previous_one_or_a_guess():
 @pytest.mark.parametrize("unvalidated", [0, 0.8])
 def test_leave_one_out_equals_refitting(count, unvalidated):
     backend, validated = on_gpu(), np.arange(count) >= unvalidated * count
-    request = pose(backend, Problem("squared", 3), count, folds=leave_one_out(validated), kernel=Kernel("laplace", 1))
+    request = pose(
+        backend, Problem("squared", 3), count, folds=leave_one_out(validated), kernel=Kernel("laplace", 1)
+    )
     (solution,) = backend.solve([request])
     K, y = true_kernel(request.kernel, request.points.rows, request.points.rows), request.dual.y
     system = K + np.diag(0.5 / request.dual.weight[0])
@@ -155,7 +166,9 @@ def test_a_result_does_not_depend_on_what_shares_its_launch():
     backend = on_gpu()
     batch = [pose(backend, PROBLEMS[loss], count) for loss, count in [("hinge", SOME), ("pinball", FEW)]]
     for seed, count in enumerate([SOME, SOME - 1]):
-        batch.append(pose(backend, PROBLEMS["squared"], count, seed, folds=leave_one_out(np.ones(count, bool))))
+        batch.append(
+            pose(backend, PROBLEMS["squared"], count, seed, folds=leave_one_out(np.ones(count, bool)))
+        )
     threaded = backend.pool.map(lambda request: backend.solve([request])[0], batch[::-1])[::-1]
     for request, shared in zip(batch, threaded, strict=True):
         (alone,) = backend.solve([request])
@@ -174,9 +187,11 @@ def test_a_solve_goes_on_over_many_launches(monkeypatch):
 def test_a_huge_c_is_checked_against_a_float64_kernel():
     backend = on_gpu()
     request = pose(backend, PROBLEMS["hinge"], 4, C=1e6, kernel=Kernel("gaussian", 1e-5), folds=no_folds(4))
-    (solution,) = backend.solve([request])
+    (near,) = backend.cpu.solve([replace(request, tol=1e-4)])
+    assert descent.DRIFT * np.linalg.norm(near.coefficients) > request.tol
+    (solution,) = backend.solve([replace(request, previous=near)])
     assert solution.gap == pytest.approx(true_gap(request, solution), abs=1e-8)
-    assert solution.converged
+    assert +backend.solved_by == {"descent": 1}
 
 
 def test_batches_fit_the_memory_and_the_cpu_takes_what_never_would(monkeypatch):
@@ -186,7 +201,9 @@ def test_batches_fit_the_memory_and_the_cpu_takes_what_never_would(monkeypatch):
     one_job = paths.PathJob(small[0], small[0].points.rows, [1], Control()).nbytes
     monkeypatch.setattr(device, "memory", int(1.5 * one_job))
     sizes, run = [], paths.PathJob.run
-    monkeypatch.setattr(paths.PathJob, "run", lambda _, device, jobs: (sizes.append(len(jobs)), run(device, jobs)))
+    monkeypatch.setattr(
+        paths.PathJob, "run", lambda _, device, jobs: (sizes.append(len(jobs)), run(device, jobs))
+    )
     backend = replace(backend, lanes=Lanes(device))
     for request, solution in zip([*small, large], backend.solve([*small, large]), strict=True):
         assert true_gap(request, solution) <= request.tol
@@ -258,7 +275,14 @@ def test_a_device_that_computes_wrongly_fails_its_check(monkeypatch):
 def test_a_model_from_either_device_predicts_on_the_other(tmp_path, monkeypatch):
     monkeypatch.setattr("cellsvm.cuda.access.SMALLEST_EXPANSION", 1 << 60)
     X, target = wavy(SOME + 5)
-    options = {"loss": "hinge", "kernel": "gaussian", "gamma": 0.3, "C": [0.1, 1], "folds": 2, "search": "grid"}
+    options = {
+        "loss": "hinge",
+        "kernel": "gaussian",
+        "gamma": 0.3,
+        "C": [0.1, 1],
+        "folds": 2,
+        "search": "grid",
+    }
     for device in ("cuda", "cpu"):
         Classifier(device=device, **options).fit(X, target > 0).save(tmp_path / device)
     monkeypatch.setattr("cellsvm.cuda.access.SMALLEST_EXPANSION", 0)

@@ -11,7 +11,6 @@ from cellsvm.cpu.backend import CpuBackend
 from cellsvm.cuda.waiting import WaitingPool
 from cellsvm.errors import DeviceError
 from cellsvm.pool import Pool
-from cellsvm_schema.config import Device
 
 if TYPE_CHECKING:
     from cellsvm.cuda.backend import CudaBackend
@@ -41,7 +40,7 @@ def gpu_backend(pool: WaitingPool, largest_matrix: int = CpuBackend.largest_matr
     return _backend(_lanes(), pool, largest_matrix)
 
 
-def scoring_backend(device: Device, pairs: float, features: int, threads: int | None) -> "CudaBackend | None":
+def scoring_backend(device: str, pairs: float, features: int, threads: int | None) -> "CudaBackend | None":
     """The GPU for this many kernel values, or None. `cuda` only prefers it: any model predicts anywhere."""
     is_started = _open.cache_info().currsize > 0
     is_faster = 3 * pairs * (features + 10) > (WORTH_SCORING if is_started else WORTH_STARTING)
@@ -52,7 +51,9 @@ def scoring_backend(device: Device, pairs: float, features: int, threads: int | 
 def _backend(lanes: "Lanes", pool: WaitingPool, largest_matrix: int) -> "CudaBackend":
     from cellsvm.cuda.backend import CudaBackend
 
-    return CudaBackend(lanes, pool, CpuBackend(Pool(pool.threads, pool.control), largest_matrix), SMALLEST_EXPANSION)
+    return CudaBackend(
+        lanes, pool, CpuBackend(Pool(pool.threads, pool.control), largest_matrix), SMALLEST_EXPANSION
+    )
 
 
 def _lanes() -> "Lanes":

@@ -100,7 +100,8 @@ class CudaBackend:
                 for fit in range(len(request.folds.trained))
             ]
             for key, request in requests.items()
-            if request.dual.is_ridge and (rows := _rows_for_device(request.points, request.kernel)) is not None
+            if request.dual.is_ridge
+            and (rows := _rows_for_device(request.points, request.kernel)) is not None
         }
         factored, solved = iter(self._run([job for own in jobs.values() for job in own])), {}
         for key, own in jobs.items():

@@ -30,7 +30,9 @@ def check_against_cpu(backend: CudaBackend) -> None:
         batch.append(Request(points, task.dual, folds, kernel, COSTS[0], TOL, clipped=False))
     expansion = rows, points, Kernel("matern", 1.0), rng.standard_normal((2, POINTS), np.float32)
     found, expected = (
-        np.vstack([*(solution.held_out for solution in each.follow(batch, COSTS)[-1]), each.evaluate(*expansion)])
+        np.vstack(
+            [*(solution.held_out for solution in each.follow(batch, COSTS)[-1]), each.evaluate(*expansion)]
+        )
         for each in (backend, backend.cpu)
     )
     difference = float(np.abs(found - expected).max())

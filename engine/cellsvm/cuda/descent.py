@@ -17,7 +17,15 @@ import numpy as np
 from numba import cuda
 
 from cellsvm.arrays import Doubles, Floats, Ints
-from cellsvm.cuda.language import IS_SIMULATED, LANES, from_lane, lanes_where, on_device, roughly_on_device, warp_max
+from cellsvm.cuda.language import (
+    IS_SIMULATED,
+    LANES,
+    from_lane,
+    lanes_where,
+    on_device,
+    roughly_on_device,
+    warp_max,
+)
 from cellsvm.cuda.pairs import GAUSSIAN, MATERN
 
 WARPS = 2 if IS_SIMULATED else 16
@@ -108,7 +116,12 @@ def _box(inputs: Doubles, bounds: Bounds, i: int, b: float, g: float) -> tuple[f
     low, high, ridge = _limits(inputs, bounds, i, positive)
     is_kinked = (epsilon > 0) | (quadratic & (inputs[above_at + i] != inputs[below_at + i]))
     slope = g - ridge * b - cuda.selp(positive, epsilon, -epsilon)
-    return cuda.selp(is_kinked & positive, 0.0, low), cuda.selp(is_kinked & (not positive), 0.0, high), ridge, slope
+    return (
+        cuda.selp(is_kinked & positive, 0.0, low),
+        cuda.selp(is_kinked & (not positive), 0.0, high),
+        ridge,
+        slope,
+    )
 
 
 @roughly_on_device
@@ -126,12 +139,14 @@ def _best_step(
 
 
 @on_device
-def _subtract_rows(
-    room: Room, matrices: Floats, count: int, g: Doubles, g_at: int, points: int
-) -> None:
+def _subtract_rows(room: Room, matrices: Floats, count: int, g: Doubles, g_at: int, points: int) -> None:
     """Subtracts the listed rows from g. The list is padded to a multiple of ROWS_IN_FLIGHT."""
     for i in range(cuda.threadIdx.x, points, 4 * THREADS):
-        j, k, m = min(i + THREADS, points - 1), min(i + 2 * THREADS, points - 1), min(i + 3 * THREADS, points - 1)
+        j, k, m = (
+            min(i + THREADS, points - 1),
+            min(i + 2 * THREADS, points - 1),
+            min(i + 3 * THREADS, points - 1),
+        )
         sum_i = sum_j = sum_k = sum_m = np.float32(0)
         for first in range(0, count, ROWS_IN_FLIGHT):
             for row in range(ROWS_IN_FLIGHT):
@@ -151,7 +166,15 @@ def _subtract_rows(
 
 @on_device
 def _start_from(
-    room: Room, inputs: Doubles, bounds: Bounds, growth: float, last: Doubles, last_at: int, b: Doubles, b_at: int, n: int
+    room: Room,
+    inputs: Doubles,
+    bounds: Bounds,
+    growth: float,
+    last: Doubles,
+    last_at: int,
+    b: Doubles,
+    b_at: int,
+    n: int,
 ) -> float:
     """Keeps the last coefficients or scales them with C, and returns the factor. `growth` is C's."""
     excess = 0.0
@@ -202,7 +225,15 @@ def _exact_score(inputs: Doubles, task: int, rows: Floats, b: Doubles, b_at: int
 
 @on_device
 def _gap(
-    room: Room, inputs: Doubles, task: int, output: int, bounds: Bounds, b: Doubles, b_at: int, g: Doubles, g_at: int
+    room: Room,
+    inputs: Doubles,
+    task: int,
+    output: int,
+    bounds: Bounds,
+    b: Doubles,
+    b_at: int,
+    g: Doubles,
+    g_at: int,
 ) -> float:
     points, epsilon, gap = int(inputs[task + POINTS]), bounds[4], 0.0
     floor, ceiling, y_at = -1e300, 1e300, int(inputs[task + Y_AT]) + output * points
@@ -281,7 +312,8 @@ def _move(
 
 @on_device
 def _rounds(
-    room: Room, inputs: Doubles,
+    room: Room,
+    inputs: Doubles,
     task: int,
     bounds: Bounds,
     matrices: Floats,
@@ -292,7 +324,13 @@ def _rounds(
     is_new: bool,
 ) -> bool:
     """ROUNDS_PER_CHECK rounds, on an empty working set if `is_new`. Returns whether anything moved."""
-    working, last_moves, newcomers, gains, picks = room.working, room.last_moves, room.newcomers, room.gains, room.picks
+    working, last_moves, newcomers, gains, picks = (
+        room.working,
+        room.last_moves,
+        room.newcomers,
+        room.gains,
+        room.picks,
+    )
     thread, points = cuda.threadIdx.x, int(inputs[task + POINTS])
     lane, matrix, stride = thread & (LANES - 1), int(inputs[task + MATRIX_AT]), int(inputs[task + STRIDE])
     if is_new and thread < SLOTS:
@@ -347,9 +385,7 @@ def _rounds(
 
 
 @on_device
-def _gather(
-    room: Room, matrices: Floats, matrix: int, stride: int
-) -> None:
+def _gather(room: Room, matrices: Floats, matrix: int, stride: int) -> None:
     """Fills the newcomers' rows and columns of the sub-matrix, each entry from one thread."""
     column, group = cuda.threadIdx.x & (SLOTS - 1), cuda.threadIdx.x // SLOTS
     working, newcomers, block = room.working, room.newcomers, room.block
@@ -407,8 +443,15 @@ def descend(
         cuda.shared.array(1, np.int32),
     )
     own = int(inputs[task + PROGRESS_AT]) + problem * COUNTERS
-    step, used, refreshed = int(progress[own + FINISHED]), int(progress[own + ROUNDS]), int(progress[own + REFRESHED])
-    y_at, trained_at = int(inputs[task + Y_AT]) + output * points, int(inputs[task + TRAINED_AT]) + problem % fits * points
+    step, used, refreshed = (
+        int(progress[own + FINISHED]),
+        int(progress[own + ROUNDS]),
+        int(progress[own + REFRESHED]),
+    )
+    y_at, trained_at = (
+        int(inputs[task + Y_AT]) + output * points,
+        int(inputs[task + TRAINED_AT]) + problem % fits * points,
+    )
     weight = 0.0
     for i in range(thread, points, THREADS):
         weight += inputs[trained_at + i] * inputs[int(inputs[task + WEIGHT_AT]) + output * points + i]
@@ -428,7 +471,9 @@ def descend(
         if used == 0:
             _start(room, inputs, task, step, bounds, y_at, matrices, results, b_at, g, g_at)
             used, is_new, is_fresh = 1, True, False
-        gap = _gap(room, inputs, task, output, bounds, results, b_at, g, g_at) / max(inputs[cost_at] * weight, 1e-300)
+        gap = _gap(room, inputs, task, output, bounds, results, b_at, g, g_at) / max(
+            inputs[cost_at] * weight, 1e-300
+        )
         may_go_on = used < inputs[task + MOST_ROUNDS] and stops[cuda.blockIdx.y] == 0
         if may_go_on and gap > MARGIN * inputs[task + TOL]:
             if rounds <= 0:
@@ -436,7 +481,12 @@ def descend(
             has_moved = _rounds(room, inputs, task, bounds, matrices, results, b_at, g, g_at, is_new)
             used = used + ROUNDS_PER_CHECK if has_moved else int(inputs[task + MOST_ROUNDS])
             rounds, is_new, is_fresh = rounds - ROUNDS_PER_CHECK, False, False
-        elif may_go_on and not is_fresh and refreshed < REFRESHES and _may_have_drifted(room, inputs, task, results, b_at):
+        elif (
+            may_go_on
+            and not is_fresh
+            and refreshed < REFRESHES
+            and _may_have_drifted(room, inputs, task, results, b_at)
+        ):
             for i in range(thread, points, THREADS):
                 g[g_at + i] = inputs[y_at + i] - _exact_score(inputs, task, rows, results, b_at, i)
             refreshed, is_fresh = refreshed + 1, True
@@ -450,7 +500,8 @@ def descend(
 
 @on_device
 def _start(
-    room: Room, inputs: Doubles,
+    room: Room,
+    inputs: Doubles,
     task: int,
     step: int,
     bounds: Bounds,
@@ -493,7 +544,10 @@ def score(inputs: Doubles, results: Doubles, g: Doubles) -> None:
     points, outputs, fits = int(inputs[task + POINTS]), int(inputs[task + OUTPUTS]), int(inputs[task + FITS])
     if line >= outputs * int(inputs[task + COSTS]):
         return
-    g_at, out = int(inputs[task + G_AT]) + line * fits * points, int(inputs[task + SCORES_AT]) + line * 2 * points
+    g_at, out = (
+        int(inputs[task + G_AT]) + line * fits * points,
+        int(inputs[task + SCORES_AT]) + line * 2 * points,
+    )
     for i in range(cuda.threadIdx.x, points, THREADS):
         y, total = inputs[int(inputs[task + Y_AT]) + line % outputs * points + i], 0.0
         for fit in range(fits):

@@ -45,7 +45,9 @@ class ExpansionJob(Job[Doubles]):
             for number, first in enumerate(range(0, count, job.stretch)):
                 own = min(job.stretch, count - first), vectors + first * features
                 out = starts[-1] + number * job.sums
-                table.append((*kernel, *own, len(job.queries), queries, out, stride, outputs, coefficients + first))
+                table.append(
+                    (*kernel, *own, len(job.queries), queries, out, stride, outputs, coefficients + first)
+                )
             starts.append(starts[-1] + job.shape[0] * job.sums)
         tasks, sums = device.xp.asarray(np.array(table, np.float64)), device.xp.zeros(starts[-1])
         blocks = max(job.blocks for job in jobs), len(table)

@@ -79,10 +79,21 @@ class PathJob(Job[list[Solution]]):
         last_C = request.previous and request.previous.warm_start
         growth = self.costs[0] / last_C if isinstance(last_C, float) else 1.0
         solving = dual.epsilon, dual.quadratic, request.clipped, request.tol, int(rounds), growth
-        return points, outputs, fits, steps, *solving, pairs.KINDS[kernel.name], kernel.gamma, self.rows.shape[1]
+        return (
+            points,
+            outputs,
+            fits,
+            steps,
+            *solving,
+            pairs.KINDS[kernel.name],
+            kernel.gamma,
+            self.rows.shape[1],
+        )
 
     def _add_arrays(self, inputs: Arena) -> list[int]:
-        dual, folds, previous, guess = (getattr(self.request, name) for name in ("dual", "folds", "previous", "guess"))
+        dual, folds, previous, guess = (
+            getattr(self.request, name) for name in ("dual", "folds", "previous", "guess")
+        )
         arrays = [self.costs, dual.y, dual.above, dual.below, dual.weight, dual.floor, dual.ceiling]
         starts = [inputs.add(array) for array in (*arrays, folds.trained, folds.fold)]
         if previous is not None:
@@ -95,7 +106,10 @@ class PathJob(Job[list[Solution]]):
         flat, self._on_device = device.download(self._on_device), None
         steps, outputs, _, points = self.shape
         scores_at = self.coefficients + steps * self.problems
-        b, scores = flat[: self.coefficients].reshape(self.shape), flat[scores_at:].reshape(steps, outputs, 2, points)
+        b, scores = (
+            flat[: self.coefficients].reshape(self.shape),
+            flat[scores_at:].reshape(steps, outputs, 2, points),
+        )
         gaps = flat[self.coefficients : scores_at].reshape(steps, -1).max(axis=1).tolist()
         return [
             Solution(b[step], scores[step, :, 0], scores[step, :, 1], gap, gap <= self.request.tol, C)

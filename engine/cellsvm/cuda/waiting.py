@@ -14,7 +14,9 @@ BYTES_PER_WAITER = 128 << 20  # allowed for the solutions that a thread holds
 class WaitingPool(Pool):
     """A thread that waits for the device, or for other threads, lends its core to one with work to do."""
 
-    def __init__(self, threads: int | None = None, control: Control | None = None, is_wide: bool = True) -> None:
+    def __init__(
+        self, threads: int | None = None, control: Control | None = None, is_wide: bool = True
+    ) -> None:
         super().__init__(threads, control)
         if is_wide:
             self._idle.release(max(min(MOST_WAITING, free_memory() // BYTES_PER_WAITER), 1))

@@ -1,8 +1,10 @@
 """What `device: auto` chooses. It ignores the cores, so that `n_jobs` never changes a model."""
 
 import math
+from dataclasses import dataclass
 
 from cellsvm.cuda.access import WORTH_STARTING, has_gpu
+from cellsvm.errors import DataError
 from cellsvm.training.budget import CELL_ROWS, HALO, LARGEST_SINGLE_CELL, Workload
 from cellsvm_schema.config import CLASSIFIERS, Config
 
@@ -12,24 +14,52 @@ WORTH_TRAINING = 1e11
 PATH_SHARE = 0.3  # a warm start's work, as a share of a cold one's
 
 
-def wants_gpu(config: Config, rows: int, features: int) -> bool:
+@dataclass(frozen=True)
+class Shape:
+    rows: int
+    features: int
+    is_sparse: bool = False
+
+
+def check_device(config: Config, shape: Shape) -> None:
+    if config.device == "cuda" and (obstacle := _obstacle(config, shape)):
+        raise DataError(f"device='cuda' cannot train {obstacle}. Use 'auto' or 'cpu'.")
+
+
+def wants_gpu(config: Config, shape: Shape) -> bool:
     """For a process that may never have started one."""
+    check_device(config, shape)
     if config.device != "auto":
         return config.device == "cuda"
-    return _spread_work(config, rows, features) > WORTH_STARTING and has_gpu()
+    return _spread_work(config, shape) > WORTH_STARTING and has_gpu()
 
 
-def suits_gpu_worker(config: Config, rows: int, features: int) -> bool:
+def suits_gpu_worker(config: Config, shape: Shape) -> bool:
     if config.device != "auto":
         return config.device == "cuda"
-    return _spread_work(config, rows, features) > WORTH_TRAINING
+    return _spread_work(config, shape) > WORTH_TRAINING
 
 
-def _spread_work(config: Config, rows: int, features: int) -> float:
+def _obstacle(config: Config, shape: Shape) -> str | None:
+    if config.scenario in ("feature_line", "clustering"):
+        return f"scenario {config.scenario!r}"
+    if config.kernel not in ("auto", "gaussian", "laplace", "matern"):
+        return "with a callable kernel" if callable(config.kernel) else f"with the {config.kernel} kernel"
+    return "on sparse rows" if shape.is_sparse else None
+
+
+def _spread_work(config: Config, shape: Shape) -> float:
     """About what the CPU would spend on solves, or 0 if they are too few to spread over a GPU."""
-    is_whole = config.cells == "none" or (config.cells == config.cell_size == "auto" and rows <= LARGEST_SINGLE_CELL)
-    size = rows if is_whole else min(rows, (1 + HALO) * (CELL_ROWS if config.cell_size == "auto" else config.cell_size))
-    if config.gpu_obstacle or not rows or size > 2 * LARGEST_SINGLE_CELL:
+    rows, features = shape.rows, shape.features
+    is_whole = config.cells == "none" or (
+        config.cells == config.cell_size == "auto" and rows <= LARGEST_SINGLE_CELL
+    )
+    size = (
+        rows
+        if is_whole
+        else min(rows, (1 + HALO) * (CELL_ROWS if config.cell_size == "auto" else config.cell_size))
+    )
+    if _obstacle(config, shape) or not rows or size > 2 * LARGEST_SINGLE_CELL:
         return 0
     cells = 1 if is_whole else (1 + HALO) * rows / size
     may_be_squared = config.scenario in ("auto", "regression", *CLASSIFIERS) and config.epsilon == "auto"

@@ -26,7 +26,11 @@ class Session:
 
     def backend(self, largest_matrix: int) -> Backend:
         pool = self.pool
-        made = gpu_backend(pool, largest_matrix) if isinstance(pool, WaitingPool) else CpuBackend(pool, largest_matrix)
+        made = (
+            gpu_backend(pool, largest_matrix)
+            if isinstance(pool, WaitingPool)
+            else CpuBackend(pool, largest_matrix)
+        )
         return self._backends.setdefault(largest_matrix, made)
 
     def begin_cell(self, cells: int, deadline: float | None) -> float:
