@@ -23,3 +23,10 @@ class Cancelled(CellsvmError):
 
 class DeviceError(CellsvmError, RuntimeError):
     """A GPU was asked for, and none can be used."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"device='cuda' needs a working GPU, but {self.reason}. Use 'auto' or 'cpu'."

@@ -16,7 +16,7 @@ from cellsvm.backend import Request
 from cellsvm.control import Control
 from cellsvm.cuda import descent, pairs, paths
 from cellsvm.cuda.check import check_against_cpu
-from cellsvm.cuda.access import gpu_backend
+from cellsvm.cuda.access import gpu_backend, gpu_lanes
 from cellsvm.cuda.lanes import Lanes
 from cellsvm.cuda.language import IS_SIMULATED
 from cellsvm.cuda.waiting import WaitingPool
@@ -39,7 +39,7 @@ needs_speed = pytest.mark.skipif(IS_SIMULATED, reason="too much work for the sim
 
 
 def on_gpu(control=None):
-    return replace(gpu_backend(WaitingPool(2, control)), smallest_expansion=0)
+    return replace(gpu_backend(gpu_lanes(), WaitingPool(2, control)), smallest_expansion=0)
 
 
 def true_kernel(kernel, left, right):
@@ -220,6 +220,18 @@ def test_the_cpu_takes_over_when_the_device_runs_out_of_memory(monkeypatch):
     request = pose(backend, PROBLEMS["squared"], SOME)
     assert true_gap(request, *backend.solve([request])) <= request.tol
     assert +backend.solved_by == {"cpu": 1}
+
+
+def test_after_a_fault_auto_goes_on_with_the_cpu_and_cuda_says_why_not(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("an illegal address")
+
+    backend = replace(on_gpu(), lanes=Lanes(gpu_lanes().device))
+    monkeypatch.setattr(backend.lanes.device, "launch", fail)
+    request = pose(backend, PROBLEMS["hinge"], SOME)
+    assert true_gap(request, *replace(backend, is_required=False).solve([request])) <= request.tol
+    with pytest.raises(DeviceError, match="an illegal address"):
+        backend.solve([request])
 
 
 def test_a_matrix_that_float32_cannot_factorise_still_gives_a_finite_answer():

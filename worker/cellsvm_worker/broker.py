@@ -17,7 +17,10 @@ from cellsvm_worker.workspace import START, Task
 
 FUNCTION = "cellsvm_worker.tasks.run_task"
 SMALL, LARGE = "cellsvm-small", "cellsvm-large"
-QUEUES = (SMALL, LARGE)  # in the order in which workers serve them
+GPU_SMALL, GPU_LARGE = "cellsvm-gpu-small", "cellsvm-gpu-large"  # for `device: cuda`
+OFFERED = "cellsvm-gpu-offered"  # to an idle GPU worker; a task that none takes counts as lost
+QUEUES = (OFFERED, GPU_SMALL, SMALL, GPU_LARGE, LARGE)  # in the order in which workers serve them
+CPU_QUEUES = (SMALL, LARGE)
 NEWS_CHANNEL = "cellsvm:news"
 TIMEOUT_SECONDS = 5
 LEFTOVER_SECONDS = 24 * 3600
@@ -66,7 +69,8 @@ class Broker:
         self.queues[queue].enqueue_many(calls)
 
     def queued(self) -> set[Task]:
-        return {_task_of(call_id) for queue in self.queues.values() for call_id in queue.get_job_ids()}
+        lasting = [queue for name, queue in self.queues.items() if name != OFFERED]
+        return {_task_of(call_id) for queue in lasting for call_id in queue.get_job_ids()}
 
     def pop(self, queue: str) -> Task | None:
         """Take a task without an RQ worker."""

@@ -8,11 +8,12 @@ from redis import RedisError
 
 from cellsvm_schema.names import model_id_of
 from cellsvm_schema.resources import JobSpec
-from cellsvm_worker.broker import LARGE, SMALL, Broker
+from cellsvm_worker.broker import GPU_LARGE, GPU_SMALL, LARGE, OFFERED, SMALL, Broker
 from cellsvm_worker.errors import Damaged, NotFound
 from cellsvm_worker.ledger import Ledger, Request
 from cellsvm_worker.metrics import JOBS
 from cellsvm_worker.models import Models
+from cellsvm_worker.roster import gpu_workers
 from cellsvm_worker.store import Store
 from cellsvm_worker.workspace import FINISH, START, Task, Workspace
 
@@ -88,4 +89,14 @@ class Dispatch:
         is_suspect = are_lost and not request.is_large and self._ledger.was_attempted(tasks[0])
         has_deadline = isinstance(request.spec, JobSpec) and bool(request.spec.config.time_limit)
         is_urgent = are_lost or tasks[0].name == FINISH or (has_deadline and tasks[0].name != START)
-        self._broker.enqueue(tasks, LARGE if request.is_large or is_suspect else SMALL, at_front=is_urgent)
+        small, large = (GPU_SMALL, GPU_LARGE) if request.needs_gpu else (SMALL, LARGE)
+        queue = large if request.is_large or is_suspect else small
+        # Only the first task is offered: a large job's others are best shared by workers of every kind.
+        may_offer = request.suits_gpu and not request.needs_gpu and tasks[0].name == START and not are_lost
+        self._broker.enqueue(
+            tasks, OFFERED if may_offer and self._has_idle_gpu() else queue, at_front=is_urgent
+        )
+
+    def _has_idle_gpu(self) -> bool:
+        idle = sum(worker.job is None for worker in gpu_workers(self._broker.redis))
+        return idle > len(self._broker.queues[OFFERED])

@@ -11,7 +11,8 @@ from cellsvm.errors import DataError
 from cellsvm.features.survey import Survey
 from cellsvm.outputs.prediction import Prediction
 from cellsvm.training import is_divisible
-from cellsvm_schema.config import Scenario
+from cellsvm.training.devices import Shape, suits_gpu
+from cellsvm_schema.config import Config, Scenario
 from cellsvm_schema.names import dataset_id_of, model_id_of
 from cellsvm_schema.resources import API_PREFIX, Dataset, Job, JobSpec, PredictionSpec, TrainingSpec
 from cellsvm_worker.broker import Broker
@@ -23,7 +24,9 @@ from cellsvm_worker.idempotency import Ticket
 from cellsvm_worker.ledger import Ledger, Request
 from cellsvm_worker.models import Models
 from cellsvm_worker.results import predictions_in
+from cellsvm_worker.roster import gpu_workers
 from cellsvm_worker.store import Store
+from cellsvm_worker.stored_table import StoredTable
 from cellsvm_worker.surveying import SURVEY, check_stored
 from cellsvm_worker.workspace import Workspace
 
@@ -56,7 +59,8 @@ class Jobs(Catalogue[Job]):
         table = self._datasets.table(dataset.id, dataset.reading)
         if isinstance(spec, JobSpec):
             config, survey = check_stored(table, spec.roles, spec.config)
-            return self._accept(ticket.claim(), spec, config.scenario, dataset, survey)
+            on_gpu = self._suits_gpu(config, table, survey)
+            return self._accept(ticket.claim(), spec, config.scenario, dataset, survey, on_gpu)
         if not dataset.rows:
             raise DataError(f"{dataset.id} has no rows to predict for.")
         spec = spec.model_copy(update={"model": self._models.resolve(spec.model).id})
@@ -70,9 +74,10 @@ class Jobs(Catalogue[Job]):
             return earlier
         with self._datasets.draft(batches) as draft:
             config, survey = check_stored(draft.table(), spec.roles, spec.config)
+            on_gpu = self._suits_gpu(config, draft.table(), survey)
             dataset = self._datasets.add(dataset_id_of(job_id := ticket.claim()), draft)
         return self._accept(
-            job_id, JobSpec(dataset=dataset.id, **dict(spec)), config.scenario, dataset, survey
+            job_id, JobSpec(dataset=dataset.id, **dict(spec)), config.scenario, dataset, survey, on_gpu
         )
 
     def cancel(self, job_id: str) -> Job:
@@ -103,6 +108,17 @@ class Jobs(Catalogue[Job]):
             if needed_id in (request.spec.dataset, getattr(request.spec, "model", None)):
                 raise Conflict(f"{job_id} still needs {needed_id}. Wait for the job, or cancel it.")
 
+    def _suits_gpu(self, config: Config, table: StoredTable, survey: Survey | None) -> bool:
+        """Refuses a job that needs a GPU if no worker has one."""
+        shape = Shape.of(survey) if survey else Shape(table.rows, len(table.names))
+        suits = suits_gpu(config, shape, is_started=True)
+        if config.device == "cuda" and not gpu_workers(self._broker.redis):
+            raise Conflict(
+                "device='cuda' needs a worker with a GPU, and none is connected. Use 'auto', or start "
+                "`cellsvm worker` with the `cuda` extra on a machine that has one."
+            )
+        return suits
+
     def _earlier(self, ticket: Ticket) -> Job | None:
         if (job_id := ticket.earlier()) and (job := self._made(job_id)):
             return job
@@ -124,6 +140,7 @@ class Jobs(Catalogue[Job]):
         scenario: Scenario,
         dataset: Dataset,
         survey: Survey | None = None,
+        on_gpu: bool = False,
     ) -> Job:
         request = Request(
             spec=spec,
@@ -132,6 +149,7 @@ class Jobs(Catalogue[Job]):
             rows=dataset.rows,
             reading=dataset.reading,
             is_large=dataset.rows >= self._large_job_rows,
+            suits_gpu=on_gpu,
         )
         if self._ledger.outcome(job_id) or not self._ledger.open(job_id, request):
             return self._made(job_id) or _queued(job_id, request)  # a retry overtook this request

@@ -32,6 +32,11 @@ class Request(BaseModel):
     rows: int
     reading: Reading  # the data set's
     is_large: bool
+    suits_gpu: bool = False  # whether a worker that has one trains on it
+
+    @property
+    def needs_gpu(self) -> bool:
+        return isinstance(self.spec, JobSpec) and self.spec.config.device == "cuda"
 
 
 class Attempt(BaseModel):

@@ -44,6 +44,13 @@ class Presence:
             resident_bytes=0,
         )
 
+    @property
+    def offers_gpu(self) -> bool:
+        return len(self._entry.devices) > 1
+
+    def withdraw_gpu(self) -> None:
+        self._entry = self._entry.model_copy(update={"devices": self._entry.devices[:1]})
+
     @contextmanager
     def listed(self) -> Iterator[None]:
         """The worker is on the list, and its timings are in the metrics, while the block runs."""
@@ -72,6 +79,10 @@ def list_workers(redis: Redis) -> list[Worker]:
         redis.srem(IDS_KEY, *gone)
     workers = [Worker.model_validate_json(entry) for entry in entries.values() if entry]
     return sorted(workers, key=lambda worker: worker.started, reverse=True)
+
+
+def gpu_workers(redis: Redis) -> list[Worker]:
+    return [worker for worker in list_workers(redis) if worker.devices[-1].kind == "cuda"]
 
 
 def _entry_key(worker_id: str) -> str:

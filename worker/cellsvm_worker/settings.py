@@ -23,6 +23,8 @@ class WorkerSettings(BaseSettings):
     """A Redis or Valkey server. Unset: `serve` starts a private one."""
     threads: Annotated[int, Field(ge=1)] | None = None
     """The most threads that one job may use. Unset: the cores, shared among the workers."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """A worker offers a GPU that agrees with its CPU. `cpu` never does; `cuda` will not start without one."""
     max_attempts: Annotated[int, Field(ge=1)] = 3
     """How often one task may lose its worker before its job fails."""
     lease_seconds: Annotated[float, Field(ge=1)] = 10

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
+
+from redis import RedisError
 
 from cellsvm.control import Control
 from cellsvm.shelf import Span
 from cellsvm_worker.errors import NotFound
 from cellsvm_worker.ledger import Request
+from cellsvm_worker.roster import gpu_workers
 from cellsvm_worker.state import State
 from cellsvm_worker.stored_table import StoredTable
 from cellsvm_worker.workspace import Outline, Task, Workspace
@@ -48,11 +52,20 @@ class Step:
     threads: int
     control: Control
     memo: Memo
+    has_gpu: bool
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.request.needs_gpu or (self.has_gpu and self.request.suits_gpu)
 
     def table(self) -> StoredTable:
         return self.state.datasets.table(self.request.spec.dataset, self.request.reading, self.control)
 
     def workers(self) -> int:
+        """Those that may take this job's tasks."""
+        if self.request.needs_gpu:
+            with suppress(RedisError):
+                return max(len(gpu_workers(self.state.broker.redis)), 1)
         return self.state.broker.likely_workers()
 
     def kept(self, name: str, load: Callable[[], Kept]) -> Kept:

@@ -12,10 +12,11 @@ from redis import RedisError
 from redis.lock import Lock
 
 from cellsvm.control import Control
+from cellsvm.cuda.access import has_gpu
 from cellsvm.errors import Cancelled, CellsvmError
 from cellsvm_schema.resources import JobSpec
 from cellsvm_worker import prediction_steps, training_steps
-from cellsvm_worker.broker import SMALL, Progress
+from cellsvm_worker.broker import GPU_SMALL, SMALL, Progress
 from cellsvm_worker.errors import Damaged, StoreError, StoreFull
 from cellsvm_worker.ledger import Request
 from cellsvm_worker.metrics import TASKS
@@ -60,7 +61,8 @@ class Runner:
     def run_small_jobs(self) -> None:
         """For a second thread, so that small jobs do not wait while every worker is on a large one."""
         while self._is_on_large_job.is_set() and not self.is_stopping:
-            if (task := self._state.broker.pop(SMALL)) is None:
+            queues = (GPU_SMALL, SMALL) if self._presence.offers_gpu else (SMALL,)
+            if (task := next(filter(None, map(self._state.broker.pop, queues)), None)) is None:
                 return
             self.run(task)
 
@@ -93,9 +95,22 @@ class Runner:
             if isinstance(request.spec, JobSpec):
                 threads = min(request.spec.config.n_jobs or threads, threads)
             try:
-                self._attempt(Step(self._state, task, request, workspace, threads, control, self._memo))
+                self._attempt(
+                    Step(
+                        self._state,
+                        task,
+                        request,
+                        workspace,
+                        threads,
+                        control,
+                        self._memo,
+                        self._presence.offers_gpu,
+                    )
+                )
             except StoreFull:
                 ledger.fail_for_lack_of_room(task.job)
+            if self._presence.offers_gpu and not has_gpu():
+                self._presence.withdraw_gpu()
         if self._state.dispatch.settle(task.job):
             self._memo.forget(task.job)
         elif request and workspace.has(task.name):

@@ -35,7 +35,7 @@ class PartSession(Session):
     """Gives a part its share of a time limit, and shares that among its cells."""
 
     def __init__(self, step: Step, planned: Plan) -> None:
-        super().__init__(step.threads, step.control)
+        super().__init__(step.threads, step.control, _gpu_for(step))
         self._cells, self._deadline = len(planned.cells_of(step.task.number)), planned.budget.deadline
         if self._deadline is not None:
             share = min(step.workers() / step.state.broker.likely_awaited(step.task.job), 1)
@@ -49,7 +49,7 @@ def start(step: Step) -> bool:
     spec, table = _spec(step), step.table()
     config = _config(step, spec.config)
     if not (step.request.is_large and is_divisible(config)):
-        model = train(table.read(), spec.roles, config, step.control)
+        model = train(table.read(), spec.roles, config, step.control, step.on_gpu)
         step.state.models.stage(model_id_of(step.task.job), model)
         return True
     if not step.workspace.has(PLAN):
@@ -93,7 +93,7 @@ def finish(step: Step) -> bool:
 
     with SerialBlas():
         parts = map(load, step.outline().names(FIT))
-        model = assemble(_stored_plan(step), parts, Session(step.threads, step.control))
+        model = assemble(_stored_plan(step), parts, Session(step.threads, step.control, _gpu_for(step)))
     step.state.models.stage(model_id_of(step.task.job), model, step.control)
     return True
 
@@ -110,12 +110,16 @@ def _plan(step: Step, config: Config) -> Plan:
             survey = replace(survey, config=_config(step, survey.config))
         else:
             survey = survey_stored(step.table(), _spec(step).roles, config)
-        planned = plan(survey, Session(step.threads, step.control), started, workers)
+        planned = plan(survey, Session(step.threads, step.control, _gpu_for(step)), started, workers)
     cells = planned.router.count
     fitting = VALUES_PER_PART * cells // (survey.rows * planned.encoder.values_per_row)
     return replace(
         planned, cells_per_part=max(min(cells // (PARTS_PER_WORKER * workers), fitting), step.threads)
     )
+
+
+def _gpu_for(step: Step) -> Config | None:
+    return _spec(step).config if step.on_gpu else None
 
 
 def _stored_plan(step: Step) -> Plan:

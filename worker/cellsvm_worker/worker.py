@@ -9,9 +9,13 @@ from rq.executions import Execution
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
+from cellsvm.cuda.access import gpu_lanes
+from cellsvm.errors import DeviceError
 from cellsvm.machine import usable_cores
-from cellsvm_worker.broker import Broker
+from cellsvm_schema.workers import Device
+from cellsvm_worker.broker import CPU_QUEUES, QUEUES, Broker
 from cellsvm_worker.compiling import warm_up_in_turn
+from cellsvm_worker.errors import StartError
 from cellsvm_worker.logs import start_logging
 from cellsvm_worker.periodic import every
 from cellsvm_worker.roster import Presence
@@ -47,10 +51,11 @@ def work(settings: WorkerSettings, workers_on_machine: int = 1) -> None:
     warm_up_in_turn(training=True)
     os.nice(NICENESS)
     threads = settings.threads or max(1, usable_cores() // workers_on_machine)
-    presence = Presence(state.broker.redis, threads)
+    presence = Presence(state.broker.redis, threads, _checked_gpus(settings))
     current_runner.set(runner := Runner(state, settings, threads, presence))
     own = Broker(settings)  # RQ lengthens the timeouts of the connection that it is given
-    worker = TrainingWorker(list(own.queues.values()), connection=own.redis, serializer=JSONSerializer)
+    queues = [own.queues[name] for name in (QUEUES if presence.offers_gpu else CPU_QUEUES)]
+    worker = TrainingWorker(queues, connection=own.redis, serializer=JSONSerializer)
     try:
         with presence.listed(), every(SMALL_JOB_SECONDS, runner.run_small_jobs):
             worker.work(logging_level="WARNING")
@@ -58,3 +63,15 @@ def work(settings: WorkerSettings, workers_on_machine: int = 1) -> None:
         sys.exit(f"The worker lost Redis: {error}")
     if not runner.is_stopping:
         sys.exit("The worker lost Redis.")
+
+
+def _checked_gpus(settings: WorkerSettings) -> list[Device]:
+    if settings.device == "cpu":
+        return []
+    try:
+        device = gpu_lanes().device
+    except DeviceError as error:
+        if settings.device == "cuda":
+            raise StartError(f"This worker must have a GPU, but {error.reason}.") from None
+        return []
+    return [Device(kind="cuda", name=device.name, memory_bytes=device.memory)]

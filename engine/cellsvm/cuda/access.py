@@ -7,6 +7,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from cellsvm.control import Control
 from cellsvm.cpu.backend import CpuBackend
 from cellsvm.cuda.waiting import WaitingPool
 from cellsvm.errors import DeviceError
@@ -26,42 +27,47 @@ log = logging.getLogger(__name__)
 _opening = threading.Lock()
 
 
-def gpu_name() -> str:
-    """Starts this process's GPU and checks it against the CPU, once. Raises DeviceError if there is none."""
-    return _lanes().device.name
-
-
-def has_gpu() -> bool:
-    with _opening:
-        return not isinstance(_open(os.getpid()), str)
-
-
-def gpu_backend(pool: WaitingPool, largest_matrix: int = CpuBackend.largest_matrix) -> "CudaBackend":
-    return _backend(_lanes(), pool, largest_matrix)
-
-
-def scoring_backend(device: str, pairs: float, features: int, threads: int | None) -> "CudaBackend | None":
-    """The GPU for this many kernel values, or None. `cuda` only prefers it: any model predicts anywhere."""
-    is_started = _open.cache_info().currsize > 0
-    is_faster = 3 * pairs * (features + 10) > (WORTH_SCORING if is_started else WORTH_STARTING)
-    is_wanted = pairs * features > SMALLEST_EXPANSION if device == "cuda" else device == "auto" and is_faster
-    return gpu_backend(WaitingPool(threads)) if is_wanted and has_gpu() else None
-
-
-def _backend(lanes: "Lanes", pool: WaitingPool, largest_matrix: int) -> "CudaBackend":
-    from cellsvm.cuda.backend import CudaBackend
-
-    return CudaBackend(
-        lanes, pool, CpuBackend(Pool(pool.threads, pool.control), largest_matrix), SMALLEST_EXPANSION
-    )
-
-
-def _lanes() -> "Lanes":
+def gpu_lanes() -> "Lanes":
+    """Raises DeviceError, with the reason, if there is no GPU that agrees with the CPU."""
     with _opening:
         opened = _open(os.getpid())
     if isinstance(opened, str):
-        raise DeviceError(f"device='cuda' needs a GPU, but {opened}. Use 'auto' or 'cpu'.")
+        raise DeviceError(opened)
+    if opened.failure:
+        raise DeviceError(opened.failure)
     return opened
+
+
+def has_gpu() -> bool:
+    try:
+        gpu_lanes()
+    except DeviceError:
+        return False
+    return True
+
+
+def gpu_backend(
+    lanes: "Lanes",
+    pool: WaitingPool,
+    largest_matrix: int = CpuBackend.largest_matrix,
+    is_required: bool = True,
+) -> "CudaBackend":
+    from cellsvm.cuda.backend import CudaBackend
+
+    cpu = CpuBackend(Pool(pool.threads, pool.control), largest_matrix)
+    return CudaBackend(lanes, pool, cpu, SMALLEST_EXPANSION, is_required)
+
+
+def scoring_backend(
+    device: str, work: float, threads: int | None, control: Control | None
+) -> "CudaBackend | None":
+    """`work` is pairs times features. `cuda` only prefers a GPU here, so that any model predicts anywhere."""
+    is_started = _open.cache_info().currsize > 0
+    is_faster = 3 * work > (WORTH_SCORING if is_started else WORTH_STARTING)
+    is_wanted = work > SMALLEST_EXPANSION if device == "cuda" else device == "auto" and is_faster
+    if not (is_wanted and has_gpu()):
+        return None
+    return gpu_backend(gpu_lanes(), WaitingPool(threads, control), is_required=False)
 
 
 @cache
@@ -76,9 +82,9 @@ def _open(process: int) -> "Lanes | str":
         from cellsvm.cuda.lanes import Lanes
 
         lanes = Lanes(Simulator() if is_simulated else Gpu())
-        check_against_cpu(_backend(lanes, WaitingPool(1), CpuBackend.largest_matrix))
+        check_against_cpu(gpu_backend(lanes, WaitingPool(1)))
     except Exception as error:  # the driver and each library have errors of their own
-        reason = str(error) if isinstance(error, DeviceError) else f"CUDA did not start ({error!r})"
+        reason = error.reason if isinstance(error, DeviceError) else f"CUDA did not start ({error!r})"
         log.warning("No GPU will be used: %s.", reason, exc_info=log.isEnabledFor(logging.DEBUG))
         return reason
     return lanes

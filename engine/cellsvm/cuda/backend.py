@@ -22,6 +22,7 @@ from cellsvm.cuda.lanes import Job, Lanes, Result
 from cellsvm.cuda.matrices import rounded_up
 from cellsvm.cuda.paths import PathJob
 from cellsvm.cuda.waiting import WaitingPool
+from cellsvm.errors import DeviceError
 from cellsvm.kernel import Kernel
 
 LOOSE = 1e-4  # folds of the squared loss descend to a tolerance this loose, and else are factorised
@@ -34,6 +35,7 @@ class CudaBackend:
     pool: WaitingPool
     cpu: CpuBackend
     smallest_expansion: int  # pairs times features, up to which the CPU evaluates
+    is_required: bool  # whether a fault of the device is an error; otherwise the CPU carries on
     solved_by: Counter[str] = field(default_factory=Counter)
 
     def load(self, points: Floats) -> Points:
@@ -67,7 +69,10 @@ class CudaBackend:
         if not jobs:
             return []
         with self.pool.waiting():
-            return self.lanes.run(jobs)
+            results = self.lanes.run(jobs)
+        if self.is_required and self.lanes.failure:
+            raise DeviceError(self.lanes.failure)
+        return results
 
     def _paths(self, asked: Sequence[tuple[Request, Sequence[float]]]) -> list[list[Solution]]:
         """Descent, then factors, then the CPU: each takes what suits it and is not yet solved."""
@@ -135,7 +140,8 @@ class CudaBackend:
 
 def _rows_for_device(points: Points, kernel: Kernel) -> Floats | None:
     """None for what only the CPU has kernels for."""
-    return points.rows if isinstance(points, CpuPoints) and kernel.name in pairs.KINDS else None
+    rows = points.rows if isinstance(points, CpuPoints) else None
+    return rows if isinstance(rows, np.ndarray) and kernel.name in pairs.KINDS else None
 
 
 def _descends(request: Request) -> bool:

@@ -3,12 +3,13 @@
 A job's result does not depend on what shares its batch.
 """
 
+import logging
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Hashable, Sequence
-from concurrent.futures import Future
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -22,6 +23,8 @@ QUIET, LONGEST_WAIT = 0.0004, 0.004  # seconds: a batch leaves once no job has c
 
 Result = TypeVar("Result")
 
+log = logging.getLogger(__name__)
+
 
 class Job(ABC, Generic[Result]):
     kind: Hashable = None  # jobs of one class and kind may share a batch
@@ -32,7 +35,7 @@ class Job(ABC, Generic[Result]):
 
     def __init__(self, control: Control) -> None:
         self.control = control
-        self.done: Future[None] = Future()
+        self.has_run, self.has_left = False, threading.Event()
 
     @classmethod
     @abstractmethod
@@ -69,6 +72,7 @@ class Arena:
 class Lanes:
     def __init__(self, device: Device) -> None:
         self.device = device
+        self.failure: str | None = None  # after a fault, CUDA cannot be trusted again in this process
         self._waiting: dict[Hashable, deque[Job[Any]]] = {}
         self._free = device.memory
         self._first_came = self._last_came = 0.0
@@ -81,7 +85,7 @@ class Lanes:
         return job.fixed_bytes + job.nbytes <= self.device.memory
 
     def run(self, jobs: Sequence[Job[Result]]) -> list[Result | None]:
-        """None for a job that the device has no memory for."""
+        """None for a job that the device has no memory for, and for all once it has failed."""
         with self._change:
             self._last_came = time.monotonic()
             if not self._waiting:
@@ -92,33 +96,39 @@ class Lanes:
         return [self._result(job) if self.fits(job) else None for job in jobs]
 
     def _result(self, job: Job[Result]) -> Result | None:
-        try:
-            job.done.result()
-        except MemoryError:  # another process has taken what was free at the start
-            return None
+        job.has_left.wait()
         job.control.check()
-        return job.collect(self.device)
+        with self._guarded():
+            return job.collect(self.device) if job.has_run else None
+        return None
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            log.warning("The GPU ran out of memory, so the CPU takes a batch.")
+        except Exception as error:
+            log.exception("The GPU failed, and this process will not use it again.")
+            self.failure = self.failure or f"the {self.device.name} failed ({error!r})"
 
     def _serve(self) -> None:
         while True:
             self._run_batch(*self._next_batch())
 
     def _run_batch(self, jobs: list[Job[Any]], nbytes: int) -> None:
-        failure = None
-        try:
-            if wanted := [job for job in jobs if not job.control.cancelled.is_set()]:
+        wanted = [job for job in jobs if not job.control.cancelled.is_set()]
+        if wanted and not self.failure:
+            with self._guarded():
                 with self.device.lane():
                     wanted[0].run(self.device, wanted)
-        except Exception as error:
-            failure = error
+                for job in wanted:
+                    job.has_run = True
         with self._change:
             self._free += nbytes
             self._change.notify_all()
         for job in jobs:
-            if failure:
-                job.done.set_exception(failure)
-            else:
-                job.done.set_result(None)
+            job.has_left.set()
 
     def _next_batch(self) -> tuple[list[Job[Any]], int]:
         """Kinds take turns. A job that needs much memory waits for it, and is not overtaken."""

@@ -17,6 +17,7 @@ from cellsvm.model import Model
 from cellsvm.pool import SerialBlas
 from cellsvm.training.assembly import assemble
 from cellsvm.training.budget import CELL_ROWS
+from cellsvm.training.devices import Shape, check_device, suits_gpu
 from cellsvm.training.parts import Part, fit_part
 from cellsvm.training.planning import Plan, plan
 from cellsvm.training.session import Session
@@ -62,6 +63,7 @@ def check_job(table: pa.Table, roles: Roles, config: Config) -> Config:
 
 def check_survey(survey: Survey) -> Config:
     """The configuration with its scenario settled. Raises what `train` would raise about the input."""
+    check_device(survey.config, Shape.of(survey))
     checks = {"feature_line": check_lines, "clustering": clustering.check_clustering}
     checks.get(survey.config.scenario, set_up)(survey)
     return survey.config
@@ -72,11 +74,17 @@ def is_divisible(config: Config) -> bool:
     return config.scenario not in ("feature_line", "clustering") and config.cells != "none"
 
 
-def train(table: pa.Table, roles: Roles, config: Config, control: Control | None = None) -> Model:
-    started, session = time.time(), Session(config.n_jobs, control or Control())
-    session.control.on_progress(0.0, "reading columns")
+def train(
+    table: pa.Table, roles: Roles, config: Config, control: Control | None = None, on_gpu: bool | None = None
+) -> Model:
+    """`on_gpu` is for a caller that has already settled `device: auto`."""
+    started, control = time.time(), control or Control()
+    control.on_progress(0.0, "reading columns")
     with SerialBlas():
         survey = survey_table(table, roles, config)
+        if on_gpu is None:
+            on_gpu = suits_gpu(config, Shape.of(survey), is_started=False)
+        session = Session(config.n_jobs, control, config if on_gpu else None)
         if config.scenario == "feature_line":
             return feature_lines.train_lines(survey, session.pool)
         if config.scenario == "clustering":

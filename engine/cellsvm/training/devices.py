@@ -2,9 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
-from cellsvm.cuda.access import WORTH_STARTING, has_gpu
+import numpy as np
+
+from cellsvm.cuda.access import WORTH_STARTING
 from cellsvm.errors import DataError
+from cellsvm.features.survey import Survey
 from cellsvm.training.budget import CELL_ROWS, HALO, LARGEST_SINGLE_CELL, Workload
 from cellsvm_schema.config import CLASSIFIERS, Config
 
@@ -20,24 +24,23 @@ class Shape:
     features: int
     is_sparse: bool = False
 
+    @classmethod
+    def of(cls, survey: Survey) -> Self:
+        features = survey.sample.features
+        return cls(survey.rows, features.shape[1], not isinstance(features, np.ndarray))
+
 
 def check_device(config: Config, shape: Shape) -> None:
     if config.device == "cuda" and (obstacle := _obstacle(config, shape)):
         raise DataError(f"device='cuda' cannot train {obstacle}. Use 'auto' or 'cpu'.")
 
 
-def wants_gpu(config: Config, shape: Shape) -> bool:
-    """For a process that may never have started one."""
+def suits_gpu(config: Config, shape: Shape, is_started: bool) -> bool:
+    """A worker's GPU `is_started`. A library call assumes not, so that the same fit always chooses alike."""
     check_device(config, shape)
     if config.device != "auto":
         return config.device == "cuda"
-    return _spread_work(config, shape) > WORTH_STARTING and has_gpu()
-
-
-def suits_gpu_worker(config: Config, shape: Shape) -> bool:
-    if config.device != "auto":
-        return config.device == "cuda"
-    return _spread_work(config, shape) > WORTH_TRAINING
+    return _spread_work(config, shape) > (WORTH_TRAINING if is_started else WORTH_STARTING)
 
 
 def _obstacle(config: Config, shape: Shape) -> str | None:

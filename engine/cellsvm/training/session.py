@@ -3,11 +3,13 @@
 import math
 import threading
 import time
+from collections.abc import Callable
+from functools import partial
 
 from cellsvm.backend import Backend
 from cellsvm.control import Control
 from cellsvm.cpu.backend import CpuBackend
-from cellsvm.cuda.access import gpu_backend
+from cellsvm.cuda.access import gpu_backend, gpu_lanes, has_gpu
 from cellsvm.cuda.waiting import WaitingPool
 from cellsvm.pool import Pool
 from cellsvm_schema.config import Config
@@ -15,23 +17,21 @@ from cellsvm_schema.config import Config
 
 class Session:
     def __init__(self, threads: int | None, control: Control, gpu_for: Config | None = None) -> None:
-        """With `gpu_for`, that job runs on the GPU."""
+        """With `gpu_for`, that job runs on the GPU, or under `auto` on the CPU if there is none."""
         self.control, self.pool = control, Pool(threads, control)
-        if gpu_for:
+        self._make_backend: Callable[[int], Backend] = partial(CpuBackend, self.pool)
+        if gpu_for and (gpu_for.device == "cuda" or has_gpu()):
             # A time limit is shared out among as many cells as there are threads, so no more may begin.
             self.pool = WaitingPool(threads, control, is_wide=gpu_for.time_limit is None)
+            self._make_backend = partial(
+                gpu_backend, gpu_lanes(), self.pool, is_required=gpu_for.device == "cuda"
+            )
         self._backends: dict[int, Backend] = {}
         self._cells_begun = self._cells_done = 0
         self._lock = threading.Lock()
 
     def backend(self, largest_matrix: int) -> Backend:
-        pool = self.pool
-        made = (
-            gpu_backend(pool, largest_matrix)
-            if isinstance(pool, WaitingPool)
-            else CpuBackend(pool, largest_matrix)
-        )
-        return self._backends.setdefault(largest_matrix, made)
+        return self._backends.setdefault(largest_matrix, self._make_backend(largest_matrix))
 
     def begin_cell(self, cells: int, deadline: float | None) -> float:
         """The time by which this cell must end for the others to have their share."""
