@@ -15,8 +15,8 @@ from cellsvm import Classifier, Regressor, load
 from cellsvm.backend import Request
 from cellsvm.control import Control
 from cellsvm.cuda import descent, pairs, paths
-from cellsvm.cuda.check import check_against_cpu
 from cellsvm.cuda.access import gpu_backend, gpu_lanes
+from cellsvm.cuda.check import check_against_cpu
 from cellsvm.cuda.lanes import Lanes
 from cellsvm.cuda.language import IS_SIMULATED
 from cellsvm.cuda.waiting import WaitingPool

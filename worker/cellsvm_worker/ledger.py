@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from cellsvm_schema.config import Scenario
 from cellsvm_schema.names import is_id
 from cellsvm_schema.reading import Reading
-from cellsvm_schema.resources import AnyJobSpec, Ending
+from cellsvm_schema.resources import AnyJobSpec, Ending, JobSpec
 from cellsvm_worker.errors import Damaged
 from cellsvm_worker.store import Store
 from cellsvm_worker.workspace import Task

@@ -27,7 +27,7 @@ def on_device(function: Function) -> Function:
 
 
 def roughly_on_device(function: Function) -> Function:
-    """With the hardware's own exponential and division, which are within a few units of float32's last place."""
+    """With the hardware's own exponential and division: within a few units of float32's last place."""
     return cast(Function, cuda.jit(device=True, fastmath=True)(function))
 
 
