@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tritonclient.http as triton
+from scipy.sparse import csr_array
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from cellsvm import Classifier, Clustering, OneClass, QuantileRegressor, Regressor
@@ -95,6 +96,16 @@ def test_a_tensor_for_each_column_gets_every_output_that_the_metadata_lists(clie
         assert np.allclose(result.as_numpy("predictions"), expected.as_json()["predictions"], atol=1e-4)
         assert texts(result.as_numpy("warnings"))[:2] == ["", "unseen category in town"]
         assert result.get_response()["parameters"] == {"model_id": model_id, "warned_rows": 1}
+
+
+def test_a_sparse_model_takes_a_matrix_or_a_line_of_pairs_for_each_row(client, server):
+    matrix = RANDOM.random((200, 40)) * (RANDOM.random((200, 40)) < 0.1)
+    library = Regressor().fit(csr_array(matrix), matrix.sum(axis=1))
+    model_id = server.http.post("/models", content=library.model_.to_bytes()).json()["id"]
+    lines = np.array([" ".join(f"{at + 1}:{row[at]}" for at in row.nonzero()[0]) for row in matrix], object)
+    for values in (matrix, lines, lines[:, None]):
+        found = client.infer(model_id, [tensor("x", values)]).as_numpy("predictions")
+        assert found == pytest.approx(library.predict(matrix))
 
 
 @pytest.mark.parametrize("algorithm", ["gzip", "deflate"])

@@ -23,6 +23,8 @@ def rows_for(model: Model, tensors: Sequence[Tensor]) -> tuple[Any, int]:
     """What `Model.predict` takes, and how many rows it holds."""
     first = tensors[0]
     count = first.shape[0]
+    if model.encoder.vocabulary and len(tensors) == 1 and _is_one_text_a_row(first):
+        return _as_list(first.values), count  # a sparse row in each, such as "3:0.5 17:1"
     if len(tensors) == 1 and not _is_a_column_of(model, first):
         is_one_row = len(first.shape) == 1 and len(model.inputs) > 1
         count, width = (1, count) if is_one_row else (count, first.shape[1] if first.shape[1:] else 1)
@@ -46,6 +48,10 @@ def rows_for(model: Model, tensors: Sequence[Tensor]) -> tuple[Any, int]:
     return records(0) if count <= ROWS_AT_ONCE else InPieces(
         map(records, range(0, count, ROWS_AT_ONCE))
     ), count
+
+
+def _is_one_text_a_row(tensor: Tensor) -> bool:
+    return tensor.shape[1:] in ([], [1]) and all(type(cell) is str for cell in _as_list(tensor.values[:1]))
 
 
 def _is_a_column_of(model: Model, tensor: Tensor) -> bool:
