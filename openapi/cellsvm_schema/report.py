@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from cellsvm_schema.config import Label, Scenario
-from cellsvm_schema.reading import InputColumn
+from cellsvm_schema.reading import InputColumn, Reading
 
 
 class _Part(BaseModel):
@@ -122,6 +122,8 @@ class Report(_Part):
     columns: list[InputColumn]
     search: list[Candidate] = []
     operating_points: list[OperatingPoint] = []
+    reading: Reading | None = None
+    """How the training file was read, and which of its rows were skipped."""
     rows_without_target: int
     rows_without_weight: int
     warnings: list[str] = []

@@ -10,7 +10,6 @@ from fastapi import HTTPException, Request
 from cellsvm.features.pieces import InPieces
 from cellsvm.features.plain_rows import JsonRows
 from cellsvm.model import Model
-from cellsvm.table import read_table
 from cellsvm.table.limits import ReadLimits
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import Rows
@@ -87,10 +86,10 @@ class RequestRows(NamedTuple):
         return bool(options.decimal or options.types or options.encoding or options.header)
 
     def _as_file(self, model: Model) -> pa.Table:
-        options, expected = self.options, [column.name for column in model.inputs]
+        options = self.options
         if options.format is None and _LIBSVM_TYPE.match(self.content_type):
             options = options.model_copy(update={"format": "libsvm"})
-        return read_table(self.body, options, limits=self.limits, expected=expected)
+        return model.encoder.read(self.body, options, self.limits)
 
     def _pieces(self, start: int, stop: int, model: Model) -> Iterator[pa.Table | list[Any]]:
         count = 0

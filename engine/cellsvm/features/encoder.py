@@ -26,11 +26,13 @@ from cellsvm.features.vocabulary import Vocabulary, hash_sparse
 from cellsvm.outputs.prediction import RowWarning
 from cellsvm.rows import Rows
 from cellsvm.sparse_rows import Features
-from cellsvm.table import as_table, reading_of
+from cellsvm.table import as_table, read_table, reading_of
+from cellsvm.table.files import Source
+from cellsvm.table.limits import NO_LIMITS, ReadLimits
 from cellsvm.table.names import Names
 from cellsvm.table.sparse import LABEL, entries_of, sparse_position
 from cellsvm.table.spelling import category_of
-from cellsvm_schema.reading import InputColumn
+from cellsvm_schema.reading import InputColumn, Reading, ReadOptions
 
 MEAN_FOLDS = 10
 
@@ -53,6 +55,7 @@ class Encoder:
     clock: Clock | None
     region: Region | None = None
     vocabulary: Vocabulary | None = None  # for a sparse column, which is then the only input
+    reading: Reading | None = None  # of the training file
 
     @classmethod
     def of_sparse(
@@ -83,6 +86,10 @@ class Encoder:
     @property
     def classes(self) -> list[int | str] | None:
         return None if self.outcomes.labels is None else self.outcomes.labels.classes
+
+    def read(self, source: Source, options: ReadOptions, limits: ReadLimits = NO_LIMITS) -> pa.Table:
+        """A file of rows for this model. What a few rows cannot show is taken from the training file."""
+        return read_table(source, options, limits=limits, expected=self._matcher.names, trained=self.reading)
 
     def features(self, data: Any) -> Features:
         """[rows, features] from a table, a frame, an array, or a list of dicts or lists."""

@@ -4,15 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from cellsvm.errors import DataError
 from cellsvm.features.cells import Cells, ListCells, TableCells, slices
 from cellsvm.features.sparse_input import dense_blocks
 from cellsvm.table import as_table, reading_of
+from cellsvm.table.columns import texts_in
 from cellsvm.table.frames import as_matrix, check_rows
 from cellsvm.table.names import Names, listed, positional_names
 from cellsvm.table.sparse import sparse_position
-from cellsvm_schema.reading import InputColumn
+from cellsvm_schema.reading import InputColumn, Reading
 
 
 class Matcher:
@@ -45,13 +47,36 @@ class Matcher:
                 return
             reading = reading_of(table)
             positions = (
-                self._by_name(table.column_names) if reading.header else self._by_position(table.num_columns)
+                self._by_name(table.column_names) if reading.header else self._by_place_in(table, reading)
             )
+            if reading.types or reading.date_orders:
+                reading = self._in_own_names(reading, table.column_names, positions)
             for start, piece in slices(table):
                 columns = piece.columns
                 found = [None if position is None else columns[position] for position in positions]
                 numbers = range(first_row + start, first_row + start + len(piece))
                 yield TableCells(found, self.names, numbers, reading)
+
+    def _in_own_names(
+        self, reading: Reading, given: Sequence[str], positions: Sequence[int | None]
+    ) -> Reading:
+        own = {given[at]: name for name, at in zip(self.names, positions, strict=True) if at is not None}
+        types = {own[name]: kind for name, kind in reading.types.items() if name in own}
+        orders = {own[name]: order for name, order in reading.date_orders.items() if name in own}
+        return reading.model_copy(update={"types": types, "date_orders": orders})
+
+    def _by_place_in(self, table: pa.Table, reading: Reading) -> Sequence[int]:
+        """Lines that end with a delimiter have one cell more, which is empty."""
+        width, inputs = table.num_columns, len(self.names)
+        if width != inputs + 1 or not reading.delimiter or any(texts_in(table[inputs]).distinct):
+            return self._by_position(width)
+        if self.layout == positional_names(width) and self.layout[:inputs] != self.names:
+            raise DataError(
+                f"Every line ends with {reading.delimiter!r}. The rows could be the model's {inputs} inputs, "
+                f"or its {width} training columns with a gap in the last. Remove that mark, or write ? for "
+                "the gap."
+            )
+        return range(inputs)
 
     def _by_position(self, width: int, where: str = "The rows have") -> Sequence[int]:
         if width == len(self.names):

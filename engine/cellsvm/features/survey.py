@@ -29,6 +29,7 @@ from cellsvm.features.target_tally import TargetTally
 from cellsvm.rows import Rows
 from cellsvm.table.sparse import is_sparse
 from cellsvm_schema.config import WITH_CLASSES, Config
+from cellsvm_schema.reading import Reading
 from cellsvm_schema.roles import Roles
 
 
@@ -55,6 +56,7 @@ class _Census:
     rows_without_target: int
     counts: Ints  # usable rows of each class, or one count where there are no classes
     is_sparse: bool
+    reading: Reading
 
     def pieces(self) -> Iterator[Piece]:
         pieces = (Piece.usable_in(cells, self.outcomes) for cells in all_cells(self.batches))
@@ -84,7 +86,7 @@ def take_survey(
         rows=rows,
         rows_without_target=census.rows_without_target,
         rows_without_weight=census.all_rows - census.rows_without_target - rows,
-        encoder=encoder,
+        encoder=replace(encoder, reading=census.reading if census.reading.format else None),
         sample=sampled,
         class_counts=None if encoder.classes is None else census.counts,
     )
@@ -163,7 +165,9 @@ def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
             config = config.model_copy(update={"normal_class": classes.labels.classes[position]})
     if not counts.sum():
         raise DataError("There are no rows with both a target and a weight above zero. Give some rows both.")
-    return _Census(batches, config, columns, outcomes, rows, without_target, counts, sparse is not None)
+    return _Census(
+        batches, config, columns, outcomes, rows, without_target, counts, sparse is not None, first.reading
+    )
 
 
 def _tally_numbers(census: _Census, sample_size: int) -> tuple[NumberTally, Sample]:

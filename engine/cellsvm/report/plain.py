@@ -27,6 +27,7 @@ def plain_report(
         ),
         importances=importances(encoder, rows.features[:PROBE_ROWS], score, vectors_met),
         columns=encoder.inputs,
+        reading=survey.encoder.reading,
         rows_without_target=survey.rows_without_target,
         rows_without_weight=survey.rows_without_weight,
     )

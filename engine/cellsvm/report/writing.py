@@ -69,6 +69,7 @@ def write_report(
         columns=plan.encoder.inputs,
         search=notes.candidates + surface("cells", notes.space_name, problem, plan.lattice, cells),
         operating_points=operating_points(outputs) if isinstance(outputs, ClassOutputs) else [],
+        reading=plan.encoder.reading,
         rows_without_target=notes.rows_without_target,
         rows_without_weight=notes.rows_without_weight,
         warnings=[*_warnings(plan, logs), *warnings],

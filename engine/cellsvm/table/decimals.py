@@ -27,11 +27,13 @@ class DecimalFinder:
         self.delimiter = delimiter
         self.proofs: dict[DecimalMark, str] = {given: ""} if given else {}
         self.doubt: str | None = None
+        self.has_marked_commas = False
         # Spreadsheets write semicolons where the comma is the decimal mark, and commas where it is not.
         self.doubtful = {";": ".,", ",": ""}.get(delimiter, ",")
         self.habit: DecimalMark | None = None
         if trained and trained.decimal_is_known and trained.delimiter == delimiter:
             self.habit = trained.decimal
+            self.doubtful = ".,"
         elif trained and trained.decimal == ",":
             self.doubtful += ","
 
@@ -57,7 +59,9 @@ class DecimalFinder:
             )
 
     def settle(self) -> DecimalMark:
-        if self.doubt and not (self.proofs or self.habit):
+        # Whatever the model is used to, commas between cells and points within them may be a clean file.
+        may_be_clean = self.delimiter == "," == self.habit and not self.has_marked_commas
+        if self.doubt and not self.proofs and (self.habit is None or may_be_clean):
             raise DataError(
                 f"{self.doubt}, and no other cell shows which mark is the decimal one. {_WAY_OUT}"
             )
@@ -77,6 +81,7 @@ class DecimalFinder:
         has_proof = False
         for text in texts:
             with_point, with_comma = number_of(text, "."), number_of(text, ",")
+            self.has_marked_commas |= "," in text and with_comma is not None
             if (with_point is None) != (with_comma is None):
                 has_proof = True
                 mark: DecimalMark = "," if with_point is None else "."
