@@ -16,6 +16,11 @@ import psutil
 import pytest
 from sklearn.datasets import load_iris
 
+from cellsvm.table import read_table
+from cellsvm.training import train
+from cellsvm_schema.config import Config
+from cellsvm_schema.roles import Roles
+
 COMMAND = str(Path(sys.executable).parent / "cellsvm")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("CELLSVM_")}
 
@@ -89,6 +94,17 @@ class Server:
         self.wait_for_attempts(job["id"], 1)
         return job
 
+    def workers(self):
+        living = [child for child in self.children() if child.status() != psutil.STATUS_ZOMBIE]
+        return [child for child in living if "cellsvm_worker" in child.cmdline()]
+
+    def attempts(self, job_id):
+        """Names such as fit_3.1, for the first attempt at that task."""
+        return {path.name for path in self.data_dir.glob(f"store/attempts/{job_id}/*")}
+
+    def leftovers(self):
+        return [*self.data_dir.glob("store/work/*"), *self.data_dir.glob("store/drafts/*")]
+
     def wait_for_attempts(self, job_id, count):
         wait_until(lambda: len(list(self.data_dir.glob(f"store/attempts/{job_id}/*"))) == count)
 
@@ -148,6 +164,28 @@ def iris():
 
 
 @pytest.fixture(scope="session")
+def shops():
+    """A table with numbers, words and gaps, as CSV. `kind` is a class and `size` a number."""
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(6000, 3)).round(4), columns=["a", "b", "c"])
+    frame["town"] = random.choice([f"town {number}" for number in range(60)], len(frame))
+    frame["size"] = (np.sin(2 * frame.a) + frame.b + 0.2 * random.normal(size=len(frame))).round(3)
+    frame["kind"] = np.where(frame["size"] > 0.3, "large", "small")
+    frame.loc[::50, "c"] = frame.loc[::333, "kind"] = None
+    return pd.concat([frame, frame[:200]]).to_csv(index=False).encode()
+
+
+@pytest.fixture(scope="session")
+def in_one_process():
+    """The file that the library makes, which is the witness for every job that is spread over workers."""
+
+    def file_of(csv, config, target, ignore):
+        return train(read_table(csv), Roles(target=target, ignore=[ignore]), Config(**config)).to_bytes()
+
+    return file_of
+
+
+@pytest.fixture(scope="session")
 def iris_model(server, iris):
     return server.train(iris, target="species", name="iris")["model"]
 
@@ -164,3 +202,15 @@ def refused():
         assert all(word in problem["detail"] for word in words), problem["detail"]
 
     return check
+
+
+@pytest.fixture(scope="session")
+def fleet(tmp_path_factory):
+    """Two workers and two API processes, for which 2000 rows are a large job and 300 kB a large model."""
+    flags = ["--workers", "2", "--threads", "1", "--api-processes", "2", "--large-job-rows", "2000"]
+    server = Server(tmp_path_factory.mktemp("fleet"), *flags, "--model-cache-size", "900kB").start()
+    try:
+        wait_until(lambda: len(server.http.get("/workers").json()["items"]) == 2)
+        yield server
+    finally:
+        server.stop()

@@ -1,0 +1,126 @@
+"""A large job is spread over the workers, and nobody can tell from its model."""
+
+import io
+import json
+from datetime import datetime
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+
+from cellsvm.errors import DataError
+from cellsvm.model import Model
+from cellsvm.table import read_table
+from cellsvm_schema.config import Config
+from cellsvm_schema.roles import Roles
+from cellsvm_worker import surveying
+from cellsvm_worker.datasets import Datasets
+from cellsvm_worker.settings import WorkerSettings
+from cellsvm_worker.store import Store
+
+CLASSES = {"target": "kind", "ignore": "size"}
+NUMBERS = {"target": "size", "ignore": "kind"}
+ENDLESS = {"search": "grid", "loss": "hinge", "grid_size": 30, "folds": 50, "tol": 1e-9, "cell_size": 1000}
+ENDLESS |= {"kernel": "gaussian", "feature_weights": "none", "scaling": "standard"}
+
+
+@pytest.mark.parametrize(
+    ("roles", "config"),
+    [
+        (CLASSES, {"random_state": 3}),
+        (CLASSES, {"scenario": "neyman_pearson", "cells": "bootstrap"}),
+        (CLASSES, {"loss": "hinge", "polish": True, "C": 1, "gamma": 0.5}),
+        (NUMBERS, {"scenario": "quantile", "levels": [0.1, 0.9], "cells": "voronoi"}),
+    ],
+)
+def test_the_file_is_the_one_process_file(fleet, shops, in_one_process, eventually, roles, config):
+    config = config | {"cell_size": 200}
+    job = fleet.train(shops, config, **roles)
+    assert fleet.http.get(f"/models/{job['model']}/file").content == in_one_process(shops, config, **roles)
+    assert {"start.1", "route_1.1", "fit_9.1", "finish.1"} <= fleet.attempts(job["id"])
+    assert all(name.endswith(".1") for name in fleet.attempts(job["id"]))
+    eventually(lambda: not fleet.leftovers())
+
+
+def test_a_job_that_cannot_be_divided_is_one_task(fleet, shops):
+    job = fleet.train(shops, {"cells": "none", "C": 1, "gamma": 1, "folds": 1}, **CLASSES)
+    assert fleet.attempts(job["id"]) == {"start.1"}
+
+
+def test_progress_only_rises_and_the_job_stays_running_between_its_tasks(fleet, shops):
+    job = fleet.post_train(shops, {"cell_size": 200}, **CLASSES).json()
+    with fleet.http.stream("GET", f"/jobs/{job['id']}/events") as events:
+        seen = [json.loads(line[5:]) for line in events.iter_lines() if line.startswith("data:")]
+    order = [["queued", "running", "succeeded"].index(change["status"]) for change in seen]
+    progress = [change["progress"] for change in seen]
+    assert order == sorted(order) and progress == sorted(progress)
+    assert "fitting cells" in {change["stage"] for change in seen}
+
+
+def test_a_small_job_passes_parts_on_every_worker_and_cancel_frees_them(
+    fleet, shops, iris, eventually, refused
+):
+    def held():
+        return [worker["job"] for worker in fleet.http.get("/workers").json()["items"]]
+
+    large = fleet.post_train(shops, ENDLESS, **CLASSES).json()
+    eventually(lambda: {"fit_0.1", "fit_1.1"} <= fleet.attempts(large["id"]) and held() == [large["id"]] * 2)
+    begun = fleet.attempts(large["id"])
+    assert fleet.attempts(fleet.train(iris, target="species")["id"]) == {"start.1"}
+    assert fleet.attempts(large["id"]) == begun  # so no part has ended
+
+    refused(fleet.http.delete(f"/datasets/{large['dataset']}"), 409, large["id"])
+    assert fleet.http.post(f"/jobs/{large['id']}/cancel").json()["status"] == "cancelled"
+    eventually(lambda: held() == [None, None] and not fleet.leftovers())
+    assert fleet.attempts(large["id"]) <= begun
+    assert fleet.http.delete(f"/datasets/{large['dataset']}").status_code == 204
+
+
+def test_a_time_limit_is_shared_among_parts_on_all_workers(fleet, shops):
+    job = fleet.train(shops, ENDLESS | {"cell_size": 400, "folds": 5, "time_limit": 4}, **CLASSES)
+    assert any(
+        "time limit" in text for text in fleet.http.get(f"/models/{job['model']}/report").json()["warnings"]
+    )
+    records = sorted(fleet.data_dir.glob(f"store/attempts/{job['id']}/fit_*"))
+    starts = sorted(
+        datetime.fromisoformat(json.loads(path.read_text())["record"]["started"]) for path in records
+    )
+    # Had the first parts taken all the time, the others would have started in a rush at the end.
+    assert starts[len(starts) // 2] - starts[0] < 0.9 * (starts[-1] - starts[0])
+
+
+def test_a_model_larger_than_the_cache_is_served_by_every_api_process(fleet, shops, refused):
+    model_id = fleet.train(shops, {"cell_size": 200}, **CLASSES)["model"]
+    file = fleet.data_dir / "store" / "model-files" / f"{model_id}.cellsvm"
+    content = file.read_bytes()
+    assert len(content) > 300_000
+    expected = Model.from_bytes(content).predict(read_table(shops), ["scores"]).scores
+    url = f"{fleet.url}/api/v1/models/{model_id}/predict"
+    for _ in range(6):  # each on a new connection
+        np.testing.assert_array_equal(
+            httpx.post(url + "?outputs=scores", content=shops).json()["scores"], expected
+        )
+
+    middle = len(content) - 100_000
+    file.write_bytes(content[:middle] + bytes(90_000) + content[middle + 90_000 :])
+    refused(httpx.post(url, content=shops), 500, model_id, "damaged")
+
+
+def test_an_upload_of_many_megabytes_is_stored_whole_from_a_body_or_a_form(fleet, eventually):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60_000, 5))).add_prefix("x")
+    csv = frame.to_csv(index=False).encode()
+    datasets = Datasets(Store(WorkerSettings(data_dir=fleet.data_dir)))
+    for body in ({"content": io.BytesIO(csv)}, {"files": {"file": csv}}):
+        dataset = datasets.get(fleet.http.post("/datasets", **body).json()["id"])
+        assert datasets.table(dataset.id, dataset.reading).read().equals(read_table(csv))
+    eventually(lambda: not fleet.leftovers())
+
+
+def test_of_a_huge_table_the_target_is_still_checked_at_once(tmp_path, shops, monkeypatch):
+    monkeypatch.setattr(surveying, "MOST_CHECKED_VALUES", 10)
+    with Datasets(Store(WorkerSettings(data_dir=tmp_path))).draft([read_table(shops)]) as draft:
+        config, survey = surveying.check_stored(draft.table(), Roles(target="kind"), Config())
+        assert (config.scenario, survey) == ("classification", None)
+        with pytest.raises(DataError, match="kind"):
+            surveying.check_stored(draft.table(), Roles(target="kindd"), Config())
