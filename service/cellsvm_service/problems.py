@@ -16,6 +16,7 @@ from cellsvm_schema.inference import V2_PREFIX
 from cellsvm_schema.problem import MEDIA_TYPE, Problem, explain
 from cellsvm_worker.errors import Conflict, NotFound, StoreError, StoreFull
 from cellsvm_worker.redaction import redact
+from cellsvm_worker.store import is_lack_of_room
 
 STATUSES: dict[type[Exception], int] = {
     NotFound: 404,
@@ -54,6 +55,8 @@ async def answer_error(request: Request, error: Exception) -> Response:
 
 def _problem_for(request: Request, error: Exception) -> Response:
     match error:
+        case OSError() | HTTPException(__cause__=OSError()) if is_lack_of_room(error.__cause__ or error):
+            return problem(507, "The temporary folder's disk is full. Free some space there, or set TMPDIR.")
         case HTTPException(status_code=404 | 405):
             detail = f"There is no route {request.method} {request.url.path[:200]}. /docs lists them all."
             return problem(error.status_code, detail, error.headers)

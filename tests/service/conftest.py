@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -22,7 +23,7 @@ from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 
 COMMAND = str(Path(sys.executable).parent / "cellsvm")
-ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("CELLSVM_")}
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("CELLSVM_", "AWS_"))}
 
 
 def wait_until(condition, seconds=60):
@@ -69,6 +70,11 @@ class Server:
     def child(self, word):
         living = [child for child in self.children() if child.status() != psutil.STATUS_ZOMBIE]
         return next(child for child in living if re.search(word, " ".join(child.cmdline())))
+
+    def has_child(self, word):
+        with suppress(StopIteration, psutil.NoSuchProcess):
+            return self.child(word)
+        return None
 
     def post_train(self, table, config=None, wait=0, **fields):
         data = table if isinstance(table, bytes) else table.to_csv(index=False).encode()

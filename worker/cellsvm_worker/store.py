@@ -205,12 +205,16 @@ def _connect(settings: WorkerSettings) -> LocalStore | S3Store:
     return LocalStore.from_url(url)
 
 
+def is_lack_of_room(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 @contextmanager
 def as_store_error() -> Iterator[None]:
     try:
         yield
     except (OSError, BaseError) as error:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if is_lack_of_room(error):
             raise StoreFull(
                 "The store's disk is full. Free some space, for example by deleting data sets or models, "
                 "and try again."

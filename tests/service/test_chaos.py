@@ -1,0 +1,118 @@
+"""Kills processes at seeded moments of real jobs. Set CHAOS_SEED to try other moments."""
+
+import os
+import random
+import shutil
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from cellsvm.model import Model
+from cellsvm.table import read_table
+
+ROLES = {"target": "kind", "ignore": "size"}
+REDIS = "(redis|valkey)-server"
+PATIENCE_SECONDS = 500
+
+
+def kill_worker(server, dice):
+    dice.choice(server.workers()).kill()
+
+
+def kill_api(server, dice):
+    server.child("cellsvm_service").kill()
+
+
+def kill_redis(server, dice):
+    server.child(REDIS).kill()
+
+
+def wipe_redis(server, dice):
+    (redis := server.child(REDIS)).suspend()
+    shutil.rmtree(server.data_dir / "redis" / "appendonlydir")
+    redis.kill()
+
+
+def kill_everything(server, dice):
+    children = server.children()
+    server.process.send_signal(signal.SIGKILL)
+    server.process.wait()
+    while any(child.is_running() and child.status() != "zombie" for child in children):
+        time.sleep(0.01)
+    server.start()
+
+
+def ask(server, method, path, **request):
+    """As a patient client would, through restarts and 503s."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(httpx.TransportError):
+            response = httpx.request(method, f"{server.url}/api/v1{path}", timeout=60, **request)
+            if response.status_code != 503:
+                assert response.is_success, response.text
+                return response
+        time.sleep(0.05)
+    pytest.fail(f"{path} never answered")
+
+
+def ended(server, job):
+    while not (job := ask(server, "GET", f"/jobs/{job['id']}?wait=20").json())["finished"]:
+        pass
+    return job
+
+
+def train_and_score(server, name, csv, seed):
+    form = {**ROLES, "name": name, "config": f'{{"cell_size": 200, "random_state": {seed}}}'}
+    job = ask(server, "POST", "/train", files={"file": csv}, data=form, headers={"Idempotency-Key": name})
+    trained = ended(server, job.json())
+    assert trained["status"] == "succeeded", trained
+    spec = {"kind": "predict", "dataset": trained["dataset"], "model": name, "outputs": ["scores"]}
+    job = ask(server, "POST", "/jobs", json=spec, headers={"Idempotency-Key": f"score {name}"})
+    return trained, ended(server, job.json())
+
+
+@pytest.mark.timeout(2 * PATIENCE_SECONDS)
+def test_every_job_ends_once_with_the_right_model(start_server, shops, in_one_process, eventually):
+    dice = random.Random(int(os.environ.get("CHAOS_SEED", 0)))
+    flags = ["--workers", "2", "--threads", "1", "--large-job-rows", "2000", "--max-attempts", "20"]
+    server = start_server(*flags)
+    tables = {"large": shops, "small": b"".join(shops.splitlines(keepends=True)[:1500])}
+    blows = [kill_worker] * 4 + [kill_api, kill_redis] * 2 + [wipe_redis, kill_everything]
+    dice.shuffle(blows)
+
+    def begun():
+        return len(list(server.data_dir.glob("store/attempts/*/*")))
+
+    with ThreadPoolExecutor(2 * len(blows)) as clients:
+        runs = {}
+        for turn, blow in enumerate(blows):
+            moment = begun() + dice.randrange(1, 25)
+            for size, csv in tables.items():
+                runs[size, turn] = clients.submit(train_and_score, server, f"{size}-{turn}", csv, turn % 2)
+            eventually(lambda at=moment: begun() >= at or all(run.done() for run in runs.values()), 200)
+            eventually(
+                lambda: server.workers() and server.has_child(REDIS) and server.has_child("cellsvm_service")
+            )
+            time.sleep(dice.uniform(0, 0.05))  # into the task
+            blow(server, dice)
+
+    files = {
+        (size, seed): in_one_process(csv, {"cell_size": 200, "random_state": seed}, **ROLES)
+        for size, csv in tables.items()
+        for seed in (0, 1)
+    }
+    for (size, turn), run in runs.items():
+        trained, scored = run.result()
+        assert ask(server, "GET", f"/jobs/{trained['id']}").json() == trained
+        assert ask(server, "GET", f"/models/{size}-{turn}").json()["version"] == 1
+        assert ask(server, "GET", f"/models/{size}-{turn}/file").content == (file := files[size, turn % 2])
+        expected = Model.from_bytes(file).predict(read_table(tables[size]), ["scores"]).scores
+        assert ask(server, "GET", f"/jobs/{scored['id']}/result").json()["scores"] == expected.tolist()
+    counts = [len(ask(server, "GET", f"/{kind}").json()["items"]) for kind in ("datasets", "models", "jobs")]
+    assert counts == [len(runs), len(runs), 2 * len(runs)]
+    assert list(server.data_dir.glob("store/attempts/*/*.2")), "no blow met a task"
+    eventually(lambda: not server.leftovers())

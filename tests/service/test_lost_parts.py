@@ -1,0 +1,142 @@
+"""What becomes of a large job's tasks when something dies, stops or fills up."""
+
+import json
+import os
+from datetime import timedelta
+
+import psutil
+import pytest
+from redis import Redis
+
+from cellsvm_schema.names import new_id
+from cellsvm_worker import sweeping
+from cellsvm_worker.settings import WorkerSettings
+from cellsvm_worker.state import State
+
+ROLES = {"target": "kind", "ignore": "size"}
+SLOW = {"search": "grid", "loss": "hinge", "kernel": "gaussian", "grid_size": 6, "cell_size": 400}
+
+
+@pytest.fixture(scope="module")
+def victim(start_server):
+    flags = ["--threads", "1", "--large-job-rows", "2000", "--max-attempts", "2", "--drain-seconds", "30"]
+    return start_server(*flags)
+
+
+@pytest.fixture(scope="module")
+def witness(shops, in_one_process):
+    return in_one_process(shops, SLOW, **ROLES)
+
+
+@pytest.fixture
+def halted(victim, shops, eventually):
+    """A job whose worker is paused in the middle of a part, some parts being done; and that part's name."""
+    job, worker = victim.post_train(shops, SLOW, **ROLES).json(), eventually(victim.workers)[0]
+
+    def pause_in_a_part():
+        if "fit_3.1" not in victim.attempts(job["id"]):
+            return None
+        worker.suspend()
+        done = {path.name for path in victim.data_dir.glob(f"store/work/{job['id']}/*")}
+        begun = {name.partition(".")[0] for name in victim.attempts(job["id"])}
+        return begun - done or worker.resume()
+
+    (part,) = eventually(pause_in_a_part)
+    return job, worker, part
+
+
+def repeated(victim, job):
+    return {name for name in victim.attempts(job["id"]) if not name.endswith(".1")}
+
+
+def file_of(victim, job):
+    assert (job := victim.job(job["id"], wait=100))["status"] == "succeeded", job
+    return victim.http.get(f"/models/{job['model']}/file").content
+
+
+def test_a_dead_workers_part_runs_again_and_no_other(victim, witness, halted):
+    job, worker, part = halted
+    worker.kill()
+    assert file_of(victim, job) == witness
+    assert repeated(victim, job) <= {f"{part}.2"}
+
+
+def test_when_redis_loses_everything_the_job_goes_on_from_its_finished_parts(victim, witness, halted):
+    job, worker, _ = halted
+    with Redis.from_url(worker.environ()["CELLSVM_REDIS_URL"]) as redis:
+        redis.flushall()
+    worker.resume()
+    assert file_of(victim, job) == witness
+    assert not repeated(victim, job)
+
+
+def test_sigterm_lets_the_part_end_and_takes_no_other(victim, witness, halted):
+    job, worker, part = halted
+    worker.terminate()
+    worker.resume()
+    assert file_of(victim, job) == witness
+
+    def pid_of(name):
+        return json.loads((victim.data_dir / "store/attempts" / job["id"] / name).read_text())["record"][
+            "pid"
+        ]
+
+    assert pid_of(f"{part}.1") == worker.pid != pid_of("finish.1")
+    assert not repeated(victim, job)
+
+
+def test_a_damaged_part_fails_its_job_by_name_and_leaves_nothing(victim, halted, eventually):
+    job, worker, _ = halted
+    (victim.data_dir / "store/work" / job["id"] / "fit_0").write_bytes(b"torn")
+    worker.resume()
+    assert "fit_0" in (error := victim.job(job["id"], wait=100)["error"]) and "damaged" in error
+    eventually(lambda: not victim.leftovers())
+
+
+@pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="needs Linux's prlimit")
+def test_a_full_disk_fails_the_job_or_the_upload_that_meets_it_and_nothing_else(
+    victim, halted, shops, refused, eventually
+):
+    job, worker, _ = halted
+    api, unlimited = victim.child("cellsvm_service"), worker.rlimit(psutil.RLIMIT_FSIZE)
+    before = victim.http.get("/datasets").json()
+    worker.rlimit(psutil.RLIMIT_FSIZE, (0, unlimited[1]))
+    worker.resume()
+    assert "disk is full" in victim.job(job["id"], wait=100)["error"]
+    worker.rlimit(psutil.RLIMIT_FSIZE, unlimited)
+
+    api.rlimit(psutil.RLIMIT_FSIZE, (30_000, unlimited[1]))
+    for table in (shops, shops + shops.partition(b"\n")[2] * 20):  # read in memory, and from a draft
+        refused(victim.http.post("/datasets", content=table), 507, "disk is full")
+        refused(victim.post_train(table, **ROLES), 507, "disk is full")
+    api.rlimit(psutil.RLIMIT_FSIZE, unlimited)
+    assert victim.http.get("/datasets").json() == before
+    eventually(lambda: not victim.leftovers())
+    victim.train(shops, {"cell_size": 1000}, **ROLES)
+
+
+def test_what_killed_processes_left_is_swept_and_nothing_else(victim, shops, monkeypatch):
+    trained = victim.train(shops, {"cell_size": 1000}, **ROLES)
+    spec = {"kind": "predict", "dataset": trained["dataset"], "model": trained["model"]}
+    victim.http.post("/jobs?wait=100", json=spec, headers={"Idempotency-Key": "recent"})
+    state = State(WorkerSettings(data_dir=victim.data_dir, redis_url=f"unix://{victim.data_dir}/none.sock"))
+    sweeping.sweep_work(state)
+
+    def stored():
+        return {path for path in victim.data_dir.glob("store/**/*") if path.is_file()}
+
+    before = stored()
+    for key in (
+        f"work/{trained['id']}/fit_1",
+        f"results/{new_id('job')}/score_0",
+        f"dataset-tables/{new_id('dataset')}.parquet",
+        f"model-files/{new_id('model')}.cellsvm",
+        f"spare-outcomes/{new_id('job')}",
+        "idempotency-keys/old",
+    ):
+        state.store.create(key, b"left")
+    os.utime(victim.data_dir / "store/idempotency-keys/old", (0, 0))
+    monkeypatch.setattr(sweeping, "ABANDONED_AFTER", timedelta(0))
+    sweeping.sweep_work(state)
+    sweeping.sweep_orphans(state)
+    assert stored() == before
