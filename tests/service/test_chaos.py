@@ -109,7 +109,8 @@ def test_every_job_ends_once_with_the_right_model(start_server, shops, in_one_pr
         trained, scored = run.result()
         assert ask(server, "GET", f"/jobs/{trained['id']}").json() == trained
         assert ask(server, "GET", f"/models/{size}-{turn}").json()["version"] == 1
-        assert ask(server, "GET", f"/models/{size}-{turn}/file").content == (file := files[size, turn % 2])
+        file = files[size, turn % 2]
+        assert ask(server, "GET", f"/models/{size}-{turn}/file").content == file
         expected = Model.from_bytes(file).predict(read_table(tables[size]), ["scores"]).scores
         assert ask(server, "GET", f"/jobs/{scored['id']}/result").json()["scores"] == expected.tolist()
     counts = [len(ask(server, "GET", f"/{kind}").json()["items"]) for kind in ("datasets", "models", "jobs")]

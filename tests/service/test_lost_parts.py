@@ -50,7 +50,8 @@ def repeated(victim, job):
 
 
 def file_of(victim, job):
-    assert (job := victim.job(job["id"], wait=100))["status"] == "succeeded", job
+    job = victim.job(job["id"], wait=100)
+    assert job["status"] == "succeeded", job
     return victim.http.get(f"/models/{job['model']}/file").content
 
 
@@ -89,7 +90,8 @@ def test_a_damaged_part_fails_its_job_by_name_and_leaves_nothing(victim, halted,
     job, worker, _ = halted
     (victim.data_dir / "store/work" / job["id"] / "fit_0").write_bytes(b"torn")
     worker.resume()
-    assert "fit_0" in (error := victim.job(job["id"], wait=100)["error"]) and "damaged" in error
+    error = victim.job(job["id"], wait=100)["error"]
+    assert "fit_0" in error and "damaged" in error
     eventually(lambda: not victim.leftovers())
 
 

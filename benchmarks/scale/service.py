@@ -1,0 +1,102 @@
+"""A real `cellsvm serve`, with what the benchmarks ask of it."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import httpx
+import numpy as np
+import pandas as pd
+import psutil
+
+from cellsvm.table.content import chunks_of
+
+KINDS = {"cellsvm_service": "API", "cellsvm_worker": "worker", "-server": "Redis"}
+
+
+@dataclass(frozen=True)
+class Service:
+    http: httpx.Client
+    process: psutil.Process
+    folder: Path
+
+    def call(self, method: str, path: str, **request: Any) -> Any:
+        response = self.http.request(method, path, **request)
+        if not response.is_success:
+            raise RuntimeError(f"{method} {path}: {response.text}")
+        return response.json() if response.content else None
+
+    def upload(self, file: Path) -> str:
+        with file.open("rb") as content:
+            return str(self.call("POST", "/datasets", content=chunks_of(content))["id"])
+
+    def run(self, path: str = "/jobs", **request: Any) -> tuple[dict[str, Any], float]:
+        """A job that has succeeded, and the seconds since it was sent."""
+        started = time.perf_counter()
+        job = self.ended(self.call("POST", path, params={"wait": 600}, **request))
+        return job, time.perf_counter() - started
+
+    def ended(self, job: dict[str, Any]) -> dict[str, Any]:
+        while not job["finished"]:
+            job = self.call("GET", f"/jobs/{job['id']}", params={"wait": 600})
+        if job["status"] != "succeeded":
+            raise RuntimeError(f"{job['id']} {job['status']}: {job['error']}")
+        return job
+
+    def error_of(self, model: str, test: pd.DataFrame) -> float:
+        answer = self.call("POST", f"/models/{model}/predict", content=test.to_parquet())
+        return float(np.mean(np.array(answer["predictions"]) != test["y"]))
+
+    def processes(self) -> list[tuple[str, psutil.Process]]:
+        children = [(" ".join(child.cmdline()), child) for child in self.process.children(recursive=True)]
+        return [(kind, child) for line, child in children for word, kind in KINDS.items() if word in line]
+
+    def peak_mb(self) -> dict[str, float]:
+        """The most that one process of each kind has ever held. Only Linux keeps that figure."""
+        peaks: dict[str, float] = {}
+        for kind, process in self.processes():
+            found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            peaks[kind] = max(peaks.get(kind, 0), int(found[1]) * 1024 / 1e6 if found else 0)
+        return peaks
+
+    def task_seconds(self, job_id: str) -> dict[str, list[float]]:
+        """By stage, from the workers' log."""
+        stages: dict[str, list[float]] = {}
+        for line in (self.folder / "log").read_text().splitlines():
+            if '"task"' in line and (event := json.loads(line))["job_id"] == job_id:
+                stages.setdefault(event["task"].partition("_")[0], []).append(event["seconds"])
+        return stages
+
+
+@contextmanager
+def serving(workers: int, *flags: str) -> Iterator[Service]:
+    """Ready, with every worker warm. Its store is in the temporary folder, which must be on a disk."""
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("CELLSVM_", "OPENBLAS_"))
+    }
+    with TemporaryDirectory(prefix="cellsvm-bench-") as name, (log := Path(name) / "log").open("w") as file:
+        command = [str(Path(sys.executable).with_name("cellsvm")), "serve", "--port", "0", "--data-dir", name]
+        command += ["--workers", str(workers), "--log-level", "debug", *flags]
+        process = subprocess.Popen(command, stdout=file, stderr=file, env=environment)
+        try:
+            while not (found := re.search(r"serving at (\S+)", log.read_text())):
+                if process.poll() is not None:
+                    raise RuntimeError(f"The service did not start:\n{log.read_text()}")
+                time.sleep(0.1)
+            with httpx.Client(base_url=f"{found[1]}/api/v1", timeout=None, trust_env=False) as http:
+                service = Service(http, psutil.Process(process.pid), Path(name))
+                while len(service.call("GET", "/workers")["items"]) < workers:
+                    time.sleep(0.1)
+                yield service
+        finally:
+            process.terminate()
+            process.wait()
