@@ -96,7 +96,7 @@ def growth(arguments: Namespace) -> None:
 
 
 def iris(arguments: Namespace) -> None:
-    """From POST /train to the answer of the first prediction; alone, and while a large job holds the worker."""
+    """From POST /train to the first prediction: alone, and while a large job holds the worker."""
     data = load_iris(as_frame=True).frame.rename(columns={"target": TARGET})
     request = {"files": {"file": data.to_csv(index=False).encode()}, "data": {"target": TARGET}}
 

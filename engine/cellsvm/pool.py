@@ -8,7 +8,7 @@ from functools import cache
 from typing import Self, TypeVar
 
 import scipy.linalg  # noqa: F401  loads SciPy's BLAS before threadpoolctl looks for it
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
 from cellsvm.control import Control
 from cellsvm.machine import usable_cores
@@ -85,12 +85,12 @@ class SerialBlas:
 
     _lock = threading.Lock()
     _users = 0
-    _restore: Callable[[], None]
+    _before: list[int]
 
     def __enter__(self) -> Self:
         with SerialBlas._lock:
             if not SerialBlas._users:
-                SerialBlas._restore = _controller().limit(limits=1, user_api="blas").restore_original_limits
+                SerialBlas._before = _set_threads([1] * len(_libraries()))
             SerialBlas._users += 1
         return self
 
@@ -98,7 +98,18 @@ class SerialBlas:
         with SerialBlas._lock:
             SerialBlas._users -= 1
             if not SerialBlas._users:
-                SerialBlas._restore()
+                _set_threads(SerialBlas._before)
 
 
-_controller = cache(ThreadpoolController)
+@cache
+def _libraries() -> list[LibController]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _set_threads(counts: list[int]) -> list[int]:
+    """Returns what they were."""
+    before = [library.num_threads for library in _libraries()]
+    for library, count in zip(_libraries(), counts, strict=True):
+        library.set_num_threads(count)
+    OpenBLASController.clear_controlling_thread()  # or every other thread's calls would be ignored
+    return before

@@ -1,8 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from threadpoolctl import threadpool_info
 
-from cellsvm.pool import Pool
+from cellsvm.pool import Pool, SerialBlas
 
 
 def test_nested_maps_keep_their_order_however_many_callers_share_the_threads():
@@ -19,3 +20,17 @@ def test_a_failure_on_any_thread_reaches_the_caller():
     for failing in range(6):
         with pytest.raises(ZeroDivisionError):
             Pool(2).map(lambda item, failing=failing: 1 / (item - failing), range(6))
+
+
+def test_blas_is_held_to_one_thread_whichever_thread_asks():
+    def counts():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    def counts_inside():
+        with SerialBlas():
+            return counts()
+
+    before = counts()
+    with ThreadPoolExecutor(1) as other:
+        assert counts_inside() == other.submit(counts_inside).result() == counts_inside() == {1}
+    assert counts() == before
