@@ -49,7 +49,9 @@ def test_batches_add_up_to_the_whole_file(name, expected, monkeypatch, tmp_path)
     whole = read_table(content, expected=expected)
     shrink_batches(monkeypatch)
     (tmp_path / "file").write_bytes(content)
-    assert len(list(read_batches(tmp_path / "file", expected=expected))) > 5
+    batches = list(read_batches(tmp_path / "file", expected=expected))
+    assert len(batches) > 5
+    assert reading_of(batches[0 if expected else -1]) == reading_of(whole)
     stored = write_parquet(read_batches(io.BytesIO(content), expected=expected), tmp_path / "stored")
     assert stored == (len(whole), describe_columns(whole), reading_of(whole))
     assert with_reading(pq.read_table(tmp_path / "stored"), stored.reading).equals(whole, check_metadata=True)

@@ -1,6 +1,7 @@
 """From a file to its table: unpack, tell the format, and hand over to that format's reader."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
@@ -36,7 +37,8 @@ def read_table(
     For a model's rows, `expected` are its inputs, and `trained` is how its training file was read.
     They settle what a few rows cannot show.
     """
-    return joined(list(read_batches(source, options, limits=limits, expected=expected, trained=trained)))
+    with ExitStack() as scratch:
+        return joined(list(_opened(source, ReadRequest(options, limits, expected, trained, scratch))()))
 
 
 def read_batches(
@@ -49,19 +51,29 @@ def read_batches(
 ) -> Iterator[pa.Table]:
     """A file in bounded memory, as one table or more with the same columns.
 
-    Only the last one's `reading_of` is final: a late cell may show the decimal mark, for one.
+    A late cell may show the decimal mark or a date order, so only the last one's `reading_of` is final. A
+    model's rows are used as they come: for them a long file is read twice, and every reading is final.
     A path is read where it lies, and an open file is copied first.
     """
     with ExitStack() as scratch:
-        request = ReadRequest(options, limits, expected, trained, scratch)
-        content, packing = unpacked(_content_of(source, request), request)
-        kind, encoding = binary_format(content, options.format), None
-        if kind is None:
-            content, encoding = as_utf8(content, request)
-            if all(block.isspace() for block in line_blocks(content)):
-                raise DataError("The file is empty: it has no rows. Send a table with data in it.")
-            kind = options.format or text_format(content)
-        yield from _recorded(READERS[kind](content, request), request, {**packing, "encoding": encoding})
+        walk = _opened(source, ReadRequest(options, limits, expected, trained, scratch))
+        if expected is None:
+            yield from walk()
+            return
+        ((earlier, last),) = deque(enumerate(walk()), 1)
+        for table in walk() if earlier else [last]:
+            yield table.replace_schema_metadata(last.schema.metadata)
+
+
+def _opened(source: Source, request: ReadRequest) -> Callable[[], Iterator[pa.Table]]:
+    content, packing = unpacked(_content_of(source, request), request)
+    kind, encoding = binary_format(content, request.options.format), None
+    if kind is None:
+        content, encoding = as_utf8(content, request)
+        if all(block.isspace() for block in line_blocks(content)):
+            raise DataError("The file is empty: it has no rows. Send a table with data in it.")
+        kind = request.options.format or text_format(content)
+    return lambda: _recorded(READERS[kind](content, request), request, {**packing, "encoding": encoding})
 
 
 def _content_of(source: Source, request: ReadRequest) -> Content:
