@@ -8,6 +8,8 @@ from cellsvm_schema.config import Fraction
 
 V2_PREFIX = "/v2"
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
+MAX_INPUTS = 50_000
+MAX_OUTPUTS = 100
 
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
@@ -30,7 +32,7 @@ class InputParameters(_Part):
 class InputTensor(_Part):
     name: str
     """A column's. One tensor that holds all the columns may have any name."""
-    shape: Annotated[list[Size], Field(min_length=1, max_length=2)]
+    shape: Annotated[list[Size], Field(min_length=1, max_length=2, fail_fast=True)]
     datatype: Datatype
     parameters: InputParameters | None = None
     data: SkipValidation[list[Any] | None] = None
@@ -55,8 +57,8 @@ class RequestParameters(_Part):
 class InferenceRequest(_Part):
     id: str | None = None
     parameters: RequestParameters | None = None
-    inputs: Annotated[list[InputTensor], Field(min_length=1)]
-    outputs: list[WantedOutput] | None = None
+    inputs: Annotated[list[InputTensor], Field(min_length=1, max_length=MAX_INPUTS, fail_fast=True)]
+    outputs: Annotated[list[WantedOutput], Field(max_length=MAX_OUTPUTS, fail_fast=True)] | None = None
     """Unset: all that the model's metadata lists."""
 
 

@@ -1,6 +1,9 @@
 """How much may be submitted. The counts are in Redis and the store, so all API processes share them."""
 
-from contextlib import suppress
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from fastapi import HTTPException
 from redis import RedisError
@@ -10,35 +13,56 @@ from cellsvm_worker.settings import Settings
 from cellsvm_worker.state import State
 
 SUBMISSIONS_KEY = "cellsvm:submissions"
+PLACES_KEY = "cellsvm:places"
 WINDOW_SECONDS = 60
+PLACE_SECONDS = 60  # after which the place of a process that died is free again
 FULL_QUEUE_RETRY_SECONDS = 10
 
 
-def admit_submission(rule: Rule, state: State, settings: Settings) -> None:
-    """Called before the body is read, so that a refusal costs no upload."""
-    if rule.queues_job and len(state.ledger.open_ids()) >= settings.max_queued_jobs:
-        raise _too_many(
-            f"{settings.max_queued_jobs:,} jobs are queued or running, which is the limit. "
-            "Wait for some, cancel some, or raise --max-queued-jobs.",
-            FULL_QUEUE_RETRY_SECONDS,
-        )
-    with suppress(RedisError):  # a route that needs Redis refuses by itself
-        count, seconds_left = _count_submission(state)
-        if count > settings.max_submissions:
+class Admission:
+    """While Redis is down it counts nothing, since a route that needs Redis refuses by itself."""
+
+    def __init__(self, state: State, settings: Settings) -> None:
+        self._redis = state.broker.redis
+        self._ledger = state.ledger
+        self._most_jobs = settings.max_queued_jobs
+        self._most_submissions = settings.max_submissions
+
+    def admit(self, rule: Rule) -> None:
+        """Called before the body is read, so that a refusal costs no upload."""
+        if rule.queues_job:
+            self._refuse_if_full(others_arriving=0)
+        with suppress(RedisError), self._redis.pipeline() as transaction:
+            transaction.set(SUBMISSIONS_KEY, 0, ex=WINDOW_SECONDS, nx=True)
+            *_, count, seconds_left = transaction.incr(SUBMISSIONS_KEY).ttl(SUBMISSIONS_KEY).execute()
+            if count > self._most_submissions:
+                raise _too_many(
+                    f"More than {self._most_submissions:,} jobs and uploads came within a minute, which is "
+                    "the limit. Wait, or raise --max-submissions.",
+                    seconds_left + 1,
+                )
+
+    @contextmanager
+    def place_in_queue(self) -> Iterator[None]:
+        """Held while a job is checked and stored, so that a burst cannot overrun the limit."""
+        token, now = secrets.token_hex(8), time.time()
+        try:
+            with suppress(RedisError), self._redis.pipeline() as transaction:
+                transaction.zremrangebyscore(PLACES_KEY, 0, now - PLACE_SECONDS)
+                *_, arriving = transaction.zadd(PLACES_KEY, {token: now}).zcard(PLACES_KEY).execute()
+                self._refuse_if_full(arriving - 1)
+            yield
+        finally:
+            with suppress(RedisError):
+                self._redis.zrem(PLACES_KEY, token)
+
+    def _refuse_if_full(self, others_arriving: int) -> None:
+        if len(self._ledger.open_ids()) + others_arriving >= self._most_jobs:
             raise _too_many(
-                f"More than {settings.max_submissions:,} jobs and uploads came within a minute, which is "
-                "the limit. Wait, or raise --max-submissions.",
-                seconds_left,
+                f"{self._most_jobs:,} jobs are queued or running, which is the limit. "
+                "Wait for some, cancel some, or raise --max-queued-jobs.",
+                FULL_QUEUE_RETRY_SECONDS,
             )
-
-
-def _count_submission(state: State) -> tuple[int, int]:
-    with state.broker.redis.pipeline() as transaction:
-        transaction.set(SUBMISSIONS_KEY, 0, ex=WINDOW_SECONDS, nx=True)
-        transaction.incr(SUBMISSIONS_KEY)
-        transaction.ttl(SUBMISSIONS_KEY)
-        _, count, seconds_left = transaction.execute()
-    return count, seconds_left + 1
 
 
 def _too_many(detail: str, retry_seconds: int) -> HTTPException:

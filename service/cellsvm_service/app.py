@@ -26,6 +26,7 @@ from cellsvm_service.routes import (
     workers,
 )
 from cellsvm_service.shortcut import Shortcut
+from cellsvm_service.uploads import MOST_FORM_FILES
 from cellsvm_worker.metrics import sharing_timings
 from cellsvm_worker.periodic import every
 from cellsvm_worker.settings import Settings
@@ -67,19 +68,12 @@ def create_app(settings: Settings) -> Api:
         version=version("cellsvm"),
         lifespan=lifespan,
         redoc_url=None,
+        form_limits={"max_files": MOST_FORM_FILES, "max_part_size": 2**18},
         telemetry={"tracing": False, "metrics": False, "logs": False},  # even unused, it slows each request
         responses={"default": {"description": "An error. `detail` names the cause.", "content": problem}},
         generate_unique_id_function=lambda route: route.name,
     )
-    for resource in (
-        predictions,
-        jobs,
-        datasets,
-        models,
-        names,
-        analysis,
-        workers,
-    ):  # tried in order
+    for resource in (predictions, jobs, datasets, models, names, analysis, workers):  # tried in order
         app.include_router(resource.router, prefix=API_PREFIX)
     app.include_router(inference.router)
     app.include_router(health.router)

@@ -7,6 +7,7 @@ from fastapi import Depends, Path, Query, Request
 
 from cellsvm.table.limits import ReadLimits
 from cellsvm_schema.resources import MAX_WAIT_SECONDS
+from cellsvm_service.admission import Admission
 from cellsvm_service.job_watch import JobWatch
 from cellsvm_service.model_cache import ModelCache
 from cellsvm_worker.settings import Settings
@@ -22,6 +23,7 @@ class Service(State):
         in_memory = min(settings.max_batch_size, settings.max_body_size)
         self.upload_limits = ReadLimits(settings.max_body_size, settings.max_rows, max_whole_bytes=in_memory)
         self.batch_limits = ReadLimits(in_memory, settings.max_batch_rows)
+        self.admission = Admission(self, settings)
         self.cache = ModelCache(self.models, settings.model_cache_size)
         self.watch = JobWatch(self, on_new_model=self.cache.forget_refs)
         self.explaining = asyncio.Semaphore(EXPLANATIONS_AT_ONCE)

@@ -14,7 +14,6 @@ from fastapi import FastAPI, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cellsvm_service.admission import admit_submission
 from cellsvm_service.guard import Guard
 from cellsvm_service.limits import BodyLimits, MeteredBody
 from cellsvm_service.problems import answer_error
@@ -36,7 +35,6 @@ class Door:
     def __init__(self, inside: ASGIApp, app: FastAPI, settings: Settings) -> None:
         self._inside = inside
         self._app = app
-        self._settings = settings
         self._rule_for = rule_finder(app)
         self._guard = Guard(settings)
         self._limits = BodyLimits(settings)
@@ -70,7 +68,7 @@ class Door:
                 self._limits.check(rule.body, length)
                 receive = metered = MeteredBody(self._limits, rule.body, receive)
             if rule.is_submission:
-                await run_in_threadpool(admit_submission, rule, self._app.state.service, self._settings)
+                await run_in_threadpool(self._app.state.service.admission.admit, rule)
             await self._inside(scope, receive, send_with_id)
         except Exception as error:
             response = await answer_error(Request(scope), error)

@@ -58,6 +58,7 @@ def is_quick(model: Model, rows: int) -> bool:
 
 
 async def in_thread(work: Callable[[], Result], body: bytes) -> Result:
-    if len(body) <= SMALL_BODY_BYTES:
+    # A small body that is not text may be packed, and so become a large batch.
+    if len(body) <= SMALL_BODY_BYTES and (body.startswith(b"{") or body.isascii()):
         return await run_in_threadpool(work)
     return await asyncio.get_running_loop().run_in_executor(_batches, work)

@@ -1,17 +1,19 @@
-"""Who may call a route, and from where."""
+"""Who may call a route, from where, and what they may be told."""
 
+from collections.abc import Collection, Set
 from functools import lru_cache
 from hmac import compare_digest
 
 from fastapi import HTTPException, Request
-from starlette.types import Scope
 
+from cellsvm.model import Model
 from cellsvm_schema.loopback import is_loopback
 from cellsvm_service.rules import Role, Rule
 from cellsvm_worker.settings import Settings, keys_in
 
 HeaderMap = dict[bytes, bytes]
 
+SCORED_BY_NEAREST_ROW = ("clustering", "feature_line")
 REACH: dict[Role, str] = {
     "prediction": "A prediction key may only predict and read a model's input schema.",
     "metrics": "The metrics key may only read /metrics.",
@@ -54,9 +56,17 @@ class Guard:
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
 
 
-def has_full_key(request: Request | Scope) -> bool:
-    """Also true where the service has no key."""
-    return bool(request["role"] == "full")
+def withheld_outputs(request: Request, model: Model, asked: Collection[str] = ()) -> Set[str]:
+    """The outputs that this caller may not have. Asking for one is refused."""
+    if request.scope["role"] == "full" or model.scenario not in SCORED_BY_NEAREST_ROW:
+        return frozenset()
+    if refused := model.outputs.extras.intersection(asked):
+        raise HTTPException(
+            403,
+            f"A {model.scenario} model's {min(refused)} come from distances to single training rows, and "
+            "would locate them. A prediction key gets its labels only.",
+        )
+    return model.outputs.extras
 
 
 @lru_cache(64)

@@ -8,6 +8,8 @@ import orjson
 from fastapi import HTTPException
 from pydantic_core import from_json
 
+from cellsvm.table.limits import check_json_values
+
 PIECE_BYTES = 2**16
 
 _FIRST_SIGN = re.compile(rb"\s*+(.?)", re.DOTALL)
@@ -16,6 +18,7 @@ _COMMA = re.compile(rb",")
 
 
 def parse_json(text: bytes) -> Any:
+    check_json_values(text)
     try:
         return _parse(text)
     except ValueError as error:
@@ -37,8 +40,9 @@ def array_pieces(body: bytes, start: int, stop: int) -> Iterator[list[Any]]:
     while start <= stop:
         found = ends.search(body, min(start + size, stop), stop)
         cut = found.end() - 1 if found else stop
+        check_json_values(piece := b"[%b]" % body[start:cut])
         try:
-            items = _parse(b"[%b]" % body[start:cut])
+            items = _parse(piece)
         except ValueError:
             if cut == stop:
                 raise BadPiece from None

@@ -11,6 +11,8 @@ from starlette.datastructures import UploadFile
 from cellsvm.table.content import CHUNK_BYTES, Content
 from cellsvm_worker.store import Store
 
+MOST_FORM_FILES = 4  # one is used, and each is held in memory up to a megabyte
+
 _BINARY = {"type": "string", "format": "binary"}
 
 # These bodies bypass FastAPI's parsing, so the specification has to be told about them.
@@ -38,7 +40,7 @@ async def body_chunks(request: Request) -> AsyncIterator[bytes]:
         async for chunk in request.stream():
             yield chunk
         return
-    async with request.form() as form:
+    async with request.form(max_files=MOST_FORM_FILES, max_fields=MOST_FORM_FILES) as form:
         if [name for name, _ in form.multi_items()] != ["file"] or not isinstance(form["file"], UploadFile):
             raise HTTPException(
                 422, "Send one file, in the field `file` (curl -F file=@rows.csv). Options go in the query."

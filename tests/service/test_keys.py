@@ -9,6 +9,7 @@ import pytest
 from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 
+from cellsvm.features.region import fit_region
 from cellsvm_client import ApiError, Client
 from cellsvm_service.app import create_app
 from cellsvm_service.rules import rule_finder
@@ -97,6 +98,31 @@ def test_a_prediction_key_is_told_nothing_from_the_training_rows(keyed):
     assert answers[0].json()["predictions"][0] in "ab"
     told = "".join(answer.text for answer in [schema, *answers])
     assert [word for word in PRIVATE_WORDS if word in told] == []
+
+
+def test_a_prediction_key_gets_no_distance_to_a_training_row(keyed, refused):
+    path, key = "/models/lines/predict", bearer(PREDICTION)
+    assert keyed.http.post(path, json={"rows": [ROW]}, headers=key).status_code == 200
+    assert "scores" in keyed.predict("lines", [ROW], outputs="scores").json()
+    for output in ("scores", "probabilities", "sets"):
+        refused(keyed.http.post(f"{path}?outputs={output}", json={"rows": [ROW]}, headers=key), 403, output)
+
+    infer = keyed.url + "/v2/models/lines/infer"
+    body = {"inputs": [{"name": "x", "shape": [1, 3], "datatype": "BYTES", "data": ["1", "cat", "flat"]}]}
+    given = keyed.http.post(infer, json=body, headers=key).json()["outputs"]
+    assert [output["name"] for output in given] == ["predictions", "warnings"]
+    refused(keyed.http.post(infer, json=body | {"outputs": [{"name": "scores"}]}, headers=key), 403)
+
+
+def test_the_borders_of_the_warnings_are_not_those_of_the_training_rows():
+    rows = np.random.default_rng(0).normal(size=(200, 5)).astype(np.float32)
+    ranges = np.array([rows.min(axis=0), rows.max(axis=0)])
+    region = fit_region(rows, np.arange(5), ranges, np.ones(5, bool))
+    low, high, unit = region.bounds
+    guessed_ranges = np.array([2 * low + high, low + 2 * high]) / 3
+    assert np.median(np.abs(guessed_ranges - ranges)) > 0.1
+    assert np.linalg.norm((region.landmarks / unit)[:, None] - rows, axis=2).min() > 0.1
+    assert not len(region.far_rows(rows))
 
 
 def test_the_sdk_sends_its_key(keyed):

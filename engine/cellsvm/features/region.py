@@ -2,8 +2,12 @@
 
 A row is far if a number is beyond its column's range by more than that range's width, or if, with each
 column in units of its range, it is far from every landmark: a few rows that between them cover the sample.
+
+Whoever may predict can find these borders by trial. So ranges and landmarks are moved a little, by amounts
+that follow from the whole sample, and no border gives away a training row or a cell of one.
 """
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,6 +19,8 @@ from cellsvm.arrays import Doubles, Flags, Floats, Ints
 MOST_LANDMARKS, ROWS_PER_LANDMARK, SAMPLED_ROWS = 32, 16, 1024
 REACH = 2.5  # times the longest way from a sampled row to its nearest landmark
 SHORTEST_REACH = 0.25  # in ranges
+RANGE_BLUR = 0.1  # the most that each end of a range moves outwards, in ranges
+LANDMARK_BLUR = 0.15  # about how far a landmark moves, in reaches
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
@@ -61,10 +67,13 @@ class Region:
 
 def fit_region(sample: Floats, watched: Ints, ranges: Floats, is_measure: Flags) -> Region:
     """`ranges` is [2, watched]. Only measures count towards the distance from a landmark."""
+    sampled = sample[:: -(-len(sample) // SAMPLED_ROWS), watched]
+    rng = np.random.default_rng(zlib.crc32(sampled.tobytes()))
     low, high = ranges.astype(np.float64)
+    low, high = [low, high] + (high - low) * rng.random(ranges.shape) * [[-RANGE_BLUR], [RANGE_BLUR]]
     width = high - low
     unit = np.divide(1, width, out=np.zeros(len(width)), where=is_measure & (width > 0))
-    points = sample[:: -(-len(sample) // SAMPLED_ROWS), watched] * unit
+    points = sampled * unit
     lengths = np.einsum("rf,rf->r", centred := points - points.mean(axis=0), centred)
     # From the middle, always on to the row that is farthest from those taken (Gonzalez, 1985).
     taken, nearest = [int(lengths.argmin())], np.full(len(points), np.inf)
@@ -74,4 +83,5 @@ def fit_region(sample: Floats, watched: Ints, ranges: Floats, is_measure: Flags)
         taken.append(int(nearest.argmax()))
     reach = max(REACH * float(max(nearest.max(), 0)) ** 0.5, SHORTEST_REACH)
     bounds = np.array([low - width, high + width, unit])
-    return Region(watched, bounds, np.ascontiguousarray(points[taken]), reach)
+    blur = (unit > 0) * LANDMARK_BLUR * reach / max(np.count_nonzero(unit), 1) ** 0.5
+    return Region(watched, bounds, np.ascontiguousarray(rng.normal(points[taken], blur)), reach)

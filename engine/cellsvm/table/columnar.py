@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from cellsvm.errors import DataError
+from cellsvm.errors import DataError, LimitError
+from cellsvm.machine import free_memory
 from cellsvm.table.content import CHUNK_BYTES, Content, opened_for_arrow, part_of, size_of
 from cellsvm.table.frames import as_table
 from cellsvm.table.metadata import with_reading
@@ -21,6 +22,7 @@ _CELLS_AT_ONCE = 2**20
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _FRAME_STARTS = (0x184D2204, 0xFD2FB528)  # LZ4 and Zstandard
 _LONGEST_BUFFER = 2**40
+_FILE_MARK_BYTES = 8
 
 
 def rows_at_once(columns: int) -> int:
@@ -46,9 +48,12 @@ def read_parquet(content: Content, request: ReadRequest) -> Iterator[pa.Table]:
 
 def read_arrow(content: Content, request: ReadRequest) -> Iterator[pa.Table]:
     with _damage_named("Arrow"):
-        request.limits.check_bytes(_stated_size(content))
+        request.limits.check_bytes(unpacked := _stated_size(content))
+        is_file = part_of(content, 0, 6) == b"ARROW1"
+        if unpacked > CHUNK_BYTES and unpacked > (room := free_memory() // 2):
+            _check_each_batch(content, _FILE_MARK_BYTES * is_file, room)
         options = pa.ipc.IpcReadOptions(use_threads=False)
-        if part_of(content, 0, 6) == b"ARROW1":
+        if is_file:
             file = pa.ipc.open_file(opened_for_arrow(content), options=options)
             batches = map(file.get_batch, range(file.num_record_batches))
         else:
@@ -109,6 +114,18 @@ def _repeated_bytes(batch: pa.RecordBatch) -> int:
         for column in columns
         if _is_text(column.type.value_type)
     )
+
+
+def _check_each_batch(content: Content, start: int, room: int) -> None:
+    """A compressed batch is unpacked whole."""
+    source = opened_for_arrow(content)
+    source.seek(start)
+    for message in pa.ipc.MessageReader.open_stream(source):
+        if message.body and (size := _stated_size(message.body.to_pybytes())) > room:
+            raise LimitError(
+                f"One batch of the Arrow file takes {size:,} bytes once unpacked, which is more than half of "
+                "the free memory. Write it in smaller batches, or as Parquet."
+            )
 
 
 def _stated_size(content: Content) -> int:

@@ -6,6 +6,7 @@ from cellsvm.errors import LimitError
 
 MAX_COLUMNS = 50_000
 MAX_LINE_BYTES = 2**21
+MAX_JSON_VALUES = 10_000_000  # parsed at once. Each takes up to 100 bytes, from as few as 2 in the text
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,12 @@ class ReadLimits:
 
 
 NO_LIMITS = ReadLimits()
+
+
+def check_json_values(text: bytes) -> None:
+    """Before `text` is parsed. Every value but the first follows one of these signs."""
+    if len(text) > MAX_JSON_VALUES and sum(map(text.count, b",[{")) > MAX_JSON_VALUES:
+        raise LimitError(
+            f"The JSON has to be read in one piece, and holds more than {MAX_JSON_VALUES:,} values, which is "
+            "the limit for that. Send the table as CSV, JSON Lines or Parquet."
+        )

@@ -1,6 +1,8 @@
 """JSON and JSON Lines: rows as objects or lists, or an object of columns."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import pyarrow as pa
@@ -11,11 +13,14 @@ from cellsvm.table.columns import is_numeric
 from cellsvm.table.content import CHUNK_BYTES, Content, line_blocks, part_of, size_of
 from cellsvm.table.frames import as_table, check_rows, from_columns
 from cellsvm.table.header import HEAD_ROWS, has_header
+from cellsvm.table.limits import NO_LIMITS, check_json_values
 from cellsvm.table.metadata import reading_of, with_reading
 from cellsvm.table.names import check_width
 from cellsvm.table.request import ReadRequest
 from cellsvm.table.spelling import shown, text_of
 from cellsvm_schema.reading import Reading
+
+_one_long_document = threading.Lock()  # its work holds the GIL, so two at once would only take more memory
 
 
 def read_json(content: Content, request: ReadRequest) -> Iterator[pa.Table]:
@@ -25,14 +30,20 @@ def read_json(content: Content, request: ReadRequest) -> Iterator[pa.Table]:
         tables = _with_one_schema(lambda: _tables_of_lines(content, request))
     else:
         request.limits.check_whole(size := size_of(content), "A JSON document")
-        text = part_of(content, 0, size)
-        document = _parse_lines(text, 1) if is_lines else _parse(text, "The file")
-        tables = iter([_table_in(document, options.header, request.expected)])
+        with _one_long_document if size > CHUNK_BYTES else nullcontext():
+            tables = iter([_whole_table(part_of(content, 0, size), is_lines, request)])
     for table in tables:
         header, decimal = reading_of(table).header, options.decimal or "."
         yield with_reading(
             table, Reading(format="jsonl" if is_lines else "json", header=header, decimal=decimal)
         )
+
+
+def _whole_table(text: bytes, is_lines: bool, request: ReadRequest) -> pa.Table:
+    if request.limits != NO_LIMITS:
+        check_json_values(text)
+    document = _parse_lines(text, 1) if is_lines else _parse(text, "The file")
+    return _table_in(document, request.options.header, request.expected)
 
 
 def _has_a_value_a_line(content: Content) -> bool:

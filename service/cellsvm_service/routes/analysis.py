@@ -9,6 +9,7 @@ from cellsvm import analysis
 from cellsvm_schema.analysis import EvaluateOptions, Evaluation, ExplainOptions, Explanation, Selection
 from cellsvm_schema.resources import API_PREFIX, ModelInfo
 from cellsvm_service.context import Context, Ref
+from cellsvm_service.exchange import in_thread
 from cellsvm_service.forms import ReadFields
 from cellsvm_service.idempotency import Key, ticket_for
 from cellsvm_service.request_rows import ROWS_BODY, RequestRows
@@ -32,7 +33,9 @@ async def evaluate(
     """The metrics that suit the model, on rows that have its target."""
     model_id, model = await service.cache.get(ref)
     rows = await RequestRows.receive(request, query, service.batch_limits)
-    found = await run_in_threadpool(lambda: analysis.evaluate(model, rows.for_model(model), query.coverage))
+    found = await in_thread(
+        lambda: analysis.evaluate(model, rows.for_model(model), query.coverage), rows.body
+    )
     return found.model_copy(update={"model": model_id})
 
 

@@ -1,5 +1,6 @@
 """The Open Inference Protocol, version 2. A model's version is a number or an alias."""
 
+from collections.abc import Set
 from importlib.metadata import version as version_of
 from typing import Any
 
@@ -26,6 +27,7 @@ from cellsvm_schema.inference import (
 from cellsvm_schema.resources import ModelInfo
 from cellsvm_service.context import Context, Ref, Service, service_of
 from cellsvm_service.exchange import SMALL_BODY_BYTES, Answer, in_thread, is_quick, whole_body
+from cellsvm_service.guard import withheld_outputs
 from cellsvm_service.rules import for_prediction_keys, open_to_all
 from cellsvm_service.shortcut import hot
 from cellsvm_service.tensors.decoding import read_request
@@ -78,7 +80,8 @@ async def infer(ref: Ref, request: Request) -> Response:
 
     def answer() -> Response:
         asked, rows, _ = small or read()
-        return _answer(info, model, signature, asked, rows)
+        withheld = withheld_outputs(request, model, [output.name for output in asked.outputs or ()])
+        return _answer(info, model, signature, asked, rows, withheld)
 
     if small and is_quick(model, small[2]):
         return answer()
@@ -156,10 +159,17 @@ async def _served(service: Service, ref: str) -> tuple[ModelInfo, Model, Signatu
 
 
 def _answer(
-    info: ModelInfo, model: Model, signature: Signature, asked: InferenceRequest, rows: Any
+    info: ModelInfo,
+    model: Model,
+    signature: Signature,
+    asked: InferenceRequest,
+    rows: Any,
+    withheld: Set[str],
 ) -> Response:
     parameters = asked.parameters or _DEFAULTS
     wanted = _wanted(signature, asked, parameters.binary_data_output)
+    for name in withheld:
+        wanted.pop(name, None)
     prediction = model.predict(
         rows, [name for name in wanted if name not in _NOT_EXTRAS], parameters.coverage
     )

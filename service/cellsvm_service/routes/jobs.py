@@ -35,6 +35,7 @@ async def train(
 ) -> Job:
     """Upload a table and train on it. A request that cannot work is refused before anything is stored."""
 
+    @service.admission.place_in_queue()
     def submit() -> Job:
         ticket = ticket_for(service.store, "job", key, form.model_dump(exclude={"file"}), file=file)
         batches = read_batches(file, form, limits=service.upload_limits)
@@ -52,7 +53,8 @@ async def create_job(
     spec: Annotated[AnyJobSpec, Body()], service: Context, response: Response, wait: Wait = 0, key: Key = None
 ) -> Job:
     """Train on a stored data set, or with `"kind": "predict"` score one."""
-    job = await run_in_threadpool(service.jobs.submit, spec, ticket_for(service.store, "job", key, spec))
+    submit = service.admission.place_in_queue()(service.jobs.submit)
+    job = await run_in_threadpool(submit, spec, ticket_for(service.store, "job", key, spec))
     return await _accepted(job, service, response, wait)
 
 

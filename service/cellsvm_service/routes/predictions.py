@@ -9,6 +9,7 @@ from cellsvm_service.answers import TABLE_ANSWERS, accepted_format
 from cellsvm_service.context import Ref, service_of
 from cellsvm_service.exchange import SMALL_BODY_BYTES, Answer, in_thread, is_quick, whole_body
 from cellsvm_service.forms import PredictQuery
+from cellsvm_service.guard import withheld_outputs
 from cellsvm_service.request_rows import ROWS_BODY, RequestRows
 from cellsvm_service.rules import for_prediction_keys
 from cellsvm_service.shortcut import hot
@@ -39,6 +40,7 @@ async def predict(ref: Ref, request: Request) -> Response:
         await whole_body(request, headers), query, service.batch_limits, headers.get(b"content-type", b"")
     )
     model_id, model = await service.cache.get(ref)
+    withheld_outputs(request, model, query.outputs)
     rows = given.parsed() if len(given.body) <= SMALL_BODY_BYTES else None
 
     def answer() -> Response:
@@ -53,4 +55,5 @@ async def predict(ref: Ref, request: Request) -> Response:
     except NotFound:  # its cells were in the store, and it has been deleted, so the ref may have moved on
         service.cache.drop(model_id)
         model_id, model = await service.cache.get(ref)
+        withheld_outputs(request, model, query.outputs)
         return await in_thread(answer, given.body)
