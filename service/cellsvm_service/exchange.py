@@ -1,6 +1,8 @@
 """The hot routes' way from a request's body to its answer, without FastAPI's conversions."""
 
 import asyncio
+import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -19,10 +21,18 @@ Result = TypeVar("Result")
 # Within both limits the work takes about as long as handing it to a thread would.
 SMALL_BODY_BYTES = 2**14
 QUICK_WORK = 2**22
+BATCH_NICENESS = 5  # between the event loop and a local worker
 LONGEST_JOINED = 2**22  # on the event loop
 
+
+def _give_way() -> None:
+    """Only on Linux is niceness a thread's own. The threads that it starts inherit it."""
+    if sys.platform == "linux":
+        os.nice(BATCH_NICENESS)
+
+
 # Batches queue for threads of their own, so a small request never waits for one.
-_batches = ThreadPoolExecutor(usable_cores() + 2, "batch")
+_batches = ThreadPoolExecutor(usable_cores() + 2, "batch", _give_way)
 
 
 class Answer(Response):

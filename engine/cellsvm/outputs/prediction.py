@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -31,6 +32,13 @@ def joined_warnings(pieces: Iterable[tuple[int, Sequence[RowWarning]]]) -> list[
         for kind, column, rows in warnings:
             found[kind, column].append(rows + first_row)
     return [RowWarning(*key, np.concatenate(rows)) for key, rows in found.items()]
+
+
+def distinct_sets(sets: Flags, classes: Sequence[Label]) -> tuple[list[int], list[list[Label]]]:
+    """Each row's position among the sets that occur, and their labels."""
+    rows = np.ascontiguousarray(sets).view(f"V{len(classes)}").ravel().tolist()
+    positions = {members: position for position, members in enumerate(dict.fromkeys(rows))}
+    return [positions[members] for members in rows], [list(compress(classes, each)) for each in positions]
 
 
 @dataclass(slots=True)
@@ -74,8 +82,8 @@ class Prediction:
             if (values := getattr(self, name)) is not None:
                 answer[name] = np.ascontiguousarray(values)
         if classes is not None and self.sets is not None:
-            labels = np.array(classes, object)
-            answer["sets"] = [labels[members].tolist() for members in self.sets]
+            positions, distinct = distinct_sets(self.sets, classes)
+            answer["sets"] = [distinct[position] for position in positions]
         return answer
 
     def legend(self) -> dict[str, Any]:

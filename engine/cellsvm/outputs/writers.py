@@ -18,12 +18,12 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from cellsvm.arrays import Ints
-from cellsvm.outputs.prediction import Prediction, joined_warnings
+from cellsvm.outputs.prediction import Prediction, distinct_sets, joined_warnings
 from cellsvm_schema.serving import HEADINGS, AnswerFormat, WarningKind
 
 MOST_IN_A_CELL = 5  # warnings
 _SPOOLED_BYTES = 2**23
-_JSON_ROWS, _TABLE_ROWS = 2**12, 2**16
+_JSON_ROWS, _TABLE_ROWS = 2**12, 2**14
 _WARNING_TEXTS: dict[WarningKind, str] = {
     "unseen_category": "unseen category",
     "far_from_training_data": "far from the training data",
@@ -103,10 +103,11 @@ def _columns(prediction: Prediction, for_spreadsheets: bool) -> Iterator[tuple[s
             yield heading, pa.array(labels).take(values)
         else:
             yield heading, values
-    if prediction.sets is not None:
-        offsets = np.concatenate([[0], prediction.sets.sum(axis=1).cumsum()])
-        sets = pa.ListArray.from_arrays(offsets, pa.array(classes).take(prediction.sets.nonzero()[1]))
-        yield "set", pa.array(map(_json, sets.to_pylist()), pa.string()) if for_spreadsheets else sets
+    if prediction.sets is not None and classes:
+        members, sets = distinct_sets(prediction.sets, classes)
+        kind = pa.string() if for_spreadsheets else pa.list_(pa.array(classes).type)
+        cells = pa.array([_json(labels) for labels in sets] if for_spreadsheets else sets, kind)
+        yield "set", cells.take(pa.array(members, pa.int64()))
     if prediction.warnings:
         positions, texts = warning_texts(prediction)
         yield "warnings", pa.array([None, *texts[1:]], pa.string()).take(positions)
