@@ -1,0 +1,63 @@
+"""A service with a CPU worker, joined by a worker whose GPU is numba's simulator."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="numba-cuda is installed only on Linux")
+
+ON_GPU = {"device": "cuda", "loss": "hinge", "kernel": "gaussian", "gamma": 0.5, "C": 1.0, "folds": 2}
+# Enough work for `auto` to want a GPU. It is cancelled as soon as a worker has it.
+HEAVY = {"search": "grid", "loss": "hinge", "kernel": "gaussian", "grid_size": 30, "folds": 50, "tol": 1e-9}
+
+
+def table(rows):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 2)), columns=["a", "b"])
+    return frame.assign(y=np.where(frame.a > 0, "high", "low"))
+
+
+@pytest.mark.timeout(600)
+def test_jobs_go_to_the_workers_that_suit_them(start_server, cellsvm, refused, eventually):
+    server = start_server(CELLSVM_DEVICE="cpu")
+
+    def workers(kind):
+        listed = server.http.get("/workers").json()["items"]
+        return [worker for worker in listed if worker["devices"][-1]["kind"] == kind]
+
+    eventually(lambda: workers("cpu"), seconds=280)
+    refused(server.post_train(table(12), ON_GPU, target="y"), 409, "a worker with a GPU", "none is connected")
+    assert not server.http.get("/datasets").json()["items"]
+
+    settings = server.child("cellsvm_worker").environ()
+    settings = {name: value for name, value in settings.items() if name.startswith("CELLSVM_")}
+    stubborn = cellsvm("worker", **settings | {"CELLSVM_DEVICE": "cuda", "CUDA_VISIBLE_DEVICES": ""})
+    assert stubborn.returncode
+    assert "must have a GPU" in stubborn.stderr
+
+    gpu = cellsvm(
+        "worker", background=True, **settings | {"CELLSVM_DEVICE": "auto", "NUMBA_ENABLE_CUDASIM": "1"}
+    )
+    try:
+        (listed,) = eventually(lambda: workers("cuda"), seconds=280)
+        assert listed["devices"][-1]["name"] == "numba's simulator"
+        model = server.train(table(12), ON_GPU, target="y")["model"]
+        assert server.predict(model, [[1.5, 0], [-1.5, 0]]).json()["predictions"] == ["high", "low"]
+
+        eventually(lambda: not workers("cuda")[0]["job"])
+        heavy = server.post_train(table(1000), HEAVY, target="y").json()
+        eventually(lambda: workers("cuda")[0]["job"] == heavy["id"])
+
+        # The idle CPU worker passes over a job that needs the busy GPU, and takes a later one.
+        waiting = server.post_train(table(12), ON_GPU, target="y").json()
+        server.train(table(12), target="y")
+        assert server.job(waiting["id"])["status"] == "queued"
+    finally:
+        gpu.kill()
+        gpu.wait()
+
+    # The `auto` job goes on without a GPU; the other waits for one.
+    eventually(lambda: workers("cpu")[0]["job"] == heavy["id"])
+    assert server.http.post(f"/jobs/{heavy['id']}/cancel").json()["status"] == "cancelled"
+    assert server.job(waiting["id"])["status"] == "queued"
