@@ -1,8 +1,13 @@
 """Grids that both sides of a comparison search, as cellsvm's `gamma` and `C`."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from benchmarks.data import Split
+if TYPE_CHECKING:  # the GPU benchmarks run without pandas
+    from benchmarks.data import Split
 
 FOLDS = 5
 POINTS = 10

@@ -148,7 +148,7 @@ class Config(BaseModel):
     n_jobs: Annotated[int, Field(ge=1)] | None = None
     """Threads. Unset: all cores. A worker caps it."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where to train."""
+    """Where to train. `auto` uses a GPU where there is one and it is faster."""
     random_state: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """The seed of every random choice."""
 
@@ -196,6 +196,4 @@ class Config(BaseModel):
             raise ValueError("polish solves once with one gamma and C, so refit cannot be 'per_fold'.")
         if list(self.levels) != sorted(set(self.levels)):
             raise ValueError(f"levels must increase, but they are {list(self.levels)}.")
-        if self.device == "cuda":
-            raise ValueError("device='cuda' is not available: there is only a CPU back end. Use 'auto'.")
         return self
