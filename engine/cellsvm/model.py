@@ -129,7 +129,7 @@ class Model:
         """[outputs, rows] of the expansion, from encoded rows."""
         is_plain = control is None and (threads == 1 or len(features) < FEW_ROWS)
         backend = _ONE_THREAD if is_plain else CpuBackend(Pool(threads, control))
-        return self.expansion.scores(self.space.place(features), backend, backend.pool)
+        return self.expansion.scores(self.space.place(features, backend.pool), backend, backend.pool)
 
     def to_bytes(self) -> bytes:
         return write_model_file(self)

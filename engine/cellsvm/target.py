@@ -8,6 +8,7 @@ from cellsvm.arrays import Doubles
 
 SKEWED = 1.0
 LOG_MARGIN = 0.1  # the logarithm's pole lies this share of the shorter half beyond the data
+LOG_REACH = 0.4  # how far past the data a logarithm is believed: exp would blow up a stray row's score
 FEWEST_TO_FENCE = 20
 TAIL, FENCE = 0.01, 5  # a target is wild if it lies this many times the span between the tails beyond them
 
@@ -31,8 +32,9 @@ class TargetScale:
         """`stretch` makes up for the mean of a logarithm being too low."""
         if self.pole is None:
             return scores * self.half_range + self.centre
-        logged = np.minimum(np.maximum(scores, -2), 2) * self.half_range + self.centre
-        return self.pole + self.side * stretch * np.exp(self.side * logged)
+        outermost = 1 + LOG_REACH / self.half_range
+        away = np.minimum(np.maximum(self.side * scores, -2), outermost)  # from the pole
+        return self.pole + self.side * stretch * np.exp(away * self.half_range + self.side * self.centre)
 
     def best_stretch(self, scores: Doubles, target: Doubles, weight: Doubles) -> float:
         if self.pole is None or not len(target):

@@ -4,6 +4,7 @@ from scipy.spatial.distance import cdist
 
 from cellsvm.cells.routers import fit_router
 from cellsvm.cells.tree import some_leaves
+from cellsvm.pool import Pool
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +72,7 @@ def test_identical_rows_are_one_cell():
 
 
 def test_sampled_leaves_are_disjoint_neighbourhoods(points):
-    leaves = some_leaves(points, 100, 8, np.random.default_rng(0))
+    leaves = some_leaves(points, 100, 8, np.random.default_rng(0), Pool(2))
     assert len(leaves) == 8
     assert len(np.unique(np.concatenate(leaves))) == sum(map(len, leaves)) > 750
     assert np.mean([points[rows].var(axis=0).sum() for rows in leaves]) < points.var(axis=0).sum() / 3

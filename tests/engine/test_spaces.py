@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 from cellsvm import Classifier, OneClass, Regressor
-from cellsvm.features.scaling import Scalings
+from cellsvm.features.scaling import Scalings, Space
 from cellsvm.features.weights import loss_gradient
 from cellsvm.pool import Pool
+from cellsvm.target import log_scale
 
 
 def choices(model):
@@ -85,3 +86,25 @@ def test_one_class_notices_a_change_in_what_never_varied():
         [usual, {**usual, "volts": 250.0}, {**usual, "mode": "fault"}, {**usual, "site": "b"}]
     )
     assert OneClass().fit(rows).predict(queries).tolist() == [1, -1, -1, -1]
+
+
+def test_a_stray_score_is_not_blown_up_by_the_logarithm():
+    target = np.exp(np.random.default_rng(0).normal(5, 1, 500))
+    for side in (1, -1):
+        scale = log_scale(side * target)
+        np.testing.assert_allclose(scale.outward(scale.inward(side * target)), side * target)
+        assert np.abs(scale.outward(np.array([-50.0, 50.0]))).max() < 1.6 * target.max()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_placing_matches_numpy_and_does_not_depend_on_the_batch(seed):
+    rng = np.random.default_rng(seed)
+    count, width = rng.integers(1, [4000, 100])
+    rows, slopes = rng.standard_normal((count, width), np.float32), rng.random((3, width), np.float32)
+    edges = np.sort(rng.standard_normal((4, width), np.float32), axis=0)
+    edges[0], edges[-1] = -np.inf, np.inf
+    space = Space(edges, slopes, rows[0], rng.standard_normal((width, width), np.float32))
+    lengths = np.clip(rows[:, None], edges[:-1], edges[1:]) - np.clip(rows[0], edges[:-1], edges[1:])
+    placed = space.place(rows, Pool(2))
+    np.testing.assert_allclose(placed, np.float64(lengths * slopes).sum(axis=1) @ space.mixing, atol=1e-4)
+    np.testing.assert_array_equal(space.place(rows[-1:]), placed[-1:])

@@ -5,7 +5,9 @@ splits above it. Each node keeps the nearest outsiders, up to a share of its own
 the same at any depth.
 """
 
+from bisect import bisect_left
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -13,13 +15,17 @@ from numba import njit
 
 from cellsvm.arrays import Doubles, Floats, Hashes, Ints
 from cellsvm.cells.routes import Routes
+from cellsvm.cpu.kernels import inner_loop, summing_loop
+from cellsvm.pool import Pool
 from cellsvm.sparse_rows import sketch
 
 DIRECTION_ROWS = 512
 POWER_STEPS = 4
+STARTS = 31  # random directions for the power method
+SHARED_NODES = 16  # subtrees down to this fraction of the tree may go to other threads
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@summing_loop
 def _dot(left: Floats, right: Floats) -> np.float32:
     total = np.float32(0)
     for k in range(len(left)):
@@ -27,46 +33,62 @@ def _dot(left: Floats, right: Floats) -> np.float32:
     return total
 
 
-@njit(cache=True, nogil=True)
-def _project(points: Floats, rows: Ints, direction: Floats) -> Doubles:
-    heights = np.empty(len(rows))
+@inner_loop
+def _project(points: Floats, rows: Ints, direction: Floats, heights: Doubles) -> None:
     for k in range(len(rows)):
         heights[k] = _dot(points[rows[k]], direction)
-    return heights
 
 
-@njit(cache=True, nogil=True)
+@inner_loop
 def _descend(
-    points: Floats, directions: Floats, thresholds: Doubles, children: Ints, reaches: Doubles, halos: bool
-) -> list[tuple[int, int, int]]:
-    """(row, cell, 1 unless in its halo) for every cell that takes a row."""
-    found = [(0, 0, 0) for _ in range(0)]
-    pending = [(0, 0.0, 0) for _ in range(0)]
+    points: Floats,
+    directions: Floats,
+    thresholds: Doubles,
+    children: Ints,
+    reaches: Doubles,
+    halos: bool,
+    pending: Doubles,
+    found: Ints,
+) -> int:
+    """Counts the cells that take each row, and lists as many as fit: row, cell, and 1 unless in its halo."""
+    count = 0
     for row in range(len(points)):
-        pending.append((0, 0.0, 1))
-        while pending:
-            node, outside, is_core = pending.pop()
-            if node < 0:
-                found.append((row, ~node, is_core))
-                continue
-            height = _dot(points[row], directions[node]) - thresholds[node]
-            near = int(height > 0)
-            if is_core or outside < reaches[node, near]:
-                pending.append((children[node, near], outside, is_core))
-            if halos and outside + height * height < reaches[node, 1 - near]:
-                pending.append((children[node, 1 - near], outside + height * height, 0))
-    return found
+        node, outside, is_core, waiting = 0, 0.0, 1, 0
+        while True:
+            if node >= 0:
+                height = _dot(points[row], directions[node]) - thresholds[node]
+                near = int(height > 0)
+                if halos and outside + height * height < reaches[node, 1 - near]:
+                    pending[waiting, 0], pending[waiting, 1] = (
+                        children[node, 1 - near],
+                        outside + height * height,
+                    )
+                    waiting += 1
+                if is_core or outside < reaches[node, near]:
+                    node = children[node, near]
+                    continue
+            else:
+                if count < found.shape[1]:
+                    found[0, count], found[1, count], found[2, count] = row, ~node, is_core
+                count += 1
+            if not waiting:
+                break
+            waiting -= 1
+            node, outside, is_core = int(pending[waiting, 0]), pending[waiting, 1], 0
+    return count
 
 
 @njit(cache=True, nogil=True)
 def _route(
     points: Floats, directions: Floats, thresholds: Doubles, children: Ints, reaches: Doubles, halos: bool
 ) -> Ints:
-    found = _descend(points, directions, thresholds, children, reaches, halos)
-    table = np.empty((3, len(found)), np.int64)
-    for k, (row, cell, is_core) in enumerate(found):
-        table[0, k], table[1, k], table[2, k] = row, cell, is_core
-    return table
+    pending, room = np.empty((len(thresholds) * halos, 2)), len(points) * (1 + halos)
+    while True:
+        found = np.empty((3, room), np.int64)
+        count = _descend(points, directions, thresholds, children, reaches, halos, pending, found)
+        if count <= room:
+            return found[:, :count]
+        room = count
 
 
 @dataclass(frozen=True)
@@ -105,26 +127,71 @@ class _Split:
     cells: tuple[int, int]  # that each side is to have
 
 
-def _split(points: Floats, rows: Ints, cells: int, rng: np.random.Generator) -> _Split | None:
-    """Divides the rows in proportion to their cells. None where they are one cell, or all alike."""
+@summing_loop
+def _turn(some: Doubles, direction: Doubles, turned: Doubles) -> None:
+    """A step of the power method, unless the rows are all alike."""
+    turned[:] = 0
+    for k in range(len(some)):
+        row, along = some[k], 0.0
+        for f in range(len(row)):
+            along += row[f] * direction[f]
+        for f in range(len(row)):
+            turned[f] += along * row[f]
+    squared = 0.0
+    for value in turned:
+        squared += value * value
+    for f in range(len(turned) * (squared > 0)):
+        direction[f] = turned[f] / np.sqrt(squared)
+
+
+@njit(cache=True, nogil=True)
+def _principal_heights(points: Floats, rows: Ints, start: Doubles) -> tuple[Floats, Doubles]:
+    """The direction in which some of the rows vary most, and how far along it they all are."""
+    chosen = rows[:: -(-len(rows) // DIRECTION_ROWS)]
+    some, mean = np.empty((len(chosen), len(start))), np.zeros(len(start))
+    for k, row in enumerate(chosen):
+        for f in range(len(start)):
+            some[k, f] = points[row, f]
+        for f in range(len(start)):
+            mean[f] += some[k, f]
+    mean /= len(chosen)
+    for k in range(len(chosen)):
+        for f in range(len(start)):
+            some[k, f] -= mean[f]
+    direction, heights = start.copy(), np.empty(len(rows))
+    for _ in range(POWER_STEPS):
+        _turn(some, direction, mean)
+    narrow = direction.astype(np.float32)
+    _project(points, rows, narrow, heights)
+    return narrow, heights
+
+
+@inner_loop
+def _cut_at(heights: Doubles, pivot: float) -> tuple[float, int]:
+    """The middle of the gap below the pivot, or above it if no row is below, and the rows under that gap."""
+    below, above, lower, higher = pivot, pivot, 0, 0
+    for height in heights:
+        if height < pivot:
+            below, lower = max(below, height) if lower else height, lower + 1
+        elif height > pivot:
+            above, higher = min(above, height) if higher else height, higher + 1
+    return ((below + pivot) / 2, lower) if lower else ((pivot + above) / 2, len(heights) - higher)
+
+
+def _split(points: Floats, rows: Ints, cells: int, starts: Doubles) -> _Split | None:
+    """Divides the rows in proportion to their cells. None where they are one cell, or all alike.
+
+    The rows choose among the random `starts`, so that nodes may be split in any order.
+    """
     if cells < 2 or len(rows) < 2:
         return None
-    some = points[rows[:: -(-len(rows) // DIRECTION_ROWS)]].astype(np.float64)
-    some -= some.mean(axis=0)
-    direction = rng.standard_normal(points.shape[1:])
-    for _ in range(POWER_STEPS):
-        turned = (some @ direction) @ some
-        direction = turned / length if (length := np.sqrt(turned @ turned)) > 0 else direction
-    narrow = direction.astype(np.float32)
-    heights = _project(points, rows, narrow)
+    direction, heights = _principal_heights(points, rows, starts[(rows[0] + len(rows)) % len(starts)])
     place = len(rows) * (cells // 2) // cells
-    pivot = np.partition(heights, place)[place]
-    is_lower = heights < pivot if heights.min() < pivot else heights <= pivot
-    if is_lower.all():
+    threshold, lower = _cut_at(heights, np.partition(heights, place)[place])
+    if lower == len(rows):
         return None
-    threshold = (heights[is_lower].max() + heights[~is_lower].min()) / 2
-    lower_cells = min(max(round(cells * is_lower.mean()), 1), cells - 1)
-    return _Split(narrow, threshold, heights - threshold, (lower_cells, cells - lower_cells))
+    lower_cells = min(max(round(cells * lower / len(rows)), 1), cells - 1)
+    return _Split(direction, threshold, heights - threshold, (lower_cells, cells - lower_cells))
 
 
 def grow_tree(points: Floats, cells: int, halo: float, rng: np.random.Generator) -> TreeRouter:
@@ -132,12 +199,12 @@ def grow_tree(points: Floats, cells: int, halo: float, rng: np.random.Generator)
     splits: list[_Split] = []
     children: list[list[int]] = []
     reaches: list[list[float]] = []
-    leaves = 0
+    leaves, starts = 0, rng.standard_normal((STARTS, points.shape[1]))
     nobody = np.zeros(0, np.int64)
     pending: list[Any] = [([0], 0, np.arange(len(points)), cells, nobody, np.zeros(0))]
     while pending:
         parent, place, rows, wanted, outsiders, outside = pending.pop()
-        split = _split(points, rows, wanted, rng)
+        split = _split(points, rows, wanted, starts)
         if split is None:
             parent[place], leaves = ~leaves, leaves + 1
             continue
@@ -145,7 +212,9 @@ def grow_tree(points: Floats, cells: int, halo: float, rng: np.random.Generator)
         splits.append(split)
         children.append([0, 0])
         reaches.append([0.0, 0.0])
-        outsider_heights = _project(points, outsiders, split.direction) - split.threshold
+        outsider_heights = np.empty(len(outsiders))
+        _project(points, outsiders, split.direction, outsider_heights)
+        outsider_heights -= split.threshold
         for side, sign in ((1, 1.0), (0, -1.0)):
             is_own = (split.heights > 0) == side
             others = np.concatenate([outsiders, rows[~is_own]])
@@ -166,23 +235,30 @@ def grow_tree(points: Floats, cells: int, halo: float, rng: np.random.Generator)
     )
 
 
-def some_leaves(points: Floats, size: int, count: int, rng: np.random.Generator) -> list[Ints]:
+def some_leaves(points: Floats, size: int, count: int, rng: np.random.Generator, pool: Pool) -> list[Ints]:
     """The rows of `count` random cells of at most `size` rows, without growing the rest of the tree."""
-    cells = -(-len(points) // size)
-    leaves = []
-    pending = [(np.arange(len(points)), cells, np.sort(rng.permutation(cells)[:count]))]
-    while pending:
-        rows, cells, wanted = pending.pop()
-        split = _split(points, rows, cells, rng)
-        if split is None:
-            leaves.append(rows[:size])
-            continue
-        lower = split.cells[0]
-        sides = (
-            (split.heights <= 0, wanted[wanted < lower]),
-            (split.heights > 0, wanted[wanted >= lower] - lower),
-        )
-        pending += [
-            (rows[own], n, below) for (own, below), n in zip(sides, split.cells, strict=True) if len(below)
-        ]
+    starts = rng.standard_normal((STARTS, points.shape[1]))
+
+    def divide(node: tuple[Ints, int, list[int]]) -> list[Ints]:
+        pending, leaves = [node], []
+        while pending:
+            rows, cells, wanted = pending.pop()
+            split = _split(points, rows, cells, starts)
+            if split is None:
+                leaves.append(rows[:size])
+                continue
+            lower, is_higher = split.cells[0], split.heights > 0
+            cut = bisect_left(wanted, lower)
+            sides = (~is_higher, wanted[:cut]), (is_higher, [cell - lower for cell in wanted[cut:]])
+            nodes = [
+                (rows[own], n, below) for (own, below), n in zip(sides, split.cells, strict=True) if below
+            ]
+            if SHARED_NODES * min(split.cells) < all_cells:
+                pending += nodes
+            else:
+                leaves += chain.from_iterable(pool.map(divide, nodes))
+        return leaves
+
+    all_cells = -(-len(points) // size)
+    leaves = divide((np.arange(len(points)), all_cells, sorted(rng.permutation(all_cells)[:count].tolist())))
     return [leaves[position] for position in rng.permutation(len(leaves))]

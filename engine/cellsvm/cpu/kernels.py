@@ -25,7 +25,10 @@ Loop = TypeVar("Loop", bound=Callable[..., Any])
 
 
 def inner_loop(loop: Loop, fastmath: set[str] = FASTMATH) -> Loop:
-    """Compiles a loop that allocates nothing. Without numba's runtime, a view costs no atomic count."""
+    """Compiles a loop that allocates nothing. Without numba's runtime, a view costs no atomic count.
+
+    Take rows by index: iterating over a matrix gives views of unknown layout, which do not vectorise.
+    """
     options: dict[str, Any] = {"fastmath": fastmath, "error_model": "numpy", "_nrt": False}
     return cast(Loop, njit(cache=True, nogil=True, **options)(loop))
 

@@ -67,9 +67,9 @@ def _fill_limits(above: Doubles, below: Doubles, C: float, quadratic: bool, limi
 def _fill_scores(y: Doubles, g: Doubles, fold: Ints, held_out: Doubles, fitted: Doubles) -> None:
     for i in range(len(y)):
         held_out[i], fitted[i] = y[i] - g[max(fold[i], 0), i], y[i]
-    for own in g:
+    for p in range(len(g)):
         for i in range(len(y)):
-            fitted[i] -= own[i] * (1 / len(g))
+            fitted[i] -= g[p, i] * (1 / len(g))
 
 
 def _start(request: Request, output: int, limits: Doubles, source: Source, b: Doubles, g: Doubles) -> None:
@@ -173,10 +173,10 @@ def _descend(
 @njit(cache=True, nogil=True, fastmath={"reassoc"})
 def _costs(C: float, weight: Doubles, trained: Flags) -> Doubles:
     costs = np.empty(len(trained))
-    for p, counts in enumerate(trained):
+    for p in range(len(trained)):
         total = 0.0
         for i in range(len(weight)):
-            total += counts[i] * weight[i]
+            total += trained[p, i] * weight[i]
         costs[p] = max(C * total, 1e-300)
     return costs
 

@@ -11,46 +11,18 @@ from numba import njit
 from scipy.special import ndtri
 
 from cellsvm.arrays import Doubles, Flags, Floats
+from cellsvm.features.placing import mix, warp
+from cellsvm.pool import Pool
 from cellsvm.sparse_rows import Features, SparseRows
 
 Scaling = Literal["standard", "minmax", "none", "tamed"]
-FARTHEST = 1e15  # so that squared distances stay finite in float32
+PLACED_AT_ONCE = 1 << 17  # values, which stay in the cache from the map to the mixing
 KNOT_LEVELS = np.array([0, 0.01, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 0.99, 1])
 KNOT_ROWS = 2048
 NORMAL_IQR = 1.349
 NOTICEABLE = 0.01  # the relative change of a constant that counts as one standard deviation
 UNEVEN_UNITS = 10  # the ratio of two features' largest sizes
 HEAVY_TAIL = 6  # standard deviations from the median, within which a light-tailed sample stays
-
-
-@njit(cache=True, nogil=True)
-def warp(features: Floats, edges: Floats, slopes: Floats, origin: Floats) -> Floats:
-    """The sum over pieces of the slope times the length of the piece that lies between origin and value."""
-    starts = np.minimum(np.maximum(origin, edges[:-1]), edges[1:])
-    out = np.zeros_like(features)
-    for row in range(len(features)):
-        values, own = features[row], out[row]
-        for piece in range(len(slopes)):
-            low, high, slope, start = edges[piece], edges[piece + 1], slopes[piece], starts[piece]
-            for f in range(len(own)):
-                own[f] += slope[f] * (min(max(values[f], low[f]), high[f]) - start[f])
-        for f in range(len(own)):
-            own[f] = min(max(own[f], np.float32(-FARTHEST)), np.float32(FARTHEST))
-    return out
-
-
-@njit(cache=True, nogil=True, fastmath={"contract"})
-def _mix(warped: Floats, mixing: Floats) -> Floats:
-    """Not BLAS, whose rounding would depend on the number of rows."""
-    out = np.zeros_like(warped)
-    for row in range(len(warped)):
-        own = out[row]
-        for f in range(len(mixing)):
-            value, weights = warped[row, f], mixing[f]
-            if value != 0:
-                for g in range(len(own)):
-                    own[g] += value * weights[g]
-    return out
 
 
 @dataclass(frozen=True)
@@ -60,13 +32,23 @@ class Space:
     origin: Floats  # the value that maps to 0
     mixing: Floats | None = None  # [features, features]
 
-    def place(self, features: Features) -> Features:
+    def place(self, features: Features, pool: Pool | None = None) -> Features:
         if not self.slopes.size:
             return features
         if isinstance(features, SparseRows):
             return replace(features, values=features.values * self.slopes[0, features.columns])
-        warped = warp(features, self.edges, self.slopes, self.origin)
-        return warped if self.mixing is None else _mix(warped, self.mixing)
+        placed = np.empty(features.shape, np.float32)
+
+        def fill(span: slice) -> None:
+            warp(features[span], self.edges, self.slopes, self.origin, placed[span])
+            if self.mixing is not None:
+                mix(placed[span], self.mixing)
+
+        if features.size <= PLACED_AT_ONCE:
+            fill(slice(None))
+        else:
+            (pool or Pool(1)).slices(fill, len(features), max(PLACED_AT_ONCE // features.shape[1], 1))
+        return placed
 
 
 AS_THEY_ARE = Space(np.zeros((2, 0), np.float32), np.zeros((1, 0), np.float32), np.zeros(0, np.float32))

@@ -1,13 +1,15 @@
 """Learns the space by gradient descent on the leave-one-out error of small kernel ridge fits.
 
-Each step takes one neighbourhood of rows, so it costs the same at any size and sees the data at its true
+Each step takes a neighbourhood or two of rows, so it costs the same at any size and sees the data at its true
 density. With G the inverse of K + ridge and b = G y, leaving row i out gives the residual b[i] / G[i, i]
 (Sundararajan and Keerthi, 2001). What is learned: a weight for each feature, a slope for each of its
 pieces, and a mixing of the features.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import islice
 
 import numpy as np
 from numba import njit
@@ -16,12 +18,12 @@ from cellsvm.arrays import Doubles, Floats, Ints
 from cellsvm.cells.tree import some_leaves
 from cellsvm.cpu import kernels, linear_algebra
 from cellsvm.cpu.ridge import factorise_with_ridge
-from cellsvm.features.scaling import Space, warp
+from cellsvm.features.scaling import Space
 from cellsvm.pool import Pool
 
 NEIGHBOURHOOD = 192
-ROWS_PER_STEP = 40  # a step for this many rows is four passes over them; more begins to overfit
-FEWEST_STEPS, MOST_STEPS = 20, 400
+ROWS_PER_VISIT = 40  # a neighbourhood for this many rows is four passes over them; more begins to overfit
+FEWEST_VISITS, MOST_VISITS = 20, 400
 PARTITIONS = 5  # neighbourhoods are found again as the space changes
 MOST_MIXED = 128
 ROWS_PER_MIXED = 4  # for each entry of the mixing, to learn it at the full rate
@@ -37,17 +39,16 @@ class Examples:
     weight: Doubles  # with a mean of 1
 
 
-@njit(cache=True, nogil=True)
-def _piece_gradient(features: Floats, edges: Floats, origin: Floats, pulls: Floats) -> Floats:
-    starts = np.minimum(np.maximum(origin, edges[:-1]), edges[1:])
-    gradient = np.zeros_like(starts)
+@partial(kernels.inner_loop, fastmath={"contract"})
+def _add_piece_gradient(features: Floats, edges: Floats, origin: Floats, pulls: Floats, out: Floats) -> None:
     for row in range(len(features)):
         values, pull = features[row], pulls[row]
-        for piece in range(len(starts)):
-            low, high, start, own = edges[piece], edges[piece + 1], starts[piece], gradient[piece]
+        for piece in range(len(out)):
+            low, high, own = edges[piece], edges[piece + 1], out[piece]
             for f in range(len(own)):
-                own[f] += pull[f] * (min(max(values[f], low[f]), high[f]) - start[f])
-    return gradient
+                own[f] += pull[f] * (
+                    min(max(values[f], low[f]), high[f]) - min(max(origin[f], low[f]), high[f])
+                )
 
 
 @njit(cache=True, nogil=True)
@@ -111,9 +112,10 @@ class _Learner:
 
     def place(self, features: Floats) -> tuple[Space, Floats, Floats]:
         space = self.space()
-        warped = warp(features, space.edges, space.slopes, space.origin)
+        warped = replace(space, mixing=None).place(features)
         return space, warped, warped if self.mixing is None else warped @ self.mixing
 
+    @np.errstate(over="ignore", invalid="ignore")
     def gradient(self, examples: Examples, rows: Ints, pool: Pool) -> Floats:
         features, y = examples.features[rows], examples.targets[rows]
         space, warped, points = self.place(features)
@@ -122,7 +124,9 @@ class _Learner:
         by_mixing = []
         if self.mixing is not None:
             by_mixing, pulls = [((warped - warped[0]).T @ pulls).ravel()], pulls @ self.mixing.T
-        by_bend = _piece_gradient(features, space.edges, space.origin, pulls) * space.slopes
+        by_bend = np.zeros_like(space.slopes)
+        _add_piece_gradient(features, space.edges, space.origin, pulls, by_bend)
+        by_bend *= space.slopes
         by_weight = by_bend.sum(axis=0)
         return np.concatenate(
             [[by_ridge, by_weight.sum()], by_weight, by_bend.ravel(), *by_mixing], dtype=np.float32
@@ -140,16 +144,15 @@ class _Learner:
 
 
 def _neighbourhoods(
-    learner: _Learner, examples: Examples, steps: int, rng: np.random.Generator
+    learner: _Learner, examples: Examples, visits: int, rng: np.random.Generator, pool: Pool
 ) -> Iterator[Ints]:
     """Without those whose targets are all alike, which teach nothing."""
-    for _ in range(steps):
-        points = learner.place(examples.features)[2]
-        leaves = some_leaves(points, NEIGHBOURHOOD, steps, rng)
+    for _ in range(visits):
+        leaves = some_leaves(learner.space().place(examples.features, pool), NEIGHBOURHOOD, visits, rng, pool)
         mixed = [rows for rows in leaves if (examples.targets[rows] != examples.targets[rows[0]]).any()]
         if not mixed:
             return
-        yield from (mixed * PARTITIONS)[: -(-steps // PARTITIONS)]
+        yield from (mixed * PARTITIONS)[: -(-visits // PARTITIONS)]
 
 
 def learn_space(
@@ -161,12 +164,17 @@ def learn_space(
     some = start.place(examples.features[:1024])
     apart = ((some - np.roll(some, 1, axis=0)) ** 2).sum(axis=1)
     learner.values[1] = -0.5 * np.log(max(np.median(apart[min(1, count - 1) :]), 1e-30) * 2)
-    steps = min(max(count // ROWS_PER_STEP, FEWEST_STEPS), MOST_STEPS)
-    for number, rows in enumerate(_neighbourhoods(learner, examples, steps, np.random.default_rng(seed)), 1):
+    visits = min(max(count // ROWS_PER_VISIT, FEWEST_VISITS), MOST_VISITS)
+    together = 2 if visits == MOST_VISITS else 1  # where there are enough, steps are fewer and steadier
+    neighbourhoods = _neighbourhoods(learner, examples, visits, np.random.default_rng(seed), pool)
+    steps = visits // together
+    for number in range(1, steps + 1):
+        if not (batch := list(islice(neighbourhoods, together))):
+            break
         with np.errstate(over="ignore", invalid="ignore"):
-            gradient = learner.gradient(examples, rows, pool)
+            gradient = reduce(np.add, pool.map(lambda rows: learner.gradient(examples, rows, pool), batch))
             if np.isfinite(gradient * gradient).all():
                 learner.step(gradient, number, pace=min(1, 2 * (1 - (number - 1) / steps)))
-        if number == steps or must_stop():
+        if must_stop():
             break
     return learner.space(), float(np.exp(learner.values[0]))

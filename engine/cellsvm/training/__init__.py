@@ -15,6 +15,7 @@ from cellsvm.features.batches import Batches
 from cellsvm.features.survey import Survey, take_survey
 from cellsvm.model import Model
 from cellsvm.pool import SerialBlas
+from cellsvm.rows import Rows
 from cellsvm.training.assembly import assemble
 from cellsvm.training.budget import CELL_ROWS
 from cellsvm.training.devices import Shape, check_device, suits_gpu
@@ -42,6 +43,7 @@ __all__ = [
 
 SAMPLE_ROWS = 1 << 17
 SAMPLED_PER_CELL = 32
+FEWEST_ROUTED, ROUTED_SLICES = 1 << 14, 64  # rows that one thread routes at a time, and of how many slices
 SAMPLED_PER_SECOND = 10_000  # of a time limit
 
 
@@ -90,12 +92,23 @@ def train(
         if config.scenario == "clustering":
             return clustering.train_clustering(survey, session.pool, started)
         planned = plan(survey, session, started)
-        is_whole = len(survey.sample) == survey.rows
-        rows = planned.place(survey.sample if is_whole else survey.encoder.training_rows(table, 0))
-        members: dict[int, Ints] = dict(planned.route(rows))
+        return assemble(planned, _fit_parts(planned, table, survey, session), session)
 
-        def fit(part: int) -> Part:
-            own = rows if planned.parts == 1 else rows[members.get(part, np.zeros(0, np.int64))]
-            return fit_part(planned, part, own, session)
 
-        return assemble(planned, session.pool.map(fit, range(planned.parts)), session)
+def _fit_parts(planned: Plan, table: pa.Table, survey: Survey, session: Session) -> list[Part]:
+    is_whole = len(survey.sample) == survey.rows
+    if is_whole and planned.parts == 1:
+        return [fit_part(planned, 0, planned.place(survey.sample), session)]
+
+    def route(span: slice) -> tuple[Rows, dict[int, Ints]]:
+        rows = survey.sample[span] if is_whole else planned.encoder.training_rows(table[span], span.start)
+        placed = planned.place(rows)
+        return placed, dict(planned.route(placed))
+
+    def fit(part: int) -> Part:
+        own = Rows.join([placed[members.get(part, np.zeros(0, np.int64))] for placed, members in routed])
+        return fit_part(planned, part, own, session)
+
+    count = survey.rows if is_whole else len(table)
+    routed = session.pool.slices(route, count, max(FEWEST_ROUTED, count // ROUTED_SLICES))
+    return session.pool.map(fit, range(planned.parts))

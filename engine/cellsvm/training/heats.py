@@ -79,11 +79,11 @@ class Heats:
         sample, rng = self.setup.sample, np.random.default_rng(self.setup.config.random_state)
         affordable = int(PILOT_ROWS * min(len(sample) / LARGE_TABLE, 1) ** SHRINKING)
         size = min(affordable, self.budget.largest_matrix, self.budget.largest_cell)
-        count = DUEL_CELLS * self._scale
+        count, pool = DUEL_CELLS * self._scale, self.session.pool
         if len(sample) <= min(1.5 * size, self.budget.largest_matrix) and self.budget.cells == 1:
             leaves = [np.arange(len(sample))]
         elif self.budget.method not in ("random", "bootstrap") or self.setup.config.polish:
-            leaves = some_leaves(space.place(sample.features), size, 4 * count, rng)
+            leaves = some_leaves(space.place(sample.features, pool), size, 4 * count, rng, pool)
         else:
             leaves = np.array_split(
                 np.arange(min(len(sample), count * size)), min(count, -(-len(sample) // size))

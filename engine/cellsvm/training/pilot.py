@@ -158,7 +158,9 @@ class Pilot:
         if self.config.kernel != "auto":
             return smooth
         verdict = self.heats.duel(smooth, learned)
-        wins = self._settle("kernel in the learned space", (smooth.kernel.name, "laplace"), verdict, 0)
+        wins = self._settle(
+            "kernel in the learned space", (smooth.kernel.name, "laplace"), verdict, SOME_EVIDENCE
+        )
         return smooth if wins else learned
 
     def _learn(self, recipe: Recipe, is_seen: Flags) -> Recipe:

@@ -117,7 +117,7 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
     assert recipe.lattice and recipe.spot
 
     budget = set_budget(sizing, workload, matrix, threads, deadline)
-    placed = recipe.space.place(setup.sample.features[: ROUTED_PER_CELL * budget.cells])
+    placed = recipe.space.place(setup.sample.features[: ROUTED_PER_CELL * budget.cells], session.pool)
     router = fit_router(
         budget.method, placed, budget.cells, 0 if config.polish else budget.halo, config.random_state
     )
