@@ -22,29 +22,32 @@ SHARED_COLUMNS = 512  # of an inverse, which are worth handing to another thread
 @tile
 def _subtract_known(write: Writer, factor: Any, strip: Any, first: Any, row: Any) -> None:
     """strip[row : row + ROWS] -= factor[first:row, row : row + ROWS].T @ strip[first:row]"""
-    sums = write.sums(ROWS)
-    with write.loop(first, row) as k:
-        known = write.load(strip, k, 0)
-        for q, total in enumerate(sums):
-            write.add_product(total, write.spread(factor, k, (row, q)), known)
-    for q, total in enumerate(sums):
-        write.store(write.difference(write.load(strip, (row, q), 0), write.value(total)), strip, (row, q), 0)
+    _subtract(write, factor, strip, first, row, ROWS)
 
 
 @tile
-def _subtract_row(write: Writer, factor: Any, strip: Any, known: Any, row: Any) -> None:
-    (total,) = write.sums(1)
-    write.add_product(total, write.spread(factor, known, row), write.load(strip, known, 0))
-    write.store(write.difference(write.load(strip, row, 0), write.value(total)), strip, row, 0)
+def _subtract_from_one(write: Writer, factor: Any, strip: Any, first: Any, row: Any) -> None:
+    _subtract(write, factor, strip, first, row, 1)
+
+
+def _subtract(write: Writer, factor: Any, strip: Any, first: Any, row: Any, rows: int) -> None:
+    """Term by term: what is left soon becomes small, and so does its rounding."""
+    rests = [write.variable(write.load(strip, (row, q), 0)) for q in range(rows)]
+    with write.loop(first, row) as k:
+        known = write.load(strip, k, 0)
+        for q, rest in enumerate(rests):
+            write.add_product(rest, write.negative(write.spread(factor, k, (row, q))), known)
+    for q, rest in enumerate(rests):
+        write.store(write.value(rest), strip, (row, q), 0)
 
 
 @inner_loop
 def _reduce(factor: Floats, strip: Floats, first: int, row: int) -> None:
     """Takes the rows from `first` up to this one out of it. Rows must come in order."""
-    if row % ROWS == 0:
+    if row % ROWS:
+        _subtract_from_one(factor, strip, row - row % ROWS, row)
+    else:
         _subtract_known(factor, strip, first, row)
-    for known in range(row - row % ROWS, row):
-        _subtract_row(factor, strip, known, row)
 
 
 @inner_loop

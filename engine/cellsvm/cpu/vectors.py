@@ -78,12 +78,17 @@ class Writer:
     def difference(self, left: Any, right: Any) -> Any:
         return self.builder.fsub(left, right)
 
+    def negative(self, vector: Any) -> Any:
+        return self.builder.fneg(vector)
+
+    def variable(self, vector: Any) -> Any:
+        """LLVM keeps it in registers."""
+        variable = cgutils.alloca_once(self.builder, SINGLES)
+        self.builder.store(vector, variable)
+        return variable
+
     def sums(self, count: int) -> list[Any]:
-        """Variables that start at zero, and that LLVM keeps in registers."""
-        variables = [cgutils.alloca_once(self.builder, SINGLES) for _ in range(count)]
-        for variable in variables:
-            self.builder.store(SINGLES(None), variable)
-        return variables
+        return [self.variable(SINGLES(None)) for _ in range(count)]
 
     def add_product(self, variable: Any, left: Any, right: Any) -> None:
         product = self.builder.fmul(left, right, flags=["contract"])
