@@ -33,6 +33,11 @@ class Pool:
         self.threads = min(threads or usable_cores(), usable_cores())
         self._idle = threading.Semaphore(self.threads - 1)
 
+    @property
+    def has_idle(self) -> bool:
+        """For choosing between ways to the same result."""
+        return self._idle._value > 0
+
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         waiting = list(enumerate(items))[::-1]
         if len(waiting) == 1:

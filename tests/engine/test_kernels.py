@@ -91,5 +91,5 @@ def test_products_with_chosen_rows_match_numpy(seed):
     g = rng.normal(size=(fits + 2, count))
     expected = g.copy()
     expected[live] -= np.float64(changes) @ matrix[chosen, :count]
-    subtract_rows(matrix, chosen, changes, g, live)
+    subtract_rows(matrix, chosen, changes, g, live, Pool(2))
     np.testing.assert_allclose(g, expected, atol=1e-5)

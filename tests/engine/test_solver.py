@@ -135,3 +135,14 @@ def test_a_huge_c_is_checked_against_a_float64_kernel(witness, wavy):
     ]
     assert solution.gap == pytest.approx(max(gaps), abs=1e-7)
     assert solution.converged
+
+
+@pytest.mark.parametrize("loss", ["hinge", "expectile", "squared"])
+def test_threads_inside_one_solve_change_no_bit(wavy, loss):
+    paths = []
+    for backend in (CpuBackend(Pool(1)), CpuBackend(Pool(2))):
+        _, _, request = pose(loss, wavy, 4500, 6, backend, kernel=Kernel("gaussian", 3), tol=1e-3)
+        paths.append([solution for (solution,) in backend.follow([request], [1, 10])])
+    for alone, shared in zip(*paths, strict=True):
+        assert alone.converged
+        np.testing.assert_array_equal(alone.coefficients, shared.coefficients)

@@ -200,6 +200,13 @@ def _gather(source: Floats, working: Ints, row: Floats) -> None:
 
 
 @inner_loop
+def gather_rows(matrix: Floats, working: Ints, block: Floats, present: Flags, start: int, stop: int) -> None:
+    for k in range(start, stop):
+        _gather(matrix[working[k]], working, block[k])
+        present[k] = True
+
+
+@inner_loop
 def _pair_steps(
     matrix: Floats, working: Ints, block: Floats, present: Flags, state: Floats, moved: Doubles, fall: float
 ) -> int:
@@ -210,8 +217,7 @@ def _pair_steps(
     while steps < 4 * len(working) and np.int32(best & ~INDEX_MASK).view(np.float32) > enough:
         i = best & INDEX_MASK
         if not present[i]:
-            _gather(matrix[working[i]], working, block[i])
-            present[i] = True
+            gather_rows(matrix, working, block, present, i, i + 1)
         step_i, step_j = min(max(slope[i], down[i]), up[i]), np.float32(0)
         room_down, room_up = down[i], up[i]
         down[i] = up[i] = 0  # not its own partner
@@ -220,8 +226,7 @@ def _pair_steps(
         j = partner & INDEX_MASK if partner > INDEX_MASK else i
         if j != i:
             if not present[j]:
-                _gather(matrix[working[j]], working, block[j])
-                present[j] = True
+                gather_rows(matrix, working, block, present, j, j + 1)
             coupling = scale[i] * scale[j] * block[i, j]
             curvature = max(np.float32(1) - coupling * coupling, np.float32(1e-6))
             step_j = min(max((slope[j] - coupling * slope[i]) / curvature, down[j]), up[j])
@@ -297,9 +302,9 @@ def descend(
     live: Ints,
     falls: Doubles,
 ) -> tuple[int, Floats]:
-    """A round of each live problem. Returns its steps (0 if nothing moved), and what each b gained."""
+    """A round of each live problem. Returns the steps taken, and what each b gained."""
     changes, steps = np.empty((len(live), len(working)), np.float32), 0
     for slot, p in enumerate(live):
         own = limits, trained[p], epsilon, b[p], g[p], changes[slot], falls[p]
         steps += _improve(matrix, working, block, present, state, diagonal, *own)
-    return (steps if changes.any() else 0), changes
+    return steps, changes

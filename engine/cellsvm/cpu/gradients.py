@@ -66,12 +66,12 @@ def _preconditioner(request: Request, source: Source, factor: Factor) -> Callabl
 
     def apply(residuals: Doubles) -> Floats:
         weighted: Floats = masked * residuals.astype(np.float32)
-        along = product(weighted.reshape(-1, count), factor.by_point, rank).astype(np.float32)
+        along = product(weighted.reshape(-1, count), factor.by_point, rank, source.pool).astype(np.float32)
         for middle, own in zip(middles, np.split(along, len(middles)), strict=True):
             linear_algebra.solve(middle, own.T)
-        weighted -= masked * product(along, factor.by_landmark, count).astype(np.float32).reshape(
-            weighted.shape
-        )
+        weighted -= masked * product(along, factor.by_landmark, count, source.pool).astype(
+            np.float32
+        ).reshape(weighted.shape)
         return weighted
 
     return apply

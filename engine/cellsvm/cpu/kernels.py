@@ -20,6 +20,7 @@ KINDS = {"gaussian": GAUSSIAN, "laplace": LAPLACE, "matern": MATERN}
 QUERIES = 4  # rows of a tile
 STRIP = 256  # columns whose kernel values stay in the first-level cache
 CACHED_FLOATS = 64 * 1024  # of panels, reused by every query before the next ones are read
+TASK_VALUES = 1 << 20  # kernel values that are worth handing to another thread
 FASTMATH = {"nnan", "ninf", "nsz", "contract"}
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 

@@ -2,11 +2,12 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numba import njit
 
-from cellsvm.arrays import Doubles, Flags, Ints
+from cellsvm.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.backend import Request, Solution
 from cellsvm.control import Control
 from cellsvm.cpu import descent
@@ -24,8 +25,12 @@ DRIFT = 2e-8  # of the gap, for each unit of the coefficients' norm, from that r
 SMALLEST_NEIGHBOURHOOD, NEIGHBOURHOOD_SHARE = 512, 1 / 8  # in points, and of all the points
 SLACK = 1.5  # times that size, up to which all the candidates make one working set
 PATIENCE = 10  # sweeps over the candidates, after which neighbourhoods grow
+SHARED_ROUND = 1 << 21  # kernel values in the rows of a working set that is worth sharing among threads
 REFRESHES = 4
 BOUND_SHARE = 0.3  # with more of its support vectors at the bound, a solution grows with C
+
+
+Problems = tuple[Doubles, Flags, float, Doubles, Doubles]  # limits, trained, epsilon, b and g
 
 
 @dataclass(frozen=True)
@@ -157,10 +162,9 @@ def _descend(
                 working = descent.neighbourhood(
                     working, gains, source.row(int(gains.argmax())), diagonal, size
                 )
-            room = *source.block(working), source.scratch.take("state", 4, len(working))
-            steps, changes = descent.descend(source.matrix, working, *room, diagonal, *problems, live, falls)
+            steps, changes = _round(source, working, diagonal, problems, live, falls)
             source.subtract(working, changes, g, live)
-            is_moving = steps and time.time() < request.deadline
+            is_moving = changes.any() and time.time() < request.deadline
             steps_left = steps_left - steps - STEPS_PER_ROUND * len(live) if is_moving else 0
             is_fresh = False
         elif steps_left > 0 and refreshes and not is_fresh and _may_have_drifted(request, b):
@@ -168,6 +172,27 @@ def _descend(
             refreshes, is_fresh = refreshes - 1, True
         else:
             return float(gap)
+
+
+def _round(
+    source: Source, working: Ints, diagonal: Doubles, problems: Problems, live: Ints, falls: Doubles
+) -> tuple[int, Floats]:
+    """The steps that the live fits take on a working set, and their changes. Idle threads take some fits."""
+    (block, present), pool = source.block(working), source.pool
+
+    def improve(some: slice) -> tuple[int, Floats]:
+        room = block, present, source.scratch.take("state", 4, len(working))
+        return descent.descend(source.matrix, working, *room, diagonal, *problems, live[some], falls)
+
+    if len(live) == 1 or len(working) * len(diagonal) < SHARED_ROUND or not pool.has_idle:
+        return improve(slice(None))
+    if not present.all():  # threads must not gather rows as they go
+        gather = partial(descent.gather_rows, source.matrix, working, block, present)
+        pool.slices(
+            lambda span: gather(span.start, span.stop), len(working), -(-len(working) // pool.threads)
+        )
+    steps, changes = zip(*pool.slices(improve, len(live), 1), strict=True)
+    return sum(steps), np.concatenate(changes)
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc"})

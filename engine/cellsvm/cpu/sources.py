@@ -8,7 +8,7 @@ import numpy as np
 
 from cellsvm.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.cpu import kernels
-from cellsvm.cpu.kernels import KINDS, aligned, padded
+from cellsvm.cpu.kernels import KINDS, TASK_VALUES, aligned, padded
 from cellsvm.cpu.products import Products, needs_products, own_values
 from cellsvm.cpu.updates import product, subtract_rows
 from cellsvm.errors import DataError
@@ -19,7 +19,6 @@ from cellsvm.sparse_rows import Features, SparseRows
 EXACT_VALUES = 1 << 16  # float64 values that stay in the second-level cache
 # Times, as the number of features whose share of a distance takes as long to compute.
 READING_FEATURES, ALLOCATING_FEATURES = 12, 250  # to read a stored distance; to get fresh memory for one
-TASK_VALUES = 1 << 20  # kernel values that are worth handing to another thread
 
 
 class CpuPoints:
@@ -158,11 +157,11 @@ class DenseSource:
 
     def subtract(self, rows: Ints, changes: Floats, g: Doubles, live: Ints) -> None:
         """g[live] -= changes @ K[rows]"""
-        subtract_rows(self.matrix, rows, changes, g, live)
+        subtract_rows(self.matrix, rows, changes, g, live, self.pool)
 
     def multiply(self, vectors: Floats) -> Doubles:
         """vectors @ K"""
-        return product(vectors, self.matrix, len(self.points))
+        return product(vectors, self.matrix, len(self.points), self.pool)
 
     def row(self, point: int) -> Floats:
         row: Floats = self.matrix[point]
