@@ -81,7 +81,7 @@ def fit_region(sample: Floats, watched: Ints, ranges: Floats, is_measure: Flags)
         products = np.einsum("rf,f->r", centred, centred[taken[-1]])
         np.minimum(nearest, lengths - 2 * products + lengths[taken[-1]], out=nearest)
         taken.append(int(nearest.argmax()))
-    reach = max(REACH * float(max(nearest.max(), 0)) ** 0.5, SHORTEST_REACH)
+    reach = max(REACH * float(np.sqrt(nearest.max(initial=0))), SHORTEST_REACH)
     bounds = np.array([low - width, high + width, unit])
     blur = (unit > 0) * LANDMARK_BLUR * reach / max(np.count_nonzero(unit), 1) ** 0.5
     return Region(watched, bounds, np.ascontiguousarray(rng.normal(points[taken], blur)), reach)
