@@ -17,11 +17,10 @@ import cellsvm
 from cellsvm.errors import DataError
 from cellsvm_schema.config import APPLIES_TO, Config
 
-TUNES = {
-    "check_sample_weight_equivalence_on_dense_data": (
-        "Tuning and calibration count a repeated row as several observations and a weighted row as one."
-    )
-}
+TUNES = dict.fromkeys(
+    [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
+    "Tuning and calibration count a repeated row as several observations and a weighted row as one.",
+)
 RESERVES = dict.fromkeys(
     ["check_sample_weights_shape", "check_sample_weights_not_overwritten", *TUNES],
     "The check's few distinct rows cannot be split into training rows and reserved ones.",

@@ -26,7 +26,7 @@ TUPLES_AT_ONCE = 1 << 15
 HIGHEST_DEGREE = 4  # that is split
 LARGEST_FACTOR = 1e30  # of a value, gamma or coef0, so that a tuple's weight times a query's stays finite
 # The tuple weights may take this many times the room of the vectors and coefficients, or else the least.
-ROOM, LEAST_ROOM = 2.0, 1 << 22
+ROOM, LEAST_ROOM = 1.5, 1 << 22
 MOST_BUILT = 1 << 25  # tuples of all the vectors, which are in memory while the weights are summed
 # Rough nanoseconds: for a query's tuple, for a vector that it meets, for an entry, and for a dense product.
 TUPLE, VISIT, ENTRY, PRODUCT, BUILD = 12.0, 12.0, 0.8, 0.04, 30.0
@@ -108,10 +108,14 @@ def choose_decoder(
     if may_split(vectors, kernel):
         features, counts, numbered = by_frequency(vectors)
         room = max(ROOM * (vectors.nbytes + coefficients.nbytes), LEAST_ROOM)
+        most = math.inf
         for common in _splits(numbered, counts, coefficients, kernel.degree, queries):
+            if common > most:
+                continue
             decoder = SplitDecoder.build(features, numbered, coefficients, kernel, common)
             if decoder.weight_bytes <= room or kernel.degree == 1 or queries < math.inf:
                 return decoder
+            most = common * (room / decoder.weight_bytes) ** (1 / kernel.degree)  # it grows no faster
     return DirectDecoder(Postings(vectors, kernel.is_radial), coefficients, kernel)
 
 
@@ -146,7 +150,7 @@ def _splits(
             )
     best = min(times.values(), default=math.inf)
     first = min((common for common, time in times.items() if time <= NEARLY_AS_FAST * best), default=0)
-    return sorted((common for common, time in times.items() if common <= first and time < direct))[::-2]
+    return sorted((common for common, time in times.items() if common <= first and time < direct))[::-1]
 
 
 def _arrays(rows: SparseRows) -> Arrays:

@@ -3,7 +3,7 @@
 Rows are explicit features, and w = sum_i b[i] * row i, so a step costs only its row's non-zeros. The fits
 of one problem, which are its folds, are the lanes of one vector: they share every read of a row and of w.
 
-A row's `state` is its numbers below, then for each lane 1 if the lane trains on it, then its coefficients.
+A row's `state` is its numbers below, then its coefficient in each lane.
 """
 
 import operator
@@ -22,10 +22,12 @@ from cellsvm.cpu.design import Compressed
 Shape = tuple[int, ...]  # as long as there are lanes, which makes their number a constant to the compiler
 
 # A row's target; its squared norm; the part of that from features which no other row has, and so need no
-# weight; the cost of a residual on either side; and one over a step's curvature on either side.
-Y, NORM, OWN, ABOVE, BELOW, EASE_ABOVE, EASE_BELOW, FOLD = range(8)
+# weight; the cost of a residual on either side; and one over a step's curvature on either side; and a bit
+# for each lane that trains on it.
+Y, NORM, OWN, ABOVE, BELOW, EASE_ABOVE, EASE_BELOW, TRAINS = range(8)
 NUMBERS = 8
 UNBOUNDED = 1e100
+CACHED_BYTES = 1 << 19  # of weights, which then need no fetching
 AHEAD = 6  # visits by which a row is fetched early
 
 
@@ -83,6 +85,18 @@ def _emit_any(_: Any, lanes: Any) -> Any:
     return types.boolean(lanes), generate
 
 
+def _emit_bits(_: Any, number: Any, shape: Any) -> Any:
+    """1 in each lane whose bit is set in the number, and else 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.trunc(builder.fptoui(args[0], cgutils.int32_t), ir.IntType(len(shape)))
+        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), len(shape)))
+        vector = context.get_value_type(signature.return_type)
+        return builder.select(flags, ir.Constant(vector, [1.0] * len(shape)), ir.Constant(vector, None))
+
+    return Lanes(len(shape))(types.float64, shape), generate
+
+
 def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
     """An operation on lanes and either lanes or a number."""
 
@@ -112,6 +126,7 @@ _load: Callable[..., Any] = intrinsic(_emit_load)
 _store: Callable[..., None] = intrinsic(_emit_store)
 _prefetch: Callable[..., None] = intrinsic(_emit_prefetch)
 _any: Callable[..., bool] = intrinsic(_emit_any)
+_bits: Callable[..., Any] = intrinsic(_emit_bits)
 _max = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 _min = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
@@ -136,6 +151,13 @@ def _add_row(design: Compressed, w: Doubles, i: int, times: Any, shape: Shape) -
     for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
         place = features[at] * len(shape)
         _store(w, place, _load(w, place, shape) + times * values[at])
+
+
+@njit(inline="always")
+def _fetch_weights(design: Compressed, w: Doubles, i: int, shape: Shape) -> None:
+    if w.nbytes > CACHED_BYTES:
+        for at in range(np.uint64(design[0][i]), np.uint64(design[0][i + 1])):
+            _prefetch(w, design[1][at] * len(shape))
 
 
 @njit(inline="always")
@@ -192,15 +214,16 @@ def begin(
         )
         state[i, EASE_ABOVE] = 1 / (norm + 0.5 / hi if quadratic else norm)
         state[i, EASE_BELOW] = 1 / (norm + 0.5 / lo if quadratic else norm)
-        is_used = False
+        is_used, bits = False, 0
         for lane in range(lanes):
             trains = lane < len(trained) and trained[lane, i]
             b = start[lane, i] if trains and len(start) else 0.0
-            state[i, NUMBERS + lane] = trains
-            state[i, NUMBERS + lanes + lane] = b if quadratic else min(max(b, -lo), hi)
+            bits |= trains << lane
+            state[i, NUMBERS + lane] = b if quadratic else min(max(b, -lo), hi)
             is_used |= b != 0
+        state[i, TRAINS] = bits
         if is_used:
-            _add_row(design, w, i, _load(state, i * state.shape[1] + NUMBERS + lanes, shape), shape)
+            _add_row(design, w, i, _load(state, i * state.shape[1] + NUMBERS, shape), shape)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -221,8 +244,9 @@ def survey(
     lanes, count = len(shape), 0
     gaps = objectives = _load(state, NUMBERS, shape) * 0.0
     for i in range(len(state)):
-        trains = _load(state, i * state.shape[1] + NUMBERS, shape)
-        b = _load(state, i * state.shape[1] + NUMBERS + lanes, shape)
+        _fetch_weights(design, w, min(i + AHEAD // 2, len(state) - 1), shape)
+        trains = _bits(state[i, TRAINS], shape)
+        b = _load(state, i * state.shape[1] + NUMBERS, shape)
         score = _product(design, w, i, b * state[i, OWN], shape)
         _store(scores, i * lanes, score)
         g = score * -1.0 + state[i, Y]
@@ -262,22 +286,23 @@ def sweep(
         if k + 2 * AHEAD < len(active):
             _prefetch(design[0], active[k + 2 * AHEAD])
             soon = active[k + AHEAD]
-            for line in range(0, NUMBERS + 2 * lanes, 8):
+            for line in range(0, NUMBERS + lanes, 8):
                 _prefetch(state, soon * stride + line)
             for line in range(0, 32, 16):
                 _prefetch(design[1], design[0][soon] + line)
                 _prefetch(design[2], design[0][soon] + line)
+            _fetch_weights(design, w, active[k + AHEAD // 2], shape)
         i = active[k]
         trains, b = (
+            _bits(state[i, TRAINS], shape),
             _load(state, i * stride + NUMBERS, shape),
-            _load(state, i * stride + NUMBERS + lanes, shape),
         )
         g = _product(design, w, i, b * state[i, OWN], shape) * -1.0 + state[i, Y]
         pull = g + b * state[i, NORM]
         best = _best(state, i, pull, epsilon, quadratic) * trains
         step = best - b
         if _any(step):
-            _store(state, i * stride + NUMBERS + lanes, best)
+            _store(state, i * stride + NUMBERS, best)
             _add_row(design, w, i, step, shape)
             gaps = gaps + _loss_and_gap(state, i, b, g, epsilon, quadratic)[1] * trains
             moves = moves + step * step * state[i, NORM] ** 2
@@ -293,10 +318,9 @@ def finish(
     state: Doubles, scores: Doubles, fold: Ints, b: Doubles, held_out: Doubles, score_sums: Doubles
 ) -> None:
     """Overwrites b[fits, rows], and `held_out` where `fold` is one of these fits. Adds to `score_sums`."""
-    lanes = scores.shape[1]
     for i in range(len(state)):
         for lane in range(len(b)):
-            b[lane, i] = state[i, NUMBERS + lanes + lane]
+            b[lane, i] = state[i, NUMBERS + lane]
             score_sums[i] += scores[i, lane]
         if 0 <= fold[i] < len(b):
             held_out[i] = scores[i, fold[i]]

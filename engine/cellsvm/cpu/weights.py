@@ -21,9 +21,8 @@ STEPS_PER_GREEDY_STEP = 4
 # separable one. So the gap must also be under this many times tol, as a share of the objective.
 RELATIVE = 10.0
 EPOCHS, FEWEST_VISITS, VISITS_PER_SWEEP = 400, 5_000_000, 100  # the bound on work
-OVERSHOOT, GREATEST_FALL = 0.7, 30  # how far below the goal sweeps aim, and their limit between surveys
+OVERSHOOT, GREATEST_FALL = 0.7, 10  # how far below the goal sweeps aim, and their limit between surveys
 REACH = 2.0  # times a typical move: a row that is farther than this from moving is set aside
-BOUND_SHARE = 0.3  # with more of its support vectors at the bound, a solution grows with C
 # From nothing, descent is quick only up to about this C times a row's squared norm. A larger C is
 # reached in stages, until the coefficients' norm times that squared norm would make float32 show.
 EASY_COST, STAGE, LARGEST_SIZE = 30.0, 10.0, 5e5
@@ -92,7 +91,7 @@ class _Descent:
         (self.fits, count), dual = self.trained.shape, self.request.dual
         self.shape = (0,) * (1 if self.fits == 1 else LANES)
         lanes = len(self.shape)
-        self.state, self.scores = _doubles(count, loops.NUMBERS + 2 * lanes), _doubles(count, lanes)
+        self.state, self.scores = _doubles(count, loops.NUMBERS + lanes), _doubles(count, lanes)
         self.w, self.totals = _doubles(self.design.width + 1, lanes), np.empty((2, lanes))
         self.active = np.empty(count + 1, np.int64)
         self.problem = self.design.shared, self.state, self.w, float(dual.epsilon), dual.quadratic
@@ -103,9 +102,11 @@ class _Descent:
         """Leaves the solution in `state` and `scores`. Returns the C that it is for, and its largest gap."""
         request, norm = self.request, float(self.design.norms.mean())
         easy = EASY_COST / (norm * float(request.dual.weight[self.output].mean()))
+        if not request.previous and last_C > STAGE * easy:  # a guess is too rough to skip the stages
+            b, last_C = b * (easy / last_C), easy
         while True:
             C = min(request.C, max(1.001 * STAGE * last_C, easy))
-            start = self._carried(b, last_C, C)
+            start = b * (C / last_C) if len(b) else b  # too large a w is mended sooner than too small a one
             if last_C < C and np.vecdot(start, start).max(initial=0) ** 0.5 * norm > LARGEST_SIZE:
                 break
             self._begin(start, C)
@@ -115,22 +116,12 @@ class _Descent:
                 break
             if C == request.C:
                 return C, gap
-            b, last_C = np.ascontiguousarray(self.state[:, -len(self.shape) :][:, : self.fits].T), C
+            b, last_C = np.ascontiguousarray(self.state[:, loops.NUMBERS :][:, : self.fits].T), C
             if self.visits_left <= 0:
                 break
         self._begin(b, request.C)
         self.visits_left = 0
         return min(last_C, request.C), self._descend(request.C, request.tol)
-
-    def _carried(self, b: Doubles, last_C: float, C: float) -> Doubles:
-        """Coefficients that are held by their bounds, or by the ridge, grow with C. Others stay."""
-        dual = self.request.dual
-        if not len(b) or last_C == C:
-            return b
-        bounds = last_C * np.where(b[0] > 0, dual.above[self.output], dual.below[self.output])
-        is_support = b[0] != 0
-        held = np.count_nonzero(is_support & (np.abs(b[0]) >= (1 - 1e-9) * bounds))
-        return b * (C / last_C) if last_C > C or held > BOUND_SHARE * np.count_nonzero(is_support) else b
 
     def _begin(self, b: Doubles, C: float) -> None:
         dual, design, output = self.request.dual, self.design, self.output
