@@ -26,7 +26,8 @@ REACH = 2.0  # times a typical move: a row that is farther than this from moving
 # From nothing, descent is quick only up to about this C times a row's squared norm. A larger C is
 # reached in stages, until the coefficients' norm times that squared norm would make float32 show.
 EASY_COST, STAGE, LARGEST_SIZE = 30.0, 10.0, 5e5
-STAGE_TOL = 0.01
+STAGE_TOL = 0.001
+ORDERLY_GAP = 0.003  # a stage that is cut short is kept if it came this close
 
 
 def suits_weights(request: Request, rows: Features) -> bool:
@@ -112,7 +113,7 @@ class _Descent:
             self._begin(start, C)
             gap = self._descend(C, request.tol if C == request.C else max(request.tol, STAGE_TOL))
             # Cut short, descent leaves w in disorder, and the solution for a smaller C serves better.
-            if self.visits_left <= 0 and gap > max(request.tol, STAGE_TOL) and len(b):
+            if self.visits_left <= 0 and gap > max(request.tol, ORDERLY_GAP) and len(b):
                 break
             if C == request.C:
                 return C, gap
