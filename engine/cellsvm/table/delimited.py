@@ -170,7 +170,7 @@ def _holds(column: pa.ChunkedArray, text: str) -> Flags:
 
 
 def _filled_width(table: pa.Table, least: int) -> int:
-    width = table.num_columns
+    width: int = table.num_columns
     while width > least and _holds(table[width - 1], "").all():
         width -= 1
     return width

@@ -46,7 +46,8 @@ def libsvm_batches(chunks: Iterable[bytes], options: ReadOptions) -> Iterator[pa
     """Tables with one schema, from UTF-8 text that may be cut anywhere. The first row settles `qid`."""
     from cellsvm.table.libsvm_lines import parse_lines  # other formats need no numba
 
-    reading, names = Reading(format="libsvm", zero_based=options.zero_based), []
+    reading = Reading(format="libsvm", zero_based=options.zero_based)
+    names: list[str] = []
     for first_line, text in _whole_lines(chunks):
         heads, queries, entries = parse_lines(text, first_line)
         if len(heads):

@@ -41,7 +41,7 @@ def _detected(content: Content, trained: Reading | None) -> str:
     sample = next((block for block in line_blocks(content) if not block.isascii() or b"\0" in block), None)
     if sample is None:
         return "utf-8"
-    candidates = None if _NOT_WESTERN.search(sample) else _USUAL
+    candidates: tuple[str, ...] | None = None if _NOT_WESTERN.search(sample) else _USUAL
     if trained and trained.encoding and _is_code_page(trained.encoding):
         candidates = (*_UNICODE, trained.encoding)  # so that a category reads the same as in training
     era = chardet.EncodingEra.MODERN_WEB
