@@ -83,5 +83,5 @@ def fit_region(sample: Floats, watched: Ints, ranges: Floats, is_measure: Flags)
         taken.append(int(nearest.argmax()))
     reach = max(REACH * float(np.sqrt(nearest.max(initial=0))), SHORTEST_REACH)
     bounds = np.array([low - width, high + width, unit])
-    blur = (unit > 0) * LANDMARK_BLUR * reach / max(np.count_nonzero(unit), 1) ** 0.5
+    blur = (unit > 0) * LANDMARK_BLUR * reach / max(int(np.count_nonzero(unit)), 1) ** 0.5
     return Region(watched, bounds, np.ascontiguousarray(rng.normal(points[taken], blur)), reach)
