@@ -45,10 +45,16 @@ class Pool:
             return [work(waiting[0][1])]
         results: dict[int, Result] = {}
         helpers: list[Future[None]] = []
+        most_helpers = len(waiting) - 1
 
         def drain(recruit: bool) -> None:
             while True:
-                while recruit and len(waiting) > 1 + len(helpers) and self._idle.acquire(blocking=False):
+                while (
+                    recruit
+                    and len(waiting) > 1
+                    and len(helpers) < most_helpers
+                    and self._idle.acquire(blocking=False)
+                ):
                     helpers.append(_helpers(os.getpid()).submit(assist))
                 try:
                     position, item = waiting.pop()
