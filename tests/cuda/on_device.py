@@ -267,7 +267,16 @@ def test_after_a_fault_auto_goes_on_with_the_cpu_and_cuda_says_why_not():
 
 
 @cases(())
-def test_a_matrix_that_float32_cannot_factorise_still_gives_a_finite_answer():
+def test_float64_factorises_what_float32_cannot():
+    backend = on_gpu()
+    options = {"C": 1e5, "kernel": Kernel("gaussian", 0.01), "tol": 1e-5, "folds": no_folds(10 * FEW)}
+    request = pose(backend, PROBLEMS["squared"], 10 * FEW, clipped=False, **options)
+    assert true_gap(request, *backend.solve([request])) <= 1e-3
+    assert +backend.solved_by == {"factors": 1}
+
+
+@cases(())
+def test_a_singular_matrix_still_gives_a_finite_answer():
     backend = on_gpu()
     options = {"C": 1e12, "kernel": Kernel("gaussian", 1e-6), "folds": leave_one_out(np.ones(SOME, bool))}
     (solution,) = backend.solve([pose(backend, PROBLEMS["squared"], SOME, **options)])

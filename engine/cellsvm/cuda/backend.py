@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from cellsvm.cpu.backend import CpuBackend
 from cellsvm.cpu.sources import CpuPoints, Scratch
 from cellsvm.cuda import pairs
 from cellsvm.cuda.expansions import ExpansionJob
-from cellsvm.cuda.factors import FactorJob, solution_from
+from cellsvm.cuda.factors import FactorJob, Precision, solution_from
 from cellsvm.cuda.lanes import Job, Lanes, Result
 from cellsvm.cuda.matrices import rounded_up
 from cellsvm.cuda.paths import PathJob
@@ -27,6 +28,8 @@ from cellsvm.kernel import Kernel
 
 LOOSE = 1e-4  # folds of the squared loss descend to a tolerance this loose, and else are factorised
 PIECE_VALUES = 1 << 22  # of queries and their sums, in one job
+
+Place = tuple[int, int]  # a request of the batch, and a step along its path
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class CudaBackend:
         return results
 
     def _paths(self, asked: Sequence[tuple[Request, Sequence[float]]]) -> list[list[Solution]]:
-        """Descent, then factors, then the CPU: each takes what suits it and is not yet solved."""
+        """Descent, then factors in single and double precision, then the CPU: each takes what is left."""
         self.pool.control.check()
         jobs = {
             at: PathJob(request, rows, costs, self.pool.control)
@@ -83,8 +86,8 @@ class CudaBackend:
             if (rows := _rows_for_device(request.points, request.kernel)) is not None and _descends(request)
         }
         descended = dict(zip(jobs, self._run(list(jobs.values())), strict=True))
-        solved: dict[tuple[int, int], Solution] = {}
-        left: dict[tuple[int, int], Request] = {}
+        solved: dict[Place, Solution] = {}
+        left: dict[Place, Request] = {}
         for at, (request, costs) in enumerate(asked):
             path = descended.get(at)
             for step, C in enumerate(costs):
@@ -93,15 +96,20 @@ class CudaBackend:
                 else:
                     left[at, step] = _restarted(request, C, path[step] if path else request.previous)
         self.solved_by["descent"] += len(solved)
-        if left:
-            solved |= self._by_factors(left)
-            solved |= self._on_cpu({key: request for key, request in left.items() if key not in solved})
+        for method in (
+            partial(self._by_factors, np.float32),
+            partial(self._by_factors, np.float64),
+            self._on_cpu,
+        ):
+            if left:
+                solved |= method(left)
+                left = {key: request for key, request in left.items() if key not in solved}
         return [[solved[at, step] for step in range(len(costs))] for at, (_, costs) in enumerate(asked)]
 
-    def _by_factors(self, requests: dict[tuple[int, int], Request]) -> dict[tuple[int, int], Solution]:
+    def _by_factors(self, precision: Precision, requests: dict[Place, Request]) -> dict[Place, Solution]:
         jobs = {
             key: [
-                FactorJob(request, rows, fit, self.lanes.device, self.pool.control)
+                FactorJob(request, rows, fit, precision, self.lanes.device, self.pool.control)
                 for fit in range(len(request.folds.trained))
             ]
             for key, request in requests.items()
@@ -118,14 +126,12 @@ class CudaBackend:
         self.solved_by["factors"] += len(solved)
         return solved
 
-    def _on_cpu(self, requests: dict[tuple[int, int], Request]) -> dict[tuple[int, int], Solution]:
+    def _on_cpu(self, requests: dict[Place, Request]) -> dict[Place, Solution]:
         """Each step of a path starts from the one before."""
-        if not requests:
-            return {}
         cpu = replace(self.cpu, scratch=Scratch())  # so that waiting threads keep no matrices
 
-        def walk(at: int) -> dict[tuple[int, int], Solution]:
-            path: dict[tuple[int, int], Solution] = {}
+        def walk(at: int) -> dict[Place, Solution]:
+            path: dict[Place, Solution] = {}
             for step in steps[at]:
                 request, last = requests[at, step], path.get((at, step - 1))
                 path[at, step] = cpu.solve([replace(request, previous=last)])[0]

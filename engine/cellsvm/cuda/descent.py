@@ -28,11 +28,11 @@ from cellsvm.cuda.language import (
 )
 from cellsvm.cuda.pairs import GAUSSIAN, MATERN
 
-WARPS = 2 if IS_SIMULATED else 16
-THREADS, SLOTS = WARPS * LANES, 2 * LANES
+SLOTS = 2 * LANES
+THREADS, FEWER_THREADS = (SLOTS, SLOTS) if IS_SIMULATED else (512, 256)  # in a block
 SLOTS_WIDTH = SLOTS + 1  # spreads a column over the banks of shared memory
 ROWS_IN_FLIGHT = 2 if IS_SIMULATED else 8  # each for four columns, so that a thread has many loads waiting
-GATHERED = LANES * SLOTS // THREADS  # entries of the sub-matrix, by each thread
+GATHERED = 1 if IS_SIMULATED else 4  # entries of the sub-matrix that a thread loads at once
 ROUNDS_PER_CHECK, STEPS_PER_ROUND = 4, 4 * SLOTS
 FALL = 5 << 23  # in a float's bits: a round ends once a step gains 2^5 times less than its best
 EMPTY = -1
@@ -81,7 +81,7 @@ def _block_sum(room: Room, value: float) -> float:
     cuda.syncthreads()
     if thread < LANES:
         total = 0.0
-        for warp in range(WARPS):
+        for warp in range(cuda.blockDim.x // LANES):
             total += parts[warp * LANES + thread]
         by_lane[thread] = total
     cuda.syncthreads()
@@ -141,11 +141,12 @@ def _best_step(
 @on_device
 def _subtract_rows(room: Room, matrices: Floats, count: int, g: Doubles, g_at: int, points: int) -> None:
     """Subtracts the listed rows from g. The list is padded to a multiple of ROWS_IN_FLIGHT."""
-    for i in range(cuda.threadIdx.x, points, 4 * THREADS):
+    threads = cuda.blockDim.x
+    for i in range(cuda.threadIdx.x, points, 4 * threads):
         j, k, m = (
-            min(i + THREADS, points - 1),
-            min(i + 2 * THREADS, points - 1),
-            min(i + 3 * THREADS, points - 1),
+            min(i + threads, points - 1),
+            min(i + 2 * threads, points - 1),
+            min(i + 3 * threads, points - 1),
         )
         sum_i = sum_j = sum_k = sum_m = np.float32(0)
         for first in range(0, count, ROWS_IN_FLIGHT):
@@ -156,11 +157,11 @@ def _subtract_rows(room: Room, matrices: Floats, count: int, g: Doubles, g_at: i
                 sum_k += change * matrices[start + k]
                 sum_m += change * matrices[start + m]
         g[g_at + i] -= sum_i
-        if i + THREADS < points:
+        if i + threads < points:
             g[g_at + j] -= sum_j
-        if i + 2 * THREADS < points:
+        if i + 2 * threads < points:
             g[g_at + k] -= sum_k
-        if i + 3 * THREADS < points:
+        if i + 3 * threads < points:
             g[g_at + m] -= sum_m
 
 
@@ -178,13 +179,13 @@ def _start_from(
 ) -> float:
     """Keeps the last coefficients or scales them with C, and returns the factor. `growth` is C's."""
     excess = 0.0
-    for i in range(cuda.threadIdx.x, n, THREADS):
+    for i in range(cuda.threadIdx.x, n, cuda.blockDim.x):
         value = last[last_at + i]
         if value != 0:
             is_at_bound = abs(value) * growth * (1 + 1e-9) >= _reach(inputs, bounds, i, value > 0)[0]
             excess += (1.0 if is_at_bound else 0.0) - BOUND_SHARE
     factor = growth if _block_sum(room, excess) > 0 or growth < 1 else 1.0
-    for i in range(cuda.threadIdx.x, n, THREADS):
+    for i in range(cuda.threadIdx.x, n, cuda.blockDim.x):
         value = last[last_at + i] * factor
         reach = _reach(inputs, bounds, i, value > 0)[0]
         b[b_at + i] = math.copysign(reach, value) if abs(value) * (1 + 1e-9) >= reach else value
@@ -240,7 +241,7 @@ def _gap(
     if inputs[task + CLIPPED] != 0:
         floor = inputs[int(inputs[task + FLOOR_AT]) + output]
         ceiling = inputs[int(inputs[task + CEILING_AT]) + output]
-    for i in range(cuda.threadIdx.x, points, THREADS):
+    for i in range(cuda.threadIdx.x, points, cuda.blockDim.x):
         y, own_b, own_g = inputs[y_at + i], b[b_at + i], g[g_at + i]
         residual = y - min(max(y - own_g, floor), ceiling)
         size = max(abs(residual) - epsilon, 0.0)
@@ -339,7 +340,7 @@ def _rounds(
     has_moved = False
     for _ in range(ROUNDS_PER_CHECK):
         best, pick, near, far = np.float32(0), np.int32(EMPTY), working[lane], working[lane + LANES]
-        for i in range(thread, points, THREADS):
+        for i in range(thread, points, cuda.blockDim.x):
             slope, down, up, curvature = _slot_state(inputs, bounds, i, b, b_at, g, g_at)
             gain = _best_step(slope, down, up, curvature, _inverse(curvature))[1]
             is_better = (gain > best) & (np.int32(i) != near) & (np.int32(i) != far)
@@ -348,7 +349,7 @@ def _rounds(
         cuda.syncthreads()
 
         if thread < LANES:
-            for warp in range(1, WARPS):
+            for warp in range(1, cuda.blockDim.x // LANES):
                 if gains[warp * LANES + lane] > best:
                     best, pick = gains[warp * LANES + lane], picks[warp * LANES + lane]
             slot = lane if last_moves[lane] <= last_moves[lane + LANES] else lane + LANES
@@ -387,20 +388,20 @@ def _rounds(
 @on_device
 def _gather(room: Room, matrices: Floats, matrix: int, stride: int) -> None:
     """Fills the newcomers' rows and columns of the sub-matrix, each entry from one thread."""
-    column, group = cuda.threadIdx.x & (SLOTS - 1), cuda.threadIdx.x // SLOTS
     working, newcomers, block = room.working, room.newcomers, room.block
-    values = cuda.local.array(GATHERED, np.float32)
-    j = working[column]
-    for turn in range(GATHERED):  # all the loads go out before any is waited for
-        slot = newcomers[group + turn * (THREADS // SLOTS)]
-        is_known = slot != EMPTY and j != EMPTY
-        values[turn] = matrices[matrix + (working[max(slot, 0)] * stride + j if is_known else 0)]
-    for turn in range(GATHERED):
-        slot = newcomers[group + turn * (THREADS // SLOTS)]
-        if slot != EMPTY:
-            block[slot, column] = values[turn]
-            if newcomers[column & (LANES - 1)] != column:
-                block[column, slot] = values[turn]
+    column, groups = cuda.threadIdx.x & (SLOTS - 1), cuda.blockDim.x // SLOTS
+    values, j = cuda.local.array(GATHERED, np.float32), working[column]
+    for first in range(cuda.threadIdx.x // SLOTS * GATHERED, LANES, groups * GATHERED):
+        for turn in range(GATHERED):  # all the loads go out before any is waited for
+            slot = newcomers[first + turn]
+            is_known = slot != EMPTY and j != EMPTY
+            values[turn] = matrices[matrix + (working[max(slot, 0)] * stride + j if is_known else 0)]
+        for turn in range(GATHERED):
+            slot = newcomers[first + turn]
+            if slot != EMPTY:
+                block[slot, column] = values[turn]
+                if newcomers[column & (LANES - 1)] != column:
+                    block[column, slot] = values[turn]
 
 
 @on_device
@@ -453,7 +454,7 @@ def descend(
         int(inputs[task + TRAINED_AT]) + problem % fits * points,
     )
     weight = 0.0
-    for i in range(thread, points, THREADS):
+    for i in range(thread, points, cuda.blockDim.x):
         weight += inputs[trained_at + i] * inputs[int(inputs[task + WEIGHT_AT]) + output * points + i]
     weight = _block_sum(room, weight)  # and every thread has now read the progress
     is_new, is_fresh = True, False
@@ -487,7 +488,7 @@ def descend(
             and refreshed < REFRESHES
             and _may_have_drifted(room, inputs, task, results, b_at)
         ):
-            for i in range(thread, points, THREADS):
+            for i in range(thread, points, cuda.blockDim.x):
                 g[g_at + i] = inputs[y_at + i] - _exact_score(inputs, task, rows, results, b_at, i)
             refreshed, is_fresh = refreshed + 1, True
         else:
@@ -518,10 +519,10 @@ def _start(
         back = int(inputs[task + OUTPUTS] * inputs[task + FITS]) * points
         growth = bounds[3] / inputs[int(inputs[task + COSTS_AT]) + step - 1]
         factor = _start_from(room, inputs, bounds, growth, b, b_at - back, b, b_at, points)
-        for i in range(thread, points, THREADS):
+        for i in range(thread, points, cuda.blockDim.x):
             g[g_at + i] = inputs[y_at + i] - factor * (inputs[y_at + i] - g[g_at - back + i])
         return
-    for i in range(thread, points, THREADS):
+    for i in range(thread, points, cuda.blockDim.x):
         b[b_at + i], g[g_at + i] = 0, inputs[y_at + i]
     if inputs[task + START_AT] != EMPTY:
         start_at = int(inputs[task + START_AT]) + cuda.blockIdx.x * points
@@ -533,7 +534,7 @@ def _start(
 def _may_have_drifted(room: Room, inputs: Doubles, task: int, b: Doubles, b_at: int) -> bool:
     """Whether float32's rounding of the kernel, times these coefficients, can matter at this tolerance."""
     squares = 0.0
-    for i in range(cuda.threadIdx.x, int(inputs[task + POINTS]), THREADS):
+    for i in range(cuda.threadIdx.x, int(inputs[task + POINTS]), cuda.blockDim.x):
         squares += b[b_at + i] * b[b_at + i]
     return bool(DRIFT * math.sqrt(_block_sum(room, squares)) > inputs[task + TOL])
 
@@ -548,7 +549,7 @@ def score(inputs: Doubles, results: Doubles, g: Doubles) -> None:
         int(inputs[task + G_AT]) + line * fits * points,
         int(inputs[task + SCORES_AT]) + line * 2 * points,
     )
-    for i in range(cuda.threadIdx.x, points, THREADS):
+    for i in range(cuda.threadIdx.x, points, cuda.blockDim.x):
         y, total = inputs[int(inputs[task + Y_AT]) + line % outputs * points + i], 0.0
         for fit in range(fits):
             total += g[g_at + fit * points + i]

@@ -20,18 +20,12 @@ from cellsvm.errors import DeviceError
 Array = Any  # in device memory
 Program = Callable[..., None]
 
-THREADS: dict[Program, int] = {
-    pairs.fill_matrices: pairs.THREADS,
-    pairs.expand: pairs.THREADS,
-    descent.descend: descent.THREADS,
-    descent.score: descent.THREADS,
-}
-# Registers are capped so that several blocks share a multiprocessor: one reads while another computes.
-OPTIONS: dict[Program, dict[str, Any]] = {
-    pairs.fill_matrices: {"max_registers": 128, "fastmath": True},
-    pairs.expand: {"max_registers": 128, "fastmath": True},
-    descent.descend: {"max_registers": 128},
-    descent.score: {"max_registers": 64},
+REGISTERS = 128  # of a thread, so that a multiprocessor holds 512 of them
+FAST_MATH: dict[Program, bool] = {
+    pairs.fill_matrices: True,
+    pairs.expand: True,
+    descent.descend: False,
+    descent.score: False,
 }
 OLDEST_CAPABILITY = 80
 USABLE_MEMORY = 0.6  # of what is free at the start; the rest is for the libraries and for fragments
@@ -58,9 +52,11 @@ class Gpu:
         self.memory = int(USABLE_MEMORY * free)
         self._pool, self._own = cupy.cuda.MemoryPool(), threading.local()
         warnings.filterwarnings("ignore", "Grid size .* low occupancy")
-        self._kernels = {
-            program: cuda.jit(signature(program), cache=True, **OPTIONS[program])(program)
-            for program in THREADS
+        self._kernels: dict[Program, Any] = {
+            program: cuda.jit(signature(program), cache=True, max_registers=REGISTERS, fastmath=is_fast)(
+                program
+            )
+            for program, is_fast in FAST_MATH.items()
         }
 
     @contextmanager
@@ -78,9 +74,11 @@ class Gpu:
             if self._pool.free_bytes() > min(MOST_CACHED, self.memory // 2):
                 self._pool.free_all_blocks()
 
-    def launch(self, program: Program, blocks: tuple[int, ...], *arguments: Array | int) -> None:
+    def launch(
+        self, program: Program, blocks: tuple[int, ...], threads: int, *arguments: Array | int
+    ) -> None:
         addresses = [each if isinstance(each, int) else each.data.ptr for each in arguments]
-        self._kernels[program][blocks, THREADS[program], self._own.for_numba](*addresses)
+        self._kernels[program][blocks, threads, self._own.for_numba](*addresses)
 
     def download(self, array: Array) -> NDArray[Any]:
         copy: NDArray[Any] = array.get()
@@ -120,23 +118,26 @@ class Simulator:
         with np.errstate(all="ignore"):
             yield
 
-    def launch(self, program: Program, blocks: tuple[int, ...], *arguments: Array | int) -> None:
+    def launch(
+        self, program: Program, blocks: tuple[int, ...], threads: int, *arguments: Array | int
+    ) -> None:
         """Checks what a bare pointer would hide."""
         for kind, each in zip(signature(program).args, arguments, strict=True):
             if not isinstance(each, int) and not (each.flags.c_contiguous and each.dtype == kind.dtype.name):
                 raise TypeError(f"{program.__name__} needs {kind}, but got {each.dtype} {each.strides}")
         flat = [each if isinstance(each, int) else each.reshape(-1) for each in arguments]
         with self._turn:
-            cuda.jit(program)[blocks, THREADS[program]](*flat)
+            cuda.jit(program)[blocks, threads](*flat)
 
     def download(self, array: Array) -> NDArray[Any]:
         return np.array(array, order="C")
 
     def factorise(self, stack: Array) -> Array:
-        return np.stack([scipy.linalg.lapack.spotrf(matrix, lower=True)[0] for matrix in stack])
+        factorise = scipy.linalg.get_lapack_funcs("potrf", [stack])
+        return np.stack([factorise(matrix, lower=True)[0] for matrix in stack])
 
     def divide(self, factors: Array, columns: Array, transposed: bool = False) -> Array:
-        divide = scipy.linalg.blas.strsm
+        divide = scipy.linalg.get_blas_funcs("trsm", [factors])
         return np.stack(
             [divide(1, *each, lower=True, trans_a=transposed) for each in zip(factors, columns, strict=True)]
         )

@@ -51,7 +51,7 @@ class ExpansionJob(Job[Doubles]):
             starts.append(starts[-1] + job.shape[0] * job.sums)
         tasks, sums = device.xp.asarray(np.array(table, np.float64)), device.xp.zeros(starts[-1])
         blocks = max(job.blocks for job in jobs), len(table)
-        device.launch(pairs.expand, blocks, tasks, rows.upload(device), sums)
+        device.launch(pairs.expand, blocks, pairs.THREADS, tasks, rows.upload(device), sums)
         for start, stop, job in zip(starts, starts[1:], jobs, strict=False):
             job._on_device = sums[start:stop]
 

@@ -26,6 +26,8 @@ STACK_SHARE = 1 / 16  # of the device's memory
 COPIES = 6  # of a stack that CuPy holds at once, at most
 ABSENT = 1e30  # the ridge of a point that a fit leaves out
 
+Precision = type[np.float32] | type[np.float64]
+
 
 class Factored(NamedTuple):
     b: Doubles  # [outputs, points]
@@ -36,26 +38,31 @@ class Factored(NamedTuple):
 class FactorJob(Job[Factored]):
     """One fit of a request."""
 
-    def __init__(self, request: Request, rows: Floats, fit: int, device: Device, control: Control) -> None:
+    def __init__(
+        self, request: Request, rows: Floats, fit: int, precision: Precision, device: Device, control: Control
+    ) -> None:
         super().__init__(control)
         self.request, self.rows, self.trained = request, rows, request.folds.trained[fit]
         self.size, outputs = rounded_up(len(rows), SIZE_STEP), len(request.dual.y)
-        self.columns = 1 << (outputs - 1).bit_length()
+        self.precision, self.columns = precision, 1 << (outputs - 1).bit_length()
         self.corner = self.size  # from here on, the factor is inverted
         if request.folds.leave_one_out and (first := int((request.folds.fold == NEVER).sum())) < len(rows):
             self.corner = max(at for at in (0, self.size // 2, 3 * self.size // 4) if at <= first)
-        each = 4 * COPIES * self.size * (self.size + self.columns) + 4 * self.size * rows.shape[1]
+        each = (
+            np.dtype(precision).itemsize * COPIES * self.size * (self.size + self.columns)
+            + 4 * self.size * rows.shape[1]
+        )
         height = min(int(STACK_SHARE * device.total_memory / each), HIGHEST_STACK)
         self.most_jobs = max(height, 1) if self.size <= LARGEST_STACKED else 1
-        self.kind = self.size, self.columns, self.corner, self.most_jobs
+        self.kind = self.size, self.columns, self.corner, self.most_jobs, precision
         self.fixed_bytes = each * self.most_jobs if self.size <= LARGEST else 1 << 62
-        self._found: Floats
+        self._found: Floats | Doubles
 
     @classmethod
     def run(cls, device: Device, jobs: Sequence[Self]) -> None:
-        xp, first = device.xp, jobs[0]
+        xp, first, precision = device.xp, jobs[0], jobs[0].precision
         height, size, columns, corner = first.most_jobs, first.size, first.columns, first.corner
-        y, diagonal = np.zeros((height, size, columns), np.float32), np.ones((height, size), np.float32)
+        y, diagonal = np.zeros((height, size, columns), precision), np.ones((height, size), precision)
         for own_y, own_diagonal, job in zip(y, diagonal, jobs, strict=False):
             outputs, points = job.request.dual.y.shape
             own_y[:points, :outputs] = (job.request.dual.y * job.trained).T
@@ -63,15 +70,16 @@ class FactorJob(Job[Factored]):
         stack = xp.zeros((height, size, size), np.float32)
         squares = [Square(job.rows, job.request.kernel, size, at * size**2) for at, job in enumerate(jobs)]
         fill(device, squares, Arena(np.float32), stack)
+        stack = stack.astype(precision, copy=False)
         diagonals = stack.reshape(height, size * size)[:, :: size + 1]
         diagonals[...] = xp.asarray(diagonal)
         factors = device.factorise(stack)
         diagonals[...] = 1
         b = device.divide(factors, device.divide(factors, xp.asarray(y)), transposed=True)
-        pivots = xp.ones((height, size, 1), np.float32)
+        pivots = xp.ones((height, size, 1), precision)
         if corner < size:
             shape = height, size - corner, size - corner
-            identity = xp.broadcast_to(xp.eye(size - corner, dtype=np.float32), shape)
+            identity = xp.broadcast_to(xp.eye(size - corner, dtype=precision), shape)
             inverse = device.divide(factors[:, corner:, corner:], identity)
             inverse *= inverse
             pivots[:, corner:, 0] = inverse.sum(axis=1)

@@ -32,5 +32,5 @@ def fill(device: Device, squares: Sequence[Square], rows: Arena, matrices: Array
         task[: pairs.OUTPUTS] = *kernel, *points, *points, square.at, square.size
     uploaded, largest = rows.upload(device), max(square.size for square in squares)
     blocks = -(-largest // pairs.BLOCK_QUERIES), -(-largest // pairs.TILE), len(squares)
-    device.launch(pairs.fill_matrices, blocks, device.xp.asarray(table), uploaded, matrices)
+    device.launch(pairs.fill_matrices, blocks, pairs.THREADS, device.xp.asarray(table), uploaded, matrices)
     return uploaded

@@ -16,6 +16,7 @@ from cellsvm.cuda.matrices import Square, fill, rounded_up
 
 ROUNDS_PER_LAUNCH = 8 * descent.SLOTS  # some milliseconds, between which a cancel or a deadline is noticed
 ROUNDS_PER_POINT, FEWEST_ROUNDS = 10, 2000  # at one C; what needs more is left to another method
+SMALL_POINTS = 4 * descent.THREADS  # up to which two blocks share a multiprocessor: one steps, one reads
 RIDGE_SHARE = 0.1  # of those, for a linear system, since factorising it is then faster
 
 
@@ -30,11 +31,13 @@ class PathJob(Job[list[Solution]]):
         self.results = self.coefficients + steps * (self.problems + 2 * outputs * points)
         inputs = (4 * outputs + fits + 1 + self.problems) * points
         self.nbytes = 4 * self.stride**2 + rows.nbytes + 8 * (self.coefficients + self.results + inputs)
+        self.threads = descent.THREADS if points > SMALL_POINTS else descent.FEWER_THREADS
+        self.kind = self.threads
         self._on_device: Array = None
 
     @classmethod
     def run(cls, device: Device, jobs: Sequence[Self]) -> None:
-        xp, table = device.xp, np.zeros((len(jobs), descent.FIELDS))
+        xp, threads, table = device.xp, jobs[0].threads, np.zeros((len(jobs), descent.FIELDS))
         inputs, rows = Arena(np.float64, table), Arena(np.float32)
         squares: dict[tuple[int, object], Square] = {}
         values = problems = coefficients = results = 0
@@ -62,13 +65,15 @@ class PathJob(Job[list[Solution]]):
         blocks, stops = (max(job.problems for job in jobs), len(jobs)), [False] * len(jobs)
         while True:
             state = solved, g, progress, xp.asarray(np.array(stops, np.float64))
-            device.launch(descent.descend, blocks, tasks, points, matrices, *state, ROUNDS_PER_LAUNCH)
+            device.launch(
+                descent.descend, blocks, threads, tasks, points, matrices, *state, ROUNDS_PER_LAUNCH
+            )
             if (device.download(progress)[:, descent.FINISHED] == lengths).all():
                 break
             now = time.time()
             stops = [now > job.request.deadline or job.control.cancelled.is_set() for job in jobs]
         lines = max(job.shape[0] * job.shape[1] for job in jobs)
-        device.launch(descent.score, (lines, len(jobs)), tasks, solved, g)
+        device.launch(descent.score, (lines, len(jobs)), threads, tasks, solved, g)
         for start, job in zip(table[:, descent.B_AT].astype(np.int64).tolist(), jobs, strict=True):
             job._on_device = solved[start : start + job.results]
 
