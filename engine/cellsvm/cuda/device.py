@@ -1,6 +1,7 @@
 """A GPU through CuPy, and numba's simulator through NumPy, behind the few calls that the back end makes."""
 
 import inspect
+import os
 import threading
 import time
 import warnings
@@ -41,6 +42,8 @@ class Gpu:
     """The first visible one. Each thread that enters `lane` has a stream of its own."""
 
     def __init__(self) -> None:
+        if folder := os.environ.get("NUMBA_CACHE_DIR"):  # set where the home folder may not be writable
+            os.environ.setdefault("CUPY_CACHE_DIR", f"{folder}/cupy")
         import cupy
         import cupyx.scipy.linalg
 
