@@ -19,7 +19,7 @@ def run_demo(url: str) -> None:
     rows = [dict(zip(FEATURES, values, strict=True)) for values in iris.data.tolist()]
     species = iris.target_names[iris.target].tolist()
     training = [row | {"species": species[i]} for i, row in enumerate(rows) if i % HELD_OUT_EVERY]
-    with Client(url) as client:
+    with Client(url, progress=False) as client:
         started = time.perf_counter()
         job = client.train(training, target="species", name="demo-iris")
         model = job.wait()

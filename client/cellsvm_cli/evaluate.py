@@ -2,9 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cellsvm_cli.flags import add_flags, given
-from cellsvm_cli.model_and_table import add_model_and_table, open_here, table_bytes
-from cellsvm_schema.analysis import EvaluateOptions, Evaluation
+from cellsvm_cli.files import source_of
+from cellsvm_cli.flags import add_flags, as_keywords, chosen
+from cellsvm_cli.model_and_table import add_model_and_table
+from cellsvm_cli.service import connect
+from cellsvm_cli.terminal import show
+from cellsvm_schema.analysis import EvaluateOptions
 from cellsvm_schema.reading import ReadOptions
 
 
@@ -14,24 +17,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    coverage = EvaluateOptions(**given(arguments, EvaluateOptions)).coverage
-    options = ReadOptions(**given(arguments, ReadOptions))
-    evaluate = _evaluate_in_service if arguments.url else _evaluate_here
-    evaluation = evaluate(arguments, table_bytes(arguments), options, coverage)
-    print(evaluation.model_dump_json(indent=2, exclude_none=True))
+    from cellsvm_cli.wording import evaluation_text
 
+    options, wanted = chosen(arguments, ReadOptions), chosen(arguments, EvaluateOptions)
+    if arguments.url:
+        with connect(arguments) as client:
+            found = client.model(arguments.model).evaluate(
+                source_of(arguments.file), **as_keywords(options, wanted)
+            )
+    else:
+        from cellsvm.analysis import evaluate
+        from cellsvm_cli.local import model_in, table_in
 
-def _evaluate_here(arguments: Namespace, data: bytes, options: ReadOptions, coverage: float) -> Evaluation:
-    from cellsvm.analysis import evaluate
-
-    return evaluate(*open_here(arguments, data, options), coverage)
-
-
-def _evaluate_in_service(
-    arguments: Namespace, data: bytes, options: ReadOptions, coverage: float
-) -> Evaluation:
-    from cellsvm_client import Client
-
-    with Client(arguments.url) as client:
-        model = client.model(arguments.model)
-        return model.evaluate(data, coverage=coverage, **options.model_dump(exclude_unset=True))
+        model = model_in(arguments.model)
+        found = evaluate(model, table_in(arguments.file, options, model), wanted.coverage)
+    show(arguments, found.model_dump(mode="json", exclude_none=True), lambda: evaluation_text(found))

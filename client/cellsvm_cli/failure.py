@@ -1,6 +1,6 @@
 """Errors that are the user's to mend, and so get a sentence rather than a traceback."""
 
-BAD_USAGE = 2
+BAD_USAGE, UNREACHABLE, TIMED_OUT = 2, 3, 4
 
 
 class Failure(Exception):
@@ -14,7 +14,7 @@ class Failure(Exception):
         from pydantic import ValidationError
 
         from cellsvm.errors import CellsvmError
-        from cellsvm_client import ClientError
+        from cellsvm_client import ClientError, Unreachable, WaitTimeout
         from cellsvm_schema.problem import explain
 
         match error:
@@ -22,6 +22,10 @@ class Failure(Exception):
                 return error
             case ValidationError():
                 return cls(explain(error.errors()), BAD_USAGE)
+            case Unreachable():
+                return cls(str(error), UNREACHABLE)
+            case WaitTimeout():
+                return cls(str(error), TIMED_OUT)
             case CellsvmError() | ClientError():
                 return cls(str(error))
             case OSError():

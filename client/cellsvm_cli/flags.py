@@ -5,10 +5,14 @@ from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ByteSize, SecretStr, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
+
+from cellsvm_schema.reading import ReadOptions
+
+Options = TypeVar("Options", bound=BaseModel)
 
 
 def add_flags(parser: ArgumentParser, model: type[BaseModel], title: str, *, skip: str = "") -> None:
@@ -41,11 +45,18 @@ def given(arguments: Namespace, model: type[BaseModel]) -> dict[str, Any]:
     return values
 
 
-def add_url_flag(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--url",
-        help="Use the service at this URL, with the key in CELLSVM_API_KEY. Unset: work in this process.",
-    )
+def chosen(arguments: Namespace, model: type[Options]) -> Options:
+    return model(**given(arguments, model))
+
+
+def as_keywords(*option_sets: BaseModel) -> dict[str, Any]:
+    return {
+        name: value for each in option_sets for name, value in each.model_dump(exclude_unset=True).items()
+    }
+
+
+def add_reading_flags(parser: ArgumentParser) -> None:
+    add_flags(parser, ReadOptions, "reading options, found from the file unless given")
 
 
 def _parse(text: str, field: FieldInfo) -> Any:

@@ -9,6 +9,8 @@ import sys
 from importlib import import_module
 
 from cellsvm_cli.failure import Failure
+from cellsvm_cli.interrupts import end_as_interrupted
+from cellsvm_cli.terminal import note
 
 COMMANDS = {
     "serve": "Start the API, its queue and its workers.",
@@ -16,33 +18,45 @@ COMMANDS = {
     "train": "Train a model on a table.",
     "predict": "Predict for the rows of a table.",
     "evaluate": "Score a model on a table that has its target.",
+    "explain": "Say which columns led to each row's prediction.",
+    "report": "Save a model's report, with its pictures, as one HTML file.",
+    "datasets": "List, upload, describe and delete data sets.",
+    "jobs": "List, follow, cancel and delete a service's jobs.",
+    "models": "List, describe, import, download, alias and delete models.",
+    "status": "Say whether a service is ready, and list its workers.",
 }
 
 
 def main() -> int:
     gc.set_threshold(100_000)  # collecting during imports and at exit takes a third of a short run
     atexit.register(gc.freeze)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    return run(sys.argv[1:])
+
+
+def run(words: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="cellsvm", description="Send a raw table, get back a tuned kernel machine."
     )
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if sys.argv[1:2] == [name]:
+        if words[:1] == [name]:
             command = import_module(f"cellsvm_cli.{name}")
+            subparser.set_defaults(run=getattr(command, "run", None))  # or each action has its own
             command.add_arguments(subparser)
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
     try:
-        command.run(arguments)
+        arguments.run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+        end_as_interrupted()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except Exception as error:
         if (failure := Failure.of(error)) is None:
             raise
-        print(f"cellsvm {arguments.command}: {failure}", file=sys.stderr)
+        note(f"cellsvm {arguments.command}: {failure}")
         return failure.exit_code
     return 0

@@ -1,44 +1,107 @@
 """`cellsvm predict`."""
 
-import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
 
-from cellsvm_cli.flags import add_flags, given
-from cellsvm_cli.model_and_table import add_model_and_table, open_here, table_bytes
+from cellsvm_cli.failure import BAD_USAGE, Failure
+from cellsvm_cli.files import check_writable, source_of
+from cellsvm_cli.flags import add_flags, as_keywords, chosen
+from cellsvm_cli.model_and_table import add_model_and_table
+from cellsvm_cli.service import cancelled_on_interrupt, connect, stored_dataset
+from cellsvm_cli.terminal import standard_output
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import PredictOptions
+from cellsvm_schema.saving import replacing
 from cellsvm_schema.serving import AnswerFormat
+
+if TYPE_CHECKING:
+    from cellsvm.outputs.prediction import Prediction
+
+FORMATS: dict[str, AnswerFormat] = {
+    ".csv": "csv",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".arrow": "arrow",
+    ".feather": "arrow",
+    "": "csv",
+    ".txt": "csv",
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model_and_table(parser)
-    parser.add_argument("--json", action="store_true", help="Print the API's JSON rather than CSV.")
+    add_output_flag(parser)
     add_flags(parser, PredictOptions, "outputs")
 
 
+def add_output_flag(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="A .csv, .json, .parquet or .arrow file. Unset: print CSV.",
+    )
+
+
+@contextmanager
+def output_of(arguments: Namespace, **inputs: Path | None) -> Iterator[tuple[IO[bytes], AnswerFormat]]:
+    if (path := arguments.output) is None:
+        with standard_output() as file:
+            yield file, "json" if arguments.json else "csv"
+            file.write(b"\n" * arguments.json)
+        return
+    check_writable(path, "-o", **inputs)
+    if (format := "json" if arguments.json else FORMATS.get(path.suffix.lower())) is None:
+        raise Failure(
+            f"Predictions cannot be saved as {path.suffix}. Use .csv, .json, .parquet or .arrow.", BAD_USAGE
+        )
+    with replacing(path) as file:
+        yield file, format
+
+
 def run(arguments: Namespace) -> None:
-    wanted = PredictOptions(**given(arguments, PredictOptions))
-    options = ReadOptions(**given(arguments, ReadOptions))
-    format: AnswerFormat = "json" if arguments.json else "csv"
-    predict = _predict_in_service if arguments.url else _predict_here
-    answer = predict(arguments, table_bytes(arguments), options, wanted, format)
-    sys.stdout.buffer.write(answer + b"\n" * arguments.json)
+    options = chosen(arguments, ReadOptions), chosen(arguments, PredictOptions)
+    with output_of(
+        arguments, table=arguments.file, model=None if arguments.url else Path(arguments.model)
+    ) as output:
+        (_predict_in_service if arguments.url else _predict_here)(arguments, *options, *output)
 
 
 def _predict_here(
-    arguments: Namespace, data: bytes, options: ReadOptions, wanted: PredictOptions, format: AnswerFormat
-) -> bytes:
-    from cellsvm.outputs.writers import prediction_bytes
+    arguments: Namespace, options: ReadOptions, wanted: PredictOptions, file: IO[bytes], format: AnswerFormat
+) -> None:
+    from cellsvm.outputs.writers import write_predictions
+    from cellsvm.table.settled import settled
+    from cellsvm_cli.local import batches_in, interruptible, model_in
+    from cellsvm_client.progress import ROWS, on_terminal, progress_bar
 
-    model, table = open_here(arguments, data, options)
-    return prediction_bytes(model.predict(table, wanted.outputs, wanted.coverage), format)
+    model = model_in(arguments.model)
+
+    def predictions() -> Iterator["Prediction"]:
+        done = 0
+        for batch in batches:
+            yield model.predict(batch, wanted.outputs, wanted.coverage, None, done, control)
+            advance(done := done + len(batch), "predicting")
+
+    with (
+        settled(batches_in(arguments.file, options, model)) as (rows, batches),
+        progress_bar(on_terminal(), rows, ROWS) as advance,
+        interruptible() as control,
+    ):
+        write_predictions(predictions(), format, file)
 
 
 def _predict_in_service(
-    arguments: Namespace, data: bytes, options: ReadOptions, wanted: PredictOptions, format: AnswerFormat
-) -> bytes:
-    from cellsvm_client import Client
-
-    with Client(arguments.url) as client:
-        query = wanted.model_dump() | options.model_dump(exclude_unset=True)
-        return client.model(arguments.model).predict_file(format, data, **query)
+    arguments: Namespace, options: ReadOptions, wanted: PredictOptions, file: IO[bytes], format: AnswerFormat
+) -> None:
+    with connect(arguments) as client:
+        model = client.model(arguments.model)
+        if dataset := stored_dataset(client, arguments.file):
+            with cancelled_on_interrupt(job := model.predict_job(dataset, wanted.outputs, wanted.coverage)):
+                job.save(file, format)
+        else:
+            model.predict_to(file, source_of(arguments.file), format, **as_keywords(options, wanted))

@@ -1,23 +1,32 @@
 """`cellsvm train`."""
 
-import itertools
-import json
-import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cellsvm_cli.failure import BAD_USAGE, Failure
-from cellsvm_cli.flags import add_flags, add_url_flag, given
-from cellsvm_cli.progress_line import progress_line
+from cellsvm_cli.files import STANDARD_INPUT, check_writable, new_file, source_of
+from cellsvm_cli.flags import add_flags, add_reading_flags, as_keywords, chosen
+from cellsvm_cli.interrupts import on_interrupt
+from cellsvm_cli.service import add_url_flag, cancelled_on_interrupt, connect, stored_dataset
+from cellsvm_cli.terminal import add_json_flag, note, sections, show
 from cellsvm_schema.config import Config
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.roles import Roles
 
+if TYPE_CHECKING:
+    from cellsvm_client import Client, TrainingJob
+    from cellsvm_schema.report import Report
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE --target COLUMN [-o MODEL_FILE] [--url URL] [options]"
-    parser.add_argument("file", type=Path, metavar="FILE", help="A table: CSV, TSV or JSON, gzipped or not.")
+    parser.add_argument(
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="A table, or - for standard input; with --url, also a data set's id.",
+    )
     parser.add_argument(
         "-o",
         "--output",
@@ -25,69 +34,97 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="MODEL_FILE",
         help="Where to save the model. Unset, without --url: a new file here, named after the table.",
     )
+    parser.add_argument(
+        "--report", type=Path, metavar="HTML_FILE", help="Also save the report, with its pictures."
+    )
+    add_json_flag(parser)
     add_url_flag(parser)
     parser.add_argument("--name", help="With --url: the name to serve the model under.")
+    parser.add_argument(
+        "--no-wait", action="store_true", help="With --url: print the job, and leave it running."
+    )
     add_flags(parser, Roles, "column roles")
-    add_flags(parser, ReadOptions, "reading options, found from the file unless given")
+    add_reading_flags(parser)
     add_flags(parser, Config, "configuration")
 
 
 def run(arguments: Namespace) -> None:
-    if arguments.name and not arguments.url:
-        raise Failure("--name needs --url. To name the model's file, use -o.", BAD_USAGE)
-    config = Config(**given(arguments, Config))
-    roles = Roles(**given(arguments, Roles))
-    options = ReadOptions(**given(arguments, ReadOptions))
-    arguments.file.stat()
-    if arguments.output or not arguments.url:
-        arguments.output = _writable(arguments.output or _new_file_for(arguments.file), arguments.file)
-    train = _train_in_service if arguments.url else _train_here
-    print(json.dumps(train(arguments, options, roles, config), indent=2, ensure_ascii=False))
+    if (arguments.name or arguments.no_wait) and not arguments.url:
+        raise Failure("--name and --no-wait need --url. To name the model's file, use -o.", BAD_USAGE)
+    if arguments.no_wait and (arguments.output or arguments.report):
+        raise Failure("With --no-wait there is no model yet for -o or --report to save.", BAD_USAGE)
+    options = chosen(arguments, ReadOptions), chosen(arguments, Roles), chosen(arguments, Config)
+    if not (arguments.url or arguments.output):
+        stem = Path(arguments.file.name.removesuffix(".gz")).stem
+        arguments.output = new_file("model" if arguments.file == STANDARD_INPUT else stem, ".cellsvm")
+    if arguments.output:
+        check_writable(arguments.output, "-o", table=arguments.file)
+    if arguments.report:
+        check_writable(arguments.report, "--report", table=arguments.file, model=arguments.output)
+    (_train_in_service if arguments.url else _train_here)(arguments, *options)
 
 
-def _train_here(arguments: Namespace, options: ReadOptions, roles: Roles, config: Config) -> dict[str, Any]:
-    from cellsvm.control import Control
-    from cellsvm.table import read_table
+def _train_here(arguments: Namespace, options: ReadOptions, roles: Roles, config: Config) -> None:
     from cellsvm.training import train
+    from cellsvm_cli.local import interruptible, table_in
+    from cellsvm_client.progress import SHARE, on_terminal, progress_bar
 
-    with progress_line() as show:
-        model = train(read_table(arguments.file, options), roles, config, Control(show))
+    table = table_in(arguments.file, options)
+    with progress_bar(on_terminal(), 1, SHARE) as advance, interruptible(advance) as control:
+        model = train(table, roles, config, control)
     model.save(arguments.output)
-    return {"file": str(arguments.output), "summary": model.report.summary.model_dump(mode="json")}
+    _finish(arguments, model.report, arguments.output.stem, {})
 
 
-def _train_in_service(arguments: Namespace, *option_sets: ReadOptions | Roles | Config) -> dict[str, Any]:
-    from cellsvm_client import Client
+def _train_in_service(arguments: Namespace, *option_sets: ReadOptions | Roles | Config) -> None:
+    from cellsvm_cli.wording import job_text, ref_of
 
-    options = {
-        name: value for each in option_sets for name, value in each.model_dump(exclude_unset=True).items()
-    }
-    with Client(arguments.url) as client, progress_line() as show:
-        job = client.train(arguments.file, name=arguments.name, **options)
-        try:
-            model = job.wait(on_progress=lambda now: show(now.progress, now.stage or now.status))
-        except KeyboardInterrupt:
-            job.cancel()
-            raise
-        result = {"model": model.id} | model.info.model_dump(
-            mode="json", include={"name", "version", "summary"}
+    with connect(arguments) as client:
+        job, is_interrupted = _submit(
+            client, arguments.file, {"name": arguments.name, **as_keywords(*option_sets)}
         )
+        with cancelled_on_interrupt(job):
+            if is_interrupted:
+                raise KeyboardInterrupt
+            if arguments.no_wait:
+                show(arguments, job.info, lambda: job_text(job.info))
+                return
+            model = job.wait()
         if arguments.output:
             model.save(arguments.output)
-            result["file"] = str(arguments.output)
-    return result
+        where = {"model": model.id, "name": model.info.name, "version": model.info.version}
+        _finish(arguments, model.report(), ref_of(model.info), where | {"dataset": job.info.dataset})
 
 
-def _new_file_for(table: Path) -> Path:
-    stem = Path(table.name.removesuffix(".gz")).stem
-    paths = (Path(f"{stem}-{n}.cellsvm" if n > 1 else f"{stem}.cellsvm") for n in itertools.count(1))
-    return next(path for path in paths if not path.exists())
+def _submit(client: "Client", path: Path, options: dict[str, Any]) -> tuple["TrainingJob", bool]:
+    """The job, and whether Ctrl-C came. Once the table is sent a job may exist, so its id is waited for."""
+    from cellsvm_client.bodies import file_body
+
+    dataset, is_interrupted = stored_dataset(client, path), False
+    with file_body(b"" if dataset else source_of(path)) as body:
+        file: Any = body.rewound()
+
+        def stop() -> None:
+            nonlocal is_interrupted
+            if file.tell() != body.size:
+                raise KeyboardInterrupt
+            is_interrupted = True
+            note("Cancelling as soon as the service names the job. Ctrl-C again leaves it running.")
+
+        with on_interrupt(stop):
+            return client.train(dataset or file, **options), is_interrupted
 
 
-def _writable(output: Path, table: Path) -> Path:
-    """Checked first, so that a long training is not lost to a slip."""
-    if output.exists() and output.samefile(table):
-        raise Failure(f"{output} is the table itself. Choose another -o.", BAD_USAGE)
-    if output.is_dir() or not (output.parent.is_dir() and os.access(output.parent, os.W_OK)):
-        raise Failure(f"Cannot write the model to {output}. Give -o a file in a writable folder.", BAD_USAGE)
-    return output
+def _finish(arguments: Namespace, report: "Report", title: str, where: dict[str, Any]) -> None:
+    from cellsvm_cli.report import save_report
+    from cellsvm_cli.wording import summary_text, warnings_text
+
+    if arguments.report:
+        save_report(report, title, arguments.report)
+    files = {"file": arguments.output, "report": arguments.report}
+    where |= {name: str(path) for name, path in files.items() if path}
+    show(
+        arguments,
+        where | {"summary": report.summary, "warnings": report.warnings},
+        lambda: sections(summary_text(report.summary, where), warnings_text(report.warnings)),
+    )

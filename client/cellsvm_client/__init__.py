@@ -1,8 +1,9 @@
 """The Python SDK of the cellsvm service. It speaks HTTP only."""
 
 from cellsvm_client.client import Client
-from cellsvm_client.errors import ApiError, ClientError, JobFailed, Unreachable, WaitTimeout
-from cellsvm_client.handles import JobHandle, ModelHandle
+from cellsvm_client.errors import ApiError, ClientError, JobFailed, NotFound, Unreachable, WaitTimeout
+from cellsvm_client.jobs import JobHandle, PredictionJob
+from cellsvm_client.models import ModelHandle, TrainingJob
 
 __all__ = [
     "ApiError",
@@ -11,6 +12,9 @@ __all__ = [
     "JobFailed",
     "JobHandle",
     "ModelHandle",
+    "NotFound",
+    "PredictionJob",
+    "TrainingJob",
     "Unreachable",
     "WaitTimeout",
 ]

@@ -2,6 +2,7 @@
 
 ClientError
     ApiError      the service refused a request
+        NotFound  there is no such thing
     Unreachable   no answer came
     JobFailed     a job failed or was cancelled
     WaitTimeout   a wait ended before its job did
@@ -9,19 +10,26 @@ ClientError
 
 from cellsvm_schema.resources import Job
 
+FORBIDDEN, TOO_LARGE = 403, 413
+
 
 class ClientError(Exception):
     """The base of them all."""
 
 
 class ApiError(ClientError):
-    def __init__(self, status: int, detail: str) -> None:
-        super().__init__(status, detail)
+    def __init__(self, status: int, detail: str, retry_after: int | None = None) -> None:
+        super().__init__(status, detail, retry_after)
         self.status = status
         self.detail = detail
+        self.retry_after = retry_after  # seconds
 
     def __str__(self) -> str:
         return f"{self.detail} (HTTP {self.status})"
+
+
+class NotFound(ApiError, LookupError):
+    pass
 
 
 class Unreachable(ClientError, ConnectionError):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import orjson
+from pydantic import BaseModel
 
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import TrainingSpec
@@ -18,7 +19,11 @@ def nest_config(options: Mapping[str, Any]) -> dict[str, Any]:
     beside = {name: value for name, value in options.items() if name in _BESIDE_CONFIG}
     if isinstance(beside.get("ignore"), str):
         beside["ignore"] = [beside["ignore"]]
-    return beside | {"config": {name: value for name, value in options.items() if name not in beside}}
+    config = {name: value for name, value in options.items() if name not in beside}
+    whole = config.pop("config", None) or {}
+    if isinstance(whole, BaseModel):
+        whole = whole.model_dump(exclude_unset=True)
+    return beside | {"config": {**whole, **config}}
 
 
 def as_text_fields(options: Mapping[str, Any]) -> dict[str, Any]:

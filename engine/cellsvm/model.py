@@ -21,7 +21,7 @@ from cellsvm.features.scaling import Space
 from cellsvm.flat_machine import FlatMachine
 from cellsvm.footprint import footprint
 from cellsvm.kernel import KernelFunction
-from cellsvm.model_file import file_chunks, read_model_file, save_whole, write_model_file
+from cellsvm.model_file import file_chunks, read_model_file, write_model_file
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
@@ -33,6 +33,7 @@ from cellsvm.sparse_rows import Features, stored_width
 from cellsvm_schema.config import Label, Scenario
 from cellsvm_schema.reading import InputColumn
 from cellsvm_schema.report import Report
+from cellsvm_schema.saving import replacing
 
 announce_compiling()  # whatever trains or predicts imports this module
 
@@ -149,4 +150,5 @@ class Model:
 
     def save(self, path: str | Path) -> None:
         """Replaces the file only once the new one is whole."""
-        save_whole(Path(path), file_chunks(self))
+        with replacing(Path(path)) as file:
+            file.writelines(file_chunks(self))

@@ -5,11 +5,8 @@ at once. The head's checksum covers those of the cells.
 """
 
 import json
-import os
-import uuid
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import safetensors.numpy
@@ -111,15 +108,3 @@ def _checksum(tensors: Tensors) -> int:
     for name, tensor in sorted(tensors.items()):
         total = zlib.crc32(tensor.data, zlib.crc32(f"{name}{tensor.dtype}{tensor.shape}".encode(), total))
     return total
-
-
-def save_whole(path: Path, chunks: Iterable[Bytes]) -> None:
-    unfinished = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        with unfinished.open("xb") as file:
-            file.writelines(chunks)
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)

@@ -126,6 +126,7 @@ def test_the_borders_of_the_warnings_are_not_those_of_the_training_rows():
 
 
 def test_the_sdk_sends_its_key(keyed):
+    assert Client(keyed.url, api_key=PREDICTION).model("private").predict([ROW])[0] in "ab"
     assert Client(keyed.url, api_key=FULL).upload(b"a,b\n1,2\n").rows == 1
     with pytest.raises(ApiError, match="missing or wrong"):
         Client(keyed.url, api_key=FULL + "x").upload(b"a,b\n1,2\n")

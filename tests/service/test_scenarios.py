@@ -128,9 +128,9 @@ def test_the_sdk_evaluates_selects_and_explains(server, stored):
 def test_the_command_evaluates_alike_here_and_in_a_service(server, stored, cellsvm, tmp_path):
     (tmp_path / "model").write_bytes(server.http.get(f"/models/{stored('quantile')}/file").content)
     FRESH.to_csv(tmp_path / "rows.csv", index=False)
-    here = json.loads(cellsvm("evaluate", "model", "rows.csv", "--coverage", 0.8).stdout)
+    here = json.loads(cellsvm("evaluate", "--json", "model", "rows.csv", "--coverage", 0.8).stdout)
     there = json.loads(
-        cellsvm("evaluate", "quantile", "rows.csv", "--coverage", 0.8, "--url", server.url).stdout
+        cellsvm("evaluate", "--json", "quantile", "rows.csv", "--coverage", 0.8, "--url", server.url).stdout
     )
     assert there == {**here, "model": stored("quantile")}
     assert here["metrics"]["interval_coverage"] == pytest.approx(0.8, abs=0.1)

@@ -64,6 +64,6 @@ def test_the_command_trains_on_libsvm_text_and_opens_foreign_models(cellsvm, tex
     (tmp_path / "rows.svm").write_bytes(text)
     (tmp_path / "light").write_bytes(SVMLIGHT)
     assert cellsvm("train", "rows.svm", "--kernel", "polynomial", "--degree", "3", "-o", "m").returncode == 0
-    assert json.loads(cellsvm("evaluate", "m", "rows.svm").stdout)["metrics"]["error"] == 0
+    assert json.loads(cellsvm("evaluate", "--json", "m", "rows.svm").stdout)["metrics"]["error"] == 0
     lines = cellsvm("predict", "light", "-", stdin="0 1:1\n0 3:1\n").stdout.split()
     assert [line.split(",")[0] for line in lines[1:]] == ["1", "-1"]

@@ -1,0 +1,52 @@
+"""What the commands that work in this process share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from cellsvm.control import Control
+from cellsvm.errors import Cancelled
+from cellsvm.importing import open_model
+from cellsvm.model import Model
+from cellsvm.table import read_batches
+from cellsvm.table.metadata import joined
+from cellsvm_cli.files import source_of
+from cellsvm_cli.interrupts import on_interrupt
+from cellsvm_client.progress import ROWS, Advance, on_terminal, progress_bar
+from cellsvm_schema.reading import ReadOptions
+
+
+def model_in(file: str) -> Model:
+    return open_model(Path(file))
+
+
+def batches_in(file: Path, options: ReadOptions, model: Model | None = None) -> Iterator[pa.Table]:
+    expected = [column.name for column in model.inputs] if model else None
+    rows = 0
+    with progress_bar(on_terminal(), None, ROWS) as advance:
+        for batch in read_batches(source_of(file), options, expected=expected):
+            advance(rows := rows + len(batch), "reading")
+            yield batch
+
+
+def table_in(file: Path, options: ReadOptions, model: Model | None = None) -> pa.Table:
+    return joined(list(batches_in(file, options, model)))
+
+
+@contextmanager
+def interruptible(on_progress: Advance = lambda done, stage: None) -> Iterator[Control]:
+    """Ctrl-C reaches only the main thread, so the engine's other threads are told too."""
+    control = Control(on_progress)
+
+    def stop() -> None:
+        control.cancelled.set()
+        raise KeyboardInterrupt
+
+    try:
+        with on_interrupt(stop):
+            yield control
+            control.check()  # a finalizer or a callback from C may have swallowed the interrupt
+    except Cancelled:
+        raise KeyboardInterrupt from None

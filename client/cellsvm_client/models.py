@@ -1,0 +1,227 @@
+"""A handle on a model, and on the job that trains one."""
+
+import io
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, overload
+
+import orjson
+
+from cellsvm_client.bodies import Body, rows_body
+from cellsvm_client.connection import Connection, route
+from cellsvm_client.errors import FORBIDDEN, TOO_LARGE, ApiError, ClientError
+from cellsvm_client.jobs import JobHandle, OnProgress, PredictionJob
+from cellsvm_client.kinds import Destination, File, Frame, Lists, Matrix, Rows, is_file, is_list
+from cellsvm_schema.analysis import Evaluation, Explanation
+from cellsvm_schema.report import Report
+from cellsvm_schema.resources import Dataset, Job, ModelInfo, Output, Predictions, PredictOptions
+from cellsvm_schema.serving import MEDIA_TYPES, Alias, AnswerFormat, InputSchema, WarnedRows
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class ModelHandle:
+    """One model, which never changes. Where a call takes `options`, they may be reading options."""
+
+    def __init__(self, connection: Connection, model_id: str) -> None:
+        self._connection = connection
+        self.id = model_id
+
+    def __repr__(self) -> str:
+        return f"ModelHandle({self.id!r})"
+
+    @cached_property
+    def info(self) -> ModelInfo:
+        return self._connection.fetch(ModelInfo, "GET", self._route())
+
+    @cached_property
+    def schema(self) -> InputSchema:
+        """What it takes and gives. Unlike `info`, a prediction key reaches this."""
+        return self._connection.fetch(InputSchema, "GET", self._route("schema"))
+
+    def report(self) -> Report:
+        return self._connection.fetch(Report, "GET", self._route("report"))
+
+    def save_report(self, destination: Destination) -> None:
+        """The report with its pictures, as one HTML file."""
+        self._connection.download(destination, "GET", self._route("report") + ".html")
+
+    @overload
+    def predict(self, rows: Matrix) -> "NDArray[Any]": ...
+    @overload
+    def predict(self, rows: File | Lists, **options: Any) -> list[Any]: ...
+    @overload
+    def predict(self, rows: Frame, **options: Any) -> Any: ...
+    def predict(self, rows: Rows, **options: Any) -> Any:
+        """A label or a number for each row: a series for a frame, an array for a matrix, and else a list."""
+        return self._output("predictions", rows, options)
+
+    @overload
+    def predict_proba(self, rows: Matrix) -> "NDArray[Any]": ...
+    @overload
+    def predict_proba(self, rows: File | Lists, **options: Any) -> list[list[float]]: ...
+    @overload
+    def predict_proba(self, rows: Frame, **options: Any) -> Any: ...
+    def predict_proba(self, rows: Rows, **options: Any) -> Any:
+        """A column for each of `schema.classes`."""
+        return self._output("probabilities", rows, {"outputs": "probabilities", **options})
+
+    @overload
+    def predict_with(
+        self, outputs: Sequence[Output], rows: Matrix, *, coverage: float = ...
+    ) -> "dict[str, NDArray[Any]]": ...
+    @overload
+    def predict_with(self, outputs: Sequence[Output], rows: File | Lists, **options: Any) -> Predictions: ...
+    @overload
+    def predict_with(self, outputs: Sequence[Output], rows: Frame, **options: Any) -> Any: ...
+    def predict_with(self, outputs: Sequence[Output], rows: Rows, **options: Any) -> Any:
+        """Predictions and warnings, together with probabilities, scores, intervals or sets."""
+        options["outputs"] = outputs
+        if is_list(rows) or is_file(rows):
+            answer = self._json_answer(rows, options)
+            warnings = [WarnedRows.model_construct(**each) for each in answer.pop("warnings", ())]
+            return Predictions.model_construct(**answer, warnings=warnings or None)  # too long to validate
+        from cellsvm_client.answers import all_outputs
+
+        return all_outputs(self._table_answer(rows, options), rows)
+
+    def predict_to(
+        self, destination: Destination, rows: Rows, answer: AnswerFormat = "csv", **options: Any
+    ) -> None:
+        """Streams the predictions to a path or an open file. `options` are also `outputs` and `coverage`.
+
+        A table that is too large for one request is scored by a job, which is deleted afterwards.
+        """
+        path, headers = self._route("predict"), {"Accept": MEDIA_TYPES[answer]}
+        with rows_body(rows) as body:
+            try:
+                self._connection.download(
+                    destination, "POST", path, body=body, query=options, headers=headers
+                )
+            except ApiError as refusal:
+                if refusal.status != TOO_LARGE or is_list(rows):
+                    raise
+                self._predict_by_job(destination, body, answer, options, refusal)
+
+    def predict_job(
+        self,
+        dataset: Dataset | str,
+        outputs: Sequence[Output] = (),
+        coverage: float = PredictOptions().coverage,
+        *,
+        idempotency_key: str | None = None,
+    ) -> PredictionJob:
+        """Start scoring a stored data set on the workers."""
+        dataset_id = dataset if isinstance(dataset, str) else dataset.id
+        spec = {"kind": "predict", "dataset": dataset_id, "model": self.id, "coverage": coverage}
+        spec["outputs"] = outputs.split(",") if isinstance(outputs, str) else outputs
+        job = self._connection.create(Job, route("jobs"), idempotency_key, json=spec)
+        return PredictionJob(self._connection, job)
+
+    def evaluate(self, rows: Rows, target: Any = None, **options: Any) -> Evaluation:
+        """Metrics on rows that have the target, or beside whose `target` values. Also takes `coverage`."""
+        with ExitStack() as stack:
+            body = stack.enter_context(rows_body(rows)) if target is None else self._labelled(rows, target)
+            return self._connection.fetch(
+                Evaluation, "POST", self._route("evaluate"), body=body, query=options
+            )
+
+    def explain(self, rows: Rows, **options: Any) -> Explanation:
+        """Each column's contribution to each row's score. Also takes the fields of ExplainOptions."""
+        with rows_body(rows) as body:
+            return self._connection.fetch(
+                Explanation, "POST", self._route("explain"), body=body, query=options
+            )
+
+    def select(self, *, idempotency_key: str | None = None, **selection: Any) -> "ModelHandle":
+        """A new model, the next version of this one's name, that decides by the fields of a Selection."""
+        info = self._connection.create(ModelInfo, self._route("select"), idempotency_key, json=selection)
+        return handle_on(self._connection, info)
+
+    def set_alias(self, alias: str) -> Alias:
+        """Make `name@alias` mean this model."""
+        if self.info.name is None:
+            raise ClientError(f"{self.id} has no name, so it can have no alias. Train or import it with one.")
+        path = route("models", self.info.name, "aliases", alias)
+        return self._connection.fetch(Alias, "PUT", path, json={"version": self.info.version})
+
+    def save(self, destination: Destination) -> None:
+        """Download the file that `cellsvm.load` opens."""
+        self._connection.download(destination, "GET", self._route("file"))
+
+    def delete(self) -> None:
+        self._connection.delete(self._route())
+
+    def _route(self, *action: str) -> str:
+        return route("models", self.id, *action)
+
+    def _output(self, output: str, rows: Rows, options: dict[str, Any]) -> Any:
+        if is_list(rows) or is_file(rows):
+            return self._json_answer(rows, options)[output]
+        from cellsvm_client.answers import one_output
+
+        return one_output(self._table_answer(rows, options), output, rows)
+
+    def _json_answer(self, rows: Rows, options: dict[str, Any]) -> Any:
+        if is_list(rows):
+            with rows_body(rows) as body:
+                answer = self._connection.send("POST", self._route("predict"), body=body, query=options)
+            return orjson.loads(answer.content)
+        self.predict_to(file := io.BytesIO(), rows, "json", **options)
+        return orjson.loads(file.getbuffer())
+
+    def _table_answer(self, rows: Rows, options: dict[str, Any]) -> Any:
+        from cellsvm_client.pieces import predict_in_pieces, with_booleans
+
+        table = predict_in_pieces(self._connection, self._route("predict"), rows, options)
+        return with_booleans(table, lambda: self.schema.classes)
+
+    def _labelled(self, rows: Rows, target: Any) -> Body:
+        from cellsvm_client.held import Held
+
+        held = Held.of(rows)
+        return held.streamed({self.info.target or "target": held.named(target, "target")[1]})
+
+    def _predict_by_job(
+        self,
+        destination: Destination,
+        body: Body,
+        answer: AnswerFormat,
+        options: dict[str, Any],
+        refusal: ApiError,
+    ) -> None:
+        wanted = {name: value for name in PredictOptions.model_fields if (value := options.pop(name, None))}
+        try:
+            dataset = self._connection.create(Dataset, route("datasets"), None, body=body, query=options)
+        except ApiError as error:
+            raise (
+                refusal if error.status == FORBIDDEN else error
+            ) from None  # a prediction key starts no job
+        with ExitStack() as tidying:
+            tidying.callback(_quietly, self._connection.delete, route("datasets", dataset.id))
+            job = self.predict_job(dataset, **wanted)
+            tidying.callback(_quietly, job.delete)
+            tidying.callback(_quietly, lambda: job.info.finished or job.cancel())
+            job.save(destination, answer)
+
+
+class TrainingJob(JobHandle):
+    def wait(self, timeout: float | None = None, on_progress: OnProgress | None = None) -> ModelHandle:
+        """The trained model. Raises JobFailed, or WaitTimeout after `timeout` seconds (the job goes on)."""
+        model_id = self.join(timeout, on_progress).model
+        assert model_id
+        return ModelHandle(self._connection, model_id)
+
+
+def handle_on(connection: Connection, info: ModelInfo) -> ModelHandle:
+    handle = ModelHandle(connection, info.id)
+    handle.info = info
+    return handle
+
+
+def _quietly(tidy: Any, *arguments: Any) -> None:
+    """A failure to tidy up must hide neither the answer nor an earlier error."""
+    with suppress(ClientError):
+        tidy(*arguments)
