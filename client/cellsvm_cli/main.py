@@ -31,6 +31,8 @@ def main() -> int:
     gc.set_threshold(100_000)  # collecting during imports and at exit takes a third of a short run
     atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if sys.argv[1:2] not in (["serve"], ["worker"]):
+        sys.modules["pandas"] = None  # type: ignore[assignment]  # Arrow would import it, to no purpose
     return run(sys.argv[1:])
 
 

@@ -42,6 +42,7 @@ def predict_in_pieces(connection: Connection, path: str, rows: Any, options: Map
 
 def with_booleans(table: pa.Table, classes: Callable[[], list[Label] | None]) -> pa.Table:
     """The service knows labels by their spelling, but a frame's True must equal its prediction."""
-    if table.column_names[0] != PREDICTION or not len(table) or table[0][0].as_py() not in _BOOLEANS:
-        return table
-    return table.set_column(0, PREDICTION, table[0].cast(pa.bool_())) if classes() == _BOOLEANS else table
+    may_be = table.column_names[0] == PREDICTION and len(table) and str(table[0][0]).lower() in _BOOLEANS
+    if may_be and sorted(str(label).lower() for label in classes() or ()) == _BOOLEANS:
+        return table.set_column(0, PREDICTION, table[0].cast(pa.bool_()))
+    return table

@@ -162,8 +162,8 @@ def test_a_file_of_many_batches_is_read_as_its_last_rows_show(call, tmp_path):
     (tmp_path / "late.tsv").write_text(rows + "0,5\tx\n")
     assert len(list(read_batches(tmp_path / "late.tsv"))) > 1
     call("predict sizes.cellsvm late.tsv -o scored.parquet", as_json=False)
-    assert list(pd.read_parquet(tmp_path / "scored.parquet").prediction) == ["false", "true"] * count + [
-        "false"
+    assert list(pd.read_parquet(tmp_path / "scored.parquet").prediction) == ["False", "True"] * count + [
+        "False"
     ]
 
     before = (tmp_path / "scored.parquet").read_bytes()

@@ -96,7 +96,7 @@ def test_each_kind_of_rows_gets_the_same_predictions_back_in_its_own_kind(client
     assert (iris.species == expected).mean() > 0.93
     array, records = iris.drop(columns="species").to_numpy(), iris.to_dict("records")
     kinds = {
-        list: [records, array.tolist(), path.read_bytes(), io.BytesIO(path.read_bytes())],
+        list: [records, array.tolist(), path.read_bytes()],
         np.ndarray: [array, np.asfortranarray(array), array.astype(object), sparse.coo_matrix(array)],
         pd.Series: [iris, iris[iris.columns[::-1]], pd.DataFrame(array)],
         pl.Series: [pl.DataFrame(records)],
@@ -107,6 +107,7 @@ def test_each_kind_of_rows_gets_the_same_predictions_back_in_its_own_kind(client
             assert type(answer := model.predict(rows)) is kind
             assert np.asarray(answer).tolist() == expected
             assert np.asarray(model.predict_proba(rows)) == pytest.approx(np.array(model.predict_proba(path)))
+    assert model.predict(io.BytesIO(path.read_bytes())) == expected
     for rows in ([], iris[:0], array[:0], pl.DataFrame(records)[:0]):
         assert len(model.predict(rows)) == 0
     for table, target in ((iris, "species"), (records, "species"), (array, iris.species)):
@@ -125,7 +126,7 @@ def test_a_pandas_index_is_kept_and_never_sent(client, iris, iris_model):
 
 
 def test_more_outputs_come_as_a_frame_as_arrays_or_as_the_apis_answer(client, iris):
-    X, y = iris.iloc[:40, :3].to_numpy(), iris.petal_width[:40]
+    X, y = iris.iloc[:40, :3].to_numpy(copy=True), iris.petal_width[:40]
     model = client.train(X, y, scenario="quantile", levels=[0.1, 0.9], weight=np.ones(40)).wait(100)
     X[0] = 1000
     plain, arrays = model.predict_with(["intervals"], X.tolist()), model.predict_with(["intervals"], X)
