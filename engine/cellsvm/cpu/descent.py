@@ -215,7 +215,7 @@ def _pair_steps(
     enough = np.int32(best).view(np.float32) / fall + 1e-30
     steps = 0
     while steps < 4 * len(working) and np.int32(best & ~INDEX_MASK).view(np.float32) > enough:
-        i = best & INDEX_MASK
+        i = int(best & INDEX_MASK)
         if not present[i]:
             gather_rows(matrix, working, block, present, i, i + 1)
         step_i, step_j = min(max(slope[i], down[i]), up[i]), np.float32(0)
@@ -223,7 +223,7 @@ def _pair_steps(
         down[i] = up[i] = 0  # not its own partner
         partner = _pick_partner(state, block[i], scale[i], step_i)
         down[i], up[i] = room_down, room_up
-        j = partner & INDEX_MASK if partner > INDEX_MASK else i
+        j = int(partner & INDEX_MASK) if partner > INDEX_MASK else i
         if j != i:
             if not present[j]:
                 gather_rows(matrix, working, block, present, j, j + 1)

@@ -93,7 +93,7 @@ def _start(request: Request, output: int, limits: Doubles, source: Source, b: Do
 
 
 def _ridges(limits: Doubles, b: Doubles) -> Doubles:
-    return np.where(b > 0, limits[RIDGE_ABOVE], limits[RIDGE_BELOW])
+    return np.asarray(np.where(b > 0, limits[RIDGE_ABOVE], limits[RIDGE_BELOW]))
 
 
 @inner_loop
@@ -181,8 +181,10 @@ def _round(
     (block, present), pool = source.block(working), source.pool
 
     def improve(some: slice) -> tuple[int, Floats]:
-        room = block, present, source.scratch.take("state", 4, len(working))
-        return descent.descend(source.matrix, working, *room, diagonal, *problems, live[some], falls)
+        state = source.scratch.take("state", 4, len(working))
+        return descent.descend(
+            source.matrix, working, block, present, state, diagonal, *problems, live[some], falls
+        )
 
     if len(live) == 1 or len(working) * len(diagonal) < SHARED_ROUND or not pool.has_idle:
         return improve(slice(None))

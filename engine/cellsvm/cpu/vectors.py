@@ -13,7 +13,8 @@ from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic
 
 # Cached code has PANEL built in, so it follows the processor that numba compiles for.
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = vars(config)["CPU_FEATURES"]
+_FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 PANEL = 64 if "+avx512f" in _FEATURES else 16  # columns of a tile: four registers, or two with AVX2
 LINE = 16  # floats in a cache line
 SINGLES, DOUBLES = ir.VectorType(ir.FloatType(), PANEL), ir.VectorType(ir.DoubleType(), PANEL)
