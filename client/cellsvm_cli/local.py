@@ -24,9 +24,10 @@ def model_in(file: str) -> Model:
 
 def batches_in(file: Path, options: ReadOptions, model: Model | None = None) -> Iterator[pa.Table]:
     expected = [column.name for column in model.inputs] if model else None
+    trained = model.encoder.reading if model else None
     rows = 0
     with progress_bar(on_terminal(), None, ROWS) as advance:
-        for batch in read_batches(source_of(file), options, expected=expected):
+        for batch in read_batches(source_of(file), options, expected=expected, trained=trained):
             advance(rows := rows + len(batch), "reading")
             yield batch
 
