@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, cast
 
+import numpy as np
 from pydantic import Field
 
 from cellsvm.arrays import Doubles
@@ -13,6 +14,7 @@ from cellsvm.clustering.clusters import ClusterOutputs, Clusters
 from cellsvm.compiling import announce_compiling
 from cellsvm.control import Control
 from cellsvm.cpu.backend import CpuBackend
+from cellsvm.cuda.access import scoring_backend
 from cellsvm.errors import DataError
 from cellsvm.expansion import Expansion
 from cellsvm.feature_lines.lines import FeatureLines
@@ -104,6 +106,7 @@ class Model:
         threads: int | None = None,
         first_row: int = 0,
         control: Control | None = None,
+        device: str = "cpu",
     ) -> Prediction:
         """`data` is a table, a frame, an array, or a list of dicts or lists. `outputs` are extras.
 
@@ -119,17 +122,24 @@ class Model:
             raise DataError(f"coverage must be between 0 and 1, but it is {coverage!r}.")
         features, warnings = self.encoder.encode(data, first_row)
         answer = self.outputs.predict(
-            self.scores(features, threads, control), cast("list[Extra]", outputs), coverage
+            self.scores(features, threads, control, device), cast("list[Extra]", outputs), coverage
         )
         answer.classes, answer.levels, answer.warnings = self.classes, self.levels, warnings
         return answer
 
     def scores(
-        self, features: Features, threads: int | None = None, control: Control | None = None
+        self,
+        features: Features,
+        threads: int | None = None,
+        control: Control | None = None,
+        device: str = "cpu",
     ) -> Doubles:
         """[outputs, rows] of the expansion, from encoded rows."""
         is_plain = control is None and (threads == 1 or len(features) < FEW_ROWS)
-        backend = _ONE_THREAD if is_plain else CpuBackend(Pool(threads, control))
+        on_gpu = None
+        if device != "cpu" and isinstance(self.expansion, Expansion) and isinstance(features, np.ndarray):
+            on_gpu = scoring_backend(device, len(features) * self.work_per_row, threads, control)
+        backend = on_gpu or (_ONE_THREAD if is_plain else CpuBackend(Pool(threads, control)))
         return self.expansion.scores(self.space.place(features, backend.pool), backend, backend.pool)
 
     def to_bytes(self) -> bytes:

@@ -2,6 +2,7 @@ import threading
 
 import numpy as np
 import pytest
+from scipy.sparse import random_array
 
 from cellsvm import Classifier, Clustering
 from cellsvm.cuda import access
@@ -56,12 +57,18 @@ def test_cuda_is_refused_without_a_gpu_and_auto_uses_the_cpu(no_gpu, monkeypatch
     ("model", "cause"),
     [
         (Classifier(device="cuda", kernel=np.inner), "a callable kernel"),
+        (Classifier(device="cuda", kernel="linear"), "the linear kernel"),
         (Clustering(device="cuda"), "scenario 'clustering'"),
     ],
 )
 def test_cuda_names_what_it_cannot_train(model, cause):
     with pytest.raises(DataError, match=cause):
         model.fit(X, X[:, 0] > 0)
+
+
+def test_cuda_refuses_sparse_rows():
+    with pytest.raises(DataError, match="sparse rows"):
+        Classifier(device="cuda").fit(random_array((60, 5000), density=0.002, rng=0).tocsr(), X[:, 0] > 0)
 
 
 def test_many_threads_wait_together_but_few_compute():

@@ -39,7 +39,10 @@ def _score(step: Step, model: Model, name: str, span: Span) -> None:
     spec = _spec(step)
     with SerialBlas():
         rows = step.table().read(span)
-        prediction = model.predict(rows, spec.outputs, spec.coverage, step.threads, span[0], step.control)
+        device = "auto" if step.has_gpu else "cpu"
+        prediction = model.predict(
+            rows, spec.outputs, spec.coverage, step.threads, span[0], step.control, device
+        )
     step.workspace.put(name, Scored.of(prediction))
 
 
