@@ -65,6 +65,9 @@ services:
   gpu-worker:
     <<: *worker
     profiles: [gpu]
+    environment:
+      <<: *environment
+      CELLSVM_DEVICE: cuda  # it stops, rather than train on the CPU unnoticed
     build:
       <<: *build
       args: {EXTRAS: cuda}

@@ -14,6 +14,7 @@ from fastapi import FastAPI, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from cellsvm.errors import CellsvmError
 from cellsvm_service.guard import Guard
 from cellsvm_service.limits import BodyLimits, MeteredBody
 from cellsvm_service.problems import answer_error
@@ -72,7 +73,7 @@ class Door:
             await self._inside(scope, receive, send_with_id)
         except Exception as error:
             response = await answer_error(Request(scope), error)
-            if start or response.status_code == 500:
+            if start or (response.status_code == 500 and not isinstance(error, CellsvmError)):
                 log.exception("The request failed.")
             if not start:
                 await response(scope, receive, send_with_id)

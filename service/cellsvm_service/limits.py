@@ -1,4 +1,4 @@
-"""How large a request's body may be, and how many large ones are in memory at once."""
+"""How large a request's body may be, and how much memory large ones may take together."""
 
 import asyncio
 
@@ -11,7 +11,6 @@ from cellsvm_worker.settings import Settings
 
 MAX_OPTIONS_SIZE = ByteSize(2**21)
 SMALL_BODY_BYTES = 2**20
-LARGE_BATCHES_AT_ONCE = 2
 TURN_SECONDS = 60  # the longest wait for a turn
 SILENCE_SECONDS = 30  # the longest pause within a body
 
@@ -31,7 +30,9 @@ class BodyLimits:
         }
         self.sizes = {body: min(size, settings.max_body_size) for body, size in sizes.items()}
         self.unmetered_bytes = min(SMALL_BODY_BYTES, *self.sizes.values())
-        self.turns = asyncio.Semaphore(LARGE_BATCHES_AT_ONCE)
+        # Large batches share room for one of the largest. Beyond that, one at a time may go on.
+        self.room = int(self.sizes["rows"])
+        self.turn = asyncio.Lock()
 
     def check(self, body: Body, size: int) -> None:
         if size > (limit := self.sizes[body]):
@@ -49,13 +50,14 @@ class MeteredBody:
         self._body = body
         self._receive = receive
         self._received = 0
+        self._held = 0
         self._is_complete = False
         self._has_turn = False
 
     async def __call__(self) -> Message:
         if self._is_complete:  # the route is listening for a disconnect
             return await self._receive()
-        if self._received > SMALL_BODY_BYTES and self._body == "rows" and not self._has_turn:
+        if self._held > SMALL_BODY_BYTES and self._limits.room < 0 and not self._has_turn:
             await self._take_turn()
         try:
             async with asyncio.timeout(SILENCE_SECONDS):
@@ -63,19 +65,23 @@ class MeteredBody:
         except TimeoutError:
             raise HTTPException(408, f"No more of the body came for {SILENCE_SECONDS} seconds.") from None
         self._is_complete = not message.get("more_body")
-        self._received += len(message.get("body", b""))
+        self._received += (size := len(message.get("body", b"")))
+        if self._body == "rows":
+            self._held += size
+            self._limits.room -= size
         self._limits.check(self._body, self._received)
         return message
 
     def close(self) -> None:
+        self._limits.room += self._held
         if self._has_turn:
-            self._limits.turns.release()
+            self._limits.turn.release()
 
     async def _take_turn(self) -> None:
         """Until then the rest of the body waits at its sender."""
         try:
             async with asyncio.timeout(TURN_SECONDS):
-                self._has_turn = await self._limits.turns.acquire()
+                self._has_turn = await self._limits.turn.acquire()
         except TimeoutError:
             detail = "Other large batches are using the memory for them. Try again shortly."
             raise HTTPException(429, detail, {"Retry-After": "5"}) from None

@@ -1,5 +1,6 @@
 """Every error leaves the API as RFC 9457 problem details."""
 
+import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 
@@ -29,6 +30,8 @@ STATUSES: dict[type[Exception], int] = {
 }
 NOT_JSON = "The body is not a JSON object. Send one, with the header Content-Type: application/json."
 
+log = logging.getLogger(__name__)
+
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     printable = (redact(detail) if status >= 500 else detail).encode(errors="replace").decode()
@@ -37,7 +40,14 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
-    expected = (HTTPException, RequestValidationError, ValidationError, RedisError, ClientDisconnect)
+    expected = (
+        HTTPException,
+        RequestValidationError,
+        ValidationError,
+        RedisError,
+        ClientDisconnect,
+        MemoryError,
+    )
     for kind in (*STATUSES, *expected, Exception):
         app.add_exception_handler(kind, answer_error)
 
@@ -70,6 +80,14 @@ def _problem_for(request: Request, error: Exception) -> Response:
             return problem(503, "The job queue is not answering. Try again shortly.", {"Retry-After": "2"})
         case ClientDisconnect():
             return problem(400, "The connection closed before the body was complete.")
+        case MemoryError():
+            return problem(413, "The service has too little memory free for this request. Send fewer rows.")
+        case StoreError():
+            log.warning("%s", error)
+            if request.scope.get("role") != "full":  # it may name the store's place, or quote what is in it
+                return problem(
+                    STATUSES.get(type(error), 500), "The store failed. The service's log says why."
+                )
     for kind, status in STATUSES.items():
         if isinstance(error, kind):
             return problem(status, str(error))

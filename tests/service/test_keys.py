@@ -125,6 +125,19 @@ def test_the_borders_of_the_warnings_are_not_those_of_the_training_rows():
     assert not len(region.far_rows(rows))
 
 
+def test_only_the_full_key_is_told_what_is_wrong_with_the_store(keyed, iris, refused):
+    model_id = keyed.train(iris, target="species")["model"]
+    (record,) = keyed.data_dir.glob(f"store/models/{model_id}")
+    intact = record.read_bytes()
+    record.write_text("{")
+    try:
+        refused(keyed.http.get(f"/models/{model_id}/schema"), 500, "damaged")
+        refused(keyed.http.get(f"/models/{model_id}/schema", headers=bearer(PREDICTION)), 500, "log says why")
+    finally:
+        record.write_bytes(intact)
+    assert "is damaged" in keyed.log
+
+
 def test_the_sdk_sends_its_key(keyed):
     assert Client(keyed.url, api_key=PREDICTION).model("private").predict([ROW])[0] in "ab"
     assert Client(keyed.url, api_key=FULL).upload(b"a,b\n1,2\n").rows == 1

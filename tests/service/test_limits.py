@@ -2,12 +2,16 @@ import gzip
 import io
 import json
 import lzma
+import os
 import pickle
+import random
 import socket
 import sys
 import zipfile
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import get_args
 
 import httpx
 import numpy as np
@@ -19,6 +23,7 @@ import pytest
 from cellsvm.errors import LimitError
 from cellsvm.table import read_table
 from cellsvm.table.limits import ReadLimits
+from cellsvm_schema.reading import ColumnType, Format
 from cellsvm_service.json_pieces import array_pieces, parse_json
 
 MIB = 2**20
@@ -183,6 +188,20 @@ def test_large_batches_take_turns_and_all_are_answered(limited):
     assert [answer.json()["predictions"] for answer in answers] == [["setosa"]] * 8
 
 
+def test_senders_that_pause_hold_up_no_other_batch(limited):
+    body = b'{"rows": [[5.1, 3.5, 1.4, 0.2]' + b" " * (MIB + 2**18) + b"]}"
+    head = (
+        f"POST /api/v1{PREDICT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+    )
+    with connect(limited) as first, connect(limited) as second:
+        for connection in (first, second):
+            connection.sendall(head + body[:-1])
+        assert limited.http.post(PREDICT, content=body).status_code == 200
+        for connection in (first, second):
+            connection.sendall(body[-1:])
+            assert connection.recv(4096).startswith(b"HTTP/1.1 200")
+
+
 def connect(server):
     address = httpx.URL(server.url)
     return socket.create_connection((address.host, address.port), timeout=60)
@@ -267,3 +286,40 @@ def test_api_processes_share_the_limits_on_jobs_and_submissions(start_server, ir
     refused(last, 429, "--max-submissions")
     assert 0 < int(last.headers["Retry-After"]) <= 61
     assert server.http.get("/jobs").status_code == 200
+
+
+def test_no_damaged_file_or_odd_option_gets_a_server_error(limited, iris):
+    chance, rows = random.Random(int(os.environ.get("FUZZ_SEED", 0))), iris.iloc[::15]
+    files = [write(rows[NAMES] if format in ("arff", "npy") else rows) for format, write in FORMATS.items()]
+    tensor = {"name": "x", "shape": [1, 4], "datatype": "FP32", "data": [5.1, 3.5, 1.4, 0.2]}
+    wrapped = [{"rows": rows.to_dict("records")}, {"rows": rows[NAMES].to_numpy().tolist()}]
+    files += [b"1 1:5.1 2:3.5\n0 1:4 4:0.2\n", *(json.dumps(body).encode() for body in wrapped)]
+    routes = {
+        **{f"/models/iris/{action}": files for action in ("predict", "evaluate", "explain")},
+        "/datasets": files,
+        "/models": [limited.http.get("/models/iris/file").content],
+        limited.url + "/v2/models/iris/infer": [json.dumps({"inputs": [tensor]}).encode()],
+    }
+    options = [
+        "header=false",
+        "decimal=,",
+        "delimiter=;",
+        "encoding=utf-16",
+        "encoding=idna",
+        "all_rows=true",
+    ]
+    options += [f"format={format}" for format in get_args(Format)]
+    options += [f'types={{"sepal_width":"{kind}"}}' for kind in get_args(ColumnType)]
+    insertions = [b"", b"\0", b"\xff", b'"', b",", b"\n", b"[", b"-", b"e999", b"9" * 30, b"\\ud800", b"null"]
+    cases = defaultdict(list)
+    for case in range(25 * int(os.environ.get("FUZZ_EXAMPLES", 12))):
+        route = chance.choice(list(routes))
+        content = bytearray(chance.choice(routes[route]))
+        for _ in range(chance.choice([0, 1, 1, 3])):
+            at, new = chance.randrange(len(content)), chance.choice([*insertions, chance.randbytes(1)])
+            content[at : at + chance.choice([0, len(new), len(new), 4])] = new
+        query = "&".join(chance.sample(options, chance.choice([0, 0, 1, 2])))
+        answer = limited.http.post(f"{route}?{query}", content=bytes(content))
+        cases[answer.status_code].append((case, route, query))
+    assert {status: found for status, found in cases.items() if status >= 500} == {}
+    assert {200, 201, 422} <= cases.keys()

@@ -66,8 +66,7 @@ class Dispatch:
                 self._models.publish(model_id, request.spec.name)
         else:
             self._models.discard_unpublished(model_id)
-        if request:
-            self._ledger.close(job_id)
+        if request and self._ledger.close(job_id):
             JOBS.observe((outcome.status,), (outcome.finished - request.created).total_seconds())
             log.info("%s %s.%s", job_id, outcome.status, f" {outcome.error}" if outcome.error else "")
         with suppress(RedisError):

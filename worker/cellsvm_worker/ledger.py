@@ -62,9 +62,11 @@ class Ledger:
         self._store.create_record(f"spare-outcomes/{job_id}", spare)
         return self._store.create_record(f"open-jobs/{job_id}", request)
 
-    def close(self, job_id: str) -> None:
-        self._store.move(f"open-jobs/{job_id}", f"jobs/{job_id}")
+    def close(self, job_id: str) -> bool:
+        """Of several callers, one gets True."""
+        is_first = self._store.move(f"open-jobs/{job_id}", f"jobs/{job_id}")
         self._store.delete(f"spare-outcomes/{job_id}")
+        return is_first
 
     def open_request(self, job_id: str) -> Request | None:
         return self._store.read_record(f"open-jobs/{job_id}", Request)

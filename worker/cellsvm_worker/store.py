@@ -18,6 +18,7 @@ from pydantic_core import from_json, to_json
 from cellsvm.shelf import Bytes, Source, Span
 from cellsvm_worker.drafts import draft_in, sweep_drafts
 from cellsvm_worker.errors import Damaged, NotFound, StartError, StoreError, StoreFull
+from cellsvm_worker.redaction import redact
 from cellsvm_worker.settings import WorkerSettings
 
 RECORD_FORMAT = 1
@@ -91,18 +92,20 @@ class Store:
         with as_store_error():
             return (bytes(chunk) for chunk in self._objects.get(key).stream())
 
-    def move(self, source: str, target: str) -> None:
-        """Does nothing if someone else has moved it already. On S3 it is in both places for a moment."""
-        self.copy(source, target)
+    def move(self, source: str, target: str) -> bool:
+        """False if someone else has moved it already. On S3 it is in both places for a moment."""
+        is_first = self.copy(source, target)
         self.delete(source)
+        return is_first
 
-    def copy(self, source: str, target: str) -> None:
-        """Does nothing if the target is taken or the source is gone. In a folder it takes no room."""
+    def copy(self, source: str, target: str) -> bool:
+        """False if the target is taken or the source is gone. In a folder it takes no room."""
         if self._folder:
             with as_store_error(), suppress(FileNotFoundError):
-                self._link(self._folder / source, target)
+                return self._link(self._folder / source, target)
         elif (data := self.read(source)) is not None:
-            self.create(target, data)
+            return self.create(target, data)
+        return False
 
     def delete(self, *keys: str) -> None:
         for key in keys:
@@ -219,4 +222,4 @@ def as_store_error() -> Iterator[None]:
                 "The store's disk is full. Free some space, for example by deleting data sets or models, "
                 "and try again."
             ) from error
-        raise StoreError(f"The store cannot be used: {str(error).splitlines()[0]}") from error
+        raise StoreError(f"The store cannot be used: {redact(str(error)).splitlines()[0]}") from error

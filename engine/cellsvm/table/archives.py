@@ -68,6 +68,8 @@ def within(limits: ReadLimits, chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 def _from_zip(content: Content, file: IO[bytes], request: ReadRequest) -> tuple[Content, dict[str, str]]:
     archive = zipfile.ZipFile(file)
+    if any(info.header_offset < 0 for info in archive.infolist()):  # zipfile would try to seek there
+        raise zipfile.BadZipFile("a member starts before the file does")
     if _WORKBOOK_PARTS.intersection(archive.namelist()):
         return content, {}
     member = _member(
