@@ -193,3 +193,15 @@ def test_a_closing_delimiter_is_not_taken_for_a_gap_behind_the_target(survey):
     with pytest.raises(DataError, match="Every line ends with ','"):
         features_for(result, b"1.5,7,\n")
     np.testing.assert_array_equal(features_for(result, b"a,1.5,?\n"), features_for(result, b"1.5,\n"))
+
+
+def test_serial_moments_need_no_name_but_other_long_fractions_stay_numbers(survey):
+    rng = np.random.default_rng(0)
+    moments, amounts = 45_000 + rng.integers(0, 10**7, 30) / 86_400, rng.uniform(45_000, 45_100, 30)
+    rows = [
+        f"{moment:.10f},{amount:.10f},{amount:.2f},{amount > 45_050}"
+        for moment, amount in zip(moments, amounts, strict=True)
+    ]
+    table = read_table("\n".join(["seen,amount,price,y", *rows]).encode())
+    assert [column.kind for column in survey(table).encoder.inputs] == ["date", "number", "number"]
+    assert [column.kind for column in describe_columns(table)[:3]] == ["date", "number", "number"]

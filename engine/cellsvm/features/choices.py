@@ -15,7 +15,7 @@ from cellsvm.features.tallies import WordTally
 from cellsvm.features.target_tally import MOST_WHOLE_CLASSES
 from cellsvm.table.columns import is_categorical
 from cellsvm.table.dates import find_order, stated_order
-from cellsvm.table.kinds import FEWEST_IDS, MOSTLY, are_numbered_days, is_named_like_dates
+from cellsvm.table.kinds import FEWEST_IDS, MOSTLY, are_numbered_days, may_be_numbered_days
 from cellsvm.table.spelling import fold, number_of
 from cellsvm_schema.reading import DateOrder, DecimalMark, Reading
 
@@ -62,11 +62,12 @@ class Sample:
         return has_words or self.is_categorical(source) or self.holds_numbered_days(source)
 
     def holds_numbered_days(self, source: int) -> bool:
-        if not is_named_like_dates(self.pieces[0].cells.names[source]):
+        cells = self.pieces[0].cells
+        if not may_be_numbered_days(cells.names[source], cells.columns[source]):
             return False
         parsed = [piece.cells.parsed(source) for piece in self.pieces]
         values = np.concatenate([each.values for each in parsed])
-        return not any(len(each.words) for each in parsed) and are_numbered_days(values)
+        return not any(len(each.words) for each in parsed) and are_numbered_days(cells.names[source], values)
 
     def date_order(self, words: WordTally) -> DateOrder | None:
         cells = self.pieces[0].cells

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from cellsvm.arrays import Flags
 from cellsvm.table.columns import is_categorical, numbers_in, texts_in
-from cellsvm.table.kinds import KIND_OF_TYPE, MOSTLY, are_numbered_days, is_named_like_dates, kind_of_words
+from cellsvm.table.kinds import KIND_OF_TYPE, MOSTLY, are_numbered_days, kind_of_words, may_be_numbered_days
 from cellsvm.table.metadata import reading_of
 from cellsvm.table.sparse import is_sparse
 from cellsvm.table.spelling import GAPS, GAPS_AMONG_NUMBERS, category_of
@@ -34,7 +34,7 @@ class Description:
         self._reading = reading_of(table)
         for name, column in zip(table.column_names, table.columns, strict=True):
             if name not in self._tallies:
-                self._tallies[name] = _Tally(name)
+                self._tallies[name] = _Tally(name, column)
             self._tallies[name].add(column, self._reading.decimal)
 
     def columns(self) -> list[ColumnInfo]:
@@ -47,8 +47,8 @@ class Description:
 
 
 class _Tally:
-    def __init__(self, name: str) -> None:
-        self.may_be_dates = is_named_like_dates(name)
+    def __init__(self, name: str, first: pa.ChunkedArray) -> None:
+        self.name, self.may_be_dates = name, may_be_numbered_days(name, first)
         self.numbers = self.words = self.gaps = 0
         self.counts: Counter[str] = Counter()  # of the first texts
 
@@ -62,7 +62,7 @@ class _Tally:
         if not is_categorical(column.type) and len(words) <= (1 - MOSTLY) * filled:
             gaps = _count_gaps(column, GAPS_AMONG_NUMBERS)
             self.numbers += len(column) - gaps
-            self.may_be_dates = self.may_be_dates and (not filled or are_numbered_days(values))
+            self.may_be_dates = self.may_be_dates and (not filled or are_numbered_days(self.name, values))
         else:
             gaps, texts = _count_gaps(column, GAPS), texts_in(column[: max(_MOST_TEXTS - self.words, 0)])
             self.words += len(column) - gaps

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
 
 from cellsvm.arrays import Doubles
 from cellsvm.table.dates import is_date, serial_seconds
@@ -22,21 +23,35 @@ MOSTLY = 0.8
 FEWEST_IDS = 8  # in fewer rows, real categories may well all differ
 _WORDS_IN_A_SENTENCE = 4
 _TEXTS_JUDGED = 200
+_CELLS_JUDGED = 4
+_SERIAL_MOMENT = re.compile(r"\d{5}[.,]\d{8,}")
+_ROUNDED_SECONDS = 1e-3  # eight decimals of a day
 _DATE_NAME = re.compile(
     r"(?<![a-z])(?:dates?|dob|dt|when|created|updated|modified|fecha)(?![a-z])"
     r"|(?<!up)(?<!candi)(?<!man)date$|datetime|timestamp|datum|birthday|deadline|[ _](?:at|on)$"
 )
 
 
-def is_named_like_dates(name: str) -> bool:
-    return bool(_DATE_NAME.search(fold(name)))
+def may_be_numbered_days(name: str, column: pa.ChunkedArray) -> bool:
+    """A quick first look, at the name and the first cells."""
+    first = map(text_of, column[:_CELLS_JUDGED].to_pylist())
+    return bool(_DATE_NAME.search(fold(name))) or any(map(_SERIAL_MOMENT.fullmatch, first))
 
 
-def are_numbered_days(values: Doubles) -> bool:
-    """Whether all the numbers could be dates: a spreadsheet's, such as 45376, or the likes of 20240325."""
+def are_numbered_days(name: str, values: Doubles) -> bool:
+    """Whether the numbers are dates: a spreadsheet's, such as 45376, or the likes of 20240325.
+
+    Whole numbers need a name that says so. Long fractions that all come to whole seconds need none.
+    """
     distinct = np.unique(values[~np.isnan(values)])
     texts = [text_of(value) for value in (*distinct[:_TEXTS_JUDGED], *distinct[-1:])]
-    return bool(texts) and (None not in map(serial_seconds, texts) or all(map(is_date, texts)))
+    are_serial = bool(texts) and None not in map(serial_seconds, texts)
+    if _DATE_NAME.search(fold(name)):
+        return are_serial or (bool(texts) and all(map(is_date, texts)))
+    if not are_serial or len(distinct) < FEWEST_IDS:
+        return False
+    seconds = distinct * 86_400
+    return bool(np.abs(seconds - np.rint(seconds)).max() < _ROUNDED_SECONDS)
 
 
 def kind_of_words(counts: Mapping[str, int]) -> ColumnKind:
