@@ -12,10 +12,12 @@ from cellsvm_schema.problem import MEDIA_TYPE, Problem
 from cellsvm_schema.resources import API_PREFIX
 from cellsvm_service.context import Service
 from cellsvm_service.door import Door
+from cellsvm_service.pages import add_pages
 from cellsvm_service.problems import answer_errors_as_problems
 from cellsvm_service.routes import (
     analysis,
     datasets,
+    examples,
     health,
     inference,
     jobs,
@@ -67,17 +69,20 @@ def create_app(settings: Settings) -> Api:
         summary="Send a raw table, get back a tuned kernel machine that is already being served.",
         version=version("cellsvm"),
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's own page loads its scripts from another site
         redoc_url=None,
         form_limits={"max_files": MOST_FORM_FILES, "max_part_size": 2**18},
         telemetry={"tracing": False, "metrics": False, "logs": False},  # even unused, it slows each request
         responses={"default": {"description": "An error. `detail` names the cause.", "content": problem}},
         generate_unique_id_function=lambda route: route.name,
     )
-    for resource in (predictions, jobs, datasets, models, names, analysis, workers):  # tried in order
+    resources = (predictions, jobs, datasets, models, names, analysis, examples, workers)
+    for resource in resources:  # tried in order
         app.include_router(resource.router, prefix=API_PREFIX)
     app.include_router(inference.router)
     app.include_router(health.router)
     app.include_router(metrics.router)
+    add_pages(app)
     app.state.settings = settings
     answer_errors_as_problems(app)
     return app

@@ -80,6 +80,6 @@ def _routes(app: FastAPI) -> Iterator[tuple[set[str], Pattern[str], Rule]]:
     for route in iter_route_contexts(app.routes):
         rule = rule_of(route)
         is_static = isinstance(route.original_route, Mount) and isinstance(route.app, StaticFiles)
-        if is_static or route.path in (app.docs_url, app.openapi_url):
+        if is_static or route.path == app.openapi_url:
             rule = replace(rule, role="anyone")
         yield route.methods or {"GET"}, route.path_regex, rule

@@ -52,6 +52,14 @@ class ClassOutputs:
     def extras(self) -> set[Extra]:
         return {"scores", "probabilities", "sets"} if self.link else {"scores"}
 
+    @property
+    def positive(self) -> int:
+        """Of two classes, the one that an alarm names: the threshold's, else the rarer, else the second."""
+        if self.threshold:
+            return self.threshold.positive
+        first, second = np.bincount(self.held_out.truth, self.held_out.copies, 2)
+        return int(second <= first)
+
     def class_scores(self, scores: Doubles) -> Doubles:
         """[classes, rows], before any shift or threshold."""
         return self.problem.class_scores(scores[self.point, None] if self.problem.classes == 2 else scores)

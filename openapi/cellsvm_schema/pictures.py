@@ -1,0 +1,86 @@
+"""What a report's charts show. Its size is bounded, and each distinct held-out row counts once."""
+
+from pydantic import BaseModel, ConfigDict
+
+from cellsvm_schema.config import Label
+
+
+class _Picture(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class Confusion(_Picture):
+    classes: list[Label]
+    """Of many classes, the commonest. One more row and column of `counts` then hold all the others."""
+    counts: list[list[int]]
+    """A row for each true class and a column for each predicted one."""
+
+
+class RocCurve(_Picture):
+    """One class against the rest."""
+
+    label: Label
+    false_alarm_rates: list[float]
+    detection_rates: list[float]
+    area: float
+    decision: list[float]
+    """The false-alarm and the detection rate of the model's own labels."""
+
+
+class Calibration(_Picture):
+    """Rows in groups of like probability."""
+
+    label: Label | None
+    """Whose probability it is. Unset for more than two classes: that of each row's likeliest class."""
+    stated: list[float]
+    observed: list[float]
+    rows: list[int]
+
+
+class PredictedRows(_Picture):
+    predictions: list[float]
+    targets: list[float]
+    level: float | None
+    """For a model with levels, the one nearest to 0.5, which the predictions are for."""
+
+
+class Bands(_Picture):
+    """Over groups of rows with like predictions: the residuals' quantiles, or each predicted level's mean."""
+
+    centres: list[float]
+    """Each group's mean prediction."""
+    levels: list[float]
+    values: list[list[float]]
+    """A list for each level, following `centres`."""
+
+
+class Histogram(_Picture):
+    edges: list[float]
+    rows: list[int]
+
+
+class ClusterMap(_Picture):
+    shares: list[float]
+    """Of the training rows, from cluster 0 on."""
+    x: list[float]
+    """Some training rows' first principal component."""
+    y: list[float]
+    clusters: list[int]
+    """Those rows' clusters."""
+
+
+class Pictures(_Picture):
+    """Each is set where the scenario has it, and rows were held out."""
+
+    confusion: Confusion | None = None
+    roc_curves: list[RocCurve] = []
+    """For the positive one of two classes, or for the commonest of more."""
+    calibration: Calibration | None = None
+    sample: PredictedRows | None = None
+    """A few hundred held-out rows of a model that predicts numbers."""
+    bands: Bands | None = None
+    levels_reached: list[float] | None = None
+    """For each level, the share of rows below it; for expectiles, their share of the residuals' size."""
+    scores: Histogram | None = None
+    """A one_class model's scores. 0 is an edge, if any row is flagged."""
+    clusters: ClusterMap | None = None
