@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from cellsvm_schema.config import Label, Scenario
+from cellsvm_schema.pictures import Pictures
 from cellsvm_schema.reading import InputColumn, Reading
 
 
@@ -119,6 +120,7 @@ class Report(_Part):
     importances: dict[str, float] = {}
     """Each column's share of how much the scores move when a column takes another row's value.
     For sparse rows, the largest shares of how much they move when a feature is left out."""
+    pictures: Pictures = Field(default_factory=Pictures, repr=False)
     columns: list[InputColumn]
     search: list[Candidate] = []
     operating_points: list[OperatingPoint] = []

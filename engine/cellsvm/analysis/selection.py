@@ -7,7 +7,9 @@ from cellsvm.model import Model
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.problems import Problem
 from cellsvm.report.alarms import alarms_of
+from cellsvm.report.class_pictures import class_pictures
 from cellsvm.report.operating_points import operating_points
+from cellsvm.report.pictures import novelty_pictures
 from cellsvm.report.validation import estimate, headline_losses
 from cellsvm_schema.analysis import Selection
 from cellsvm_schema.report import Report, Validation
@@ -39,6 +41,9 @@ def _report(model: Model, decision: Decision) -> Report:
             "summary": report.summary.model_copy(update=summary),
             "choices": [*choices, decision.choice],
             "operating_points": operating_points(outputs) if isinstance(outputs, ClassOutputs) else [],
+            "pictures": class_pictures(outputs, model.classes or [], outputs.held_labels())
+            if isinstance(outputs, ClassOutputs)
+            else novelty_pictures(outputs),
             "warnings": warnings,
         }
     )

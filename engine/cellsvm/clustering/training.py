@@ -15,6 +15,7 @@ from cellsvm.features.scaling import Scalings
 from cellsvm.features.survey import Survey
 from cellsvm.model import BACKGROUND_ROWS, Model
 from cellsvm.pool import Pool
+from cellsvm.report.pictures import cluster_pictures
 from cellsvm.report.plain import plain_report
 from cellsvm.rows import Distinct, merge_copies
 from cellsvm.training.budget import Workload, set_budget
@@ -67,7 +68,8 @@ def train_clustering(survey: Survey, pool: Pool, started: float) -> Model:
         warnings.append(f"The solve did not converge: the duality gap is {contour.solution.gap:.3g}.")
     if found.was_cut_short or most < min(len(rows), MOST_ROWS):
         warnings.append("The time limit cut short the rows or the search for a width.")
-    details = {"choices": _choices(config, found, sample), "warnings": warnings}
+    pictures = cluster_pictures(points, rank, weight)
+    details = {"choices": _choices(config, found, sample), "pictures": pictures, "warnings": warnings}
     report, background = report.model_copy(update=details), rows.features[:BACKGROUND_ROWS].copy()
     return Model(survey.encoder, space, clusters, ClusterOutputs(), report, background)
 

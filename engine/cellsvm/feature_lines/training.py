@@ -13,6 +13,7 @@ from cellsvm.model import BACKGROUND_ROWS, Model
 from cellsvm.outputs.classes import ClassOutputs, Labelled, calibrate
 from cellsvm.pool import Pool
 from cellsvm.report.baselines import baselines
+from cellsvm.report.class_pictures import class_pictures
 from cellsvm.report.plain import plain_report
 from cellsvm.report.validation import estimate, headline_losses, lone_class_warning
 from cellsvm.rows import merge_copies
@@ -51,6 +52,7 @@ def train_lines(survey: Survey, pool: Pool) -> Model:
     details = {
         "choices": [Choice(name="rule", value=survey.config.rule, reason="As configured; nothing is tuned.")],
         "baselines": baselines(fit.problem, rows, Scalings(rows.features, rows.weight, encoder.is_indicator)),
+        "pictures": class_pictures(outputs, encoder.classes, class_scores.argmax(axis=0)),
         "warnings": [lone_class_warning(encoder.classes, lone)] if lone else [],
     }
     background = rows.features[:BACKGROUND_ROWS].copy()

@@ -28,8 +28,10 @@ def class_pictures(outputs: ClassOutputs, classes: list[Label], labels: Ints) ->
     scores = replace(outputs).held_class_scores[:, some]  # of a copy, or the model would keep them
     probabilities = outputs.link.probabilities(scores) if outputs.link else None
     positive = outputs.positive if len(classes) == 2 else None
-    # Saturated probabilities tie, but with more than two classes only they compare between rows.
-    ranks = scores if positive is not None or probabilities is None else probabilities
+    if positive is not None:  # saturated probabilities tie, and margins do not
+        ranks = scores - scores[::-1]
+    else:
+        ranks = scores if probabilities is None else probabilities
     curves = [
         _roc_curve(classes[own], ranks[own], truth == own, labels == own)
         for own in (sorted(commonest[:MOST_CURVES]) if positive is None else [positive])
@@ -78,7 +80,8 @@ def _calibration(label: Label | None, stated: Doubles, is_true: Flags) -> Calibr
             starts.append(at + 1)
             waiting = 0
     rows, stated_sum, true_sum = (
-        np.add.reduceat(np.bincount(tenth, amounts), starts[:-1] or [0]) for amounts in (None, stated, is_true)
+        np.add.reduceat(np.bincount(tenth, amounts), starts[:-1] or [0])
+        for amounts in (None, stated, is_true)
     )
     return Calibration(
         label=label,

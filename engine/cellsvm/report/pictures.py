@@ -43,9 +43,7 @@ def _number_pictures(problem: Problem, predictions: Doubles, target: Doubles) ->
     centre, residuals = predicted[:, middle], target[:, None] - predicted
     order = np.argsort(centre, kind="stable")
     groups = np.array_split(order, min(max(len(order) // FEWEST_IN_GROUP, 2), MOST_GROUPS, len(order)))
-    values = [
-        predicted[rows].mean(axis=0) if levels else _quantiles(residuals[rows, 0]) for rows in groups
-    ]
+    values = [predicted[rows].mean(axis=0) if levels else _quantiles(residuals[rows, 0]) for rows in groups]
     size = np.abs(residuals) if problem.loss == "expectile" else np.ones_like(residuals)
     reached = (size * (residuals <= 0)).sum(axis=0) / np.maximum(size.sum(axis=0), np.finfo(float).tiny)
     return Pictures(

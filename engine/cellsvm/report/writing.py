@@ -1,6 +1,9 @@
 """Puts the report together from the plan's notes, the cells' logs and the held-out scores."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from cellsvm.backend import Backend
 from cellsvm.expansion import Expansion
@@ -11,6 +14,7 @@ from cellsvm.pool import Pool
 from cellsvm.report.alarms import alarms_of, guarantee_of
 from cellsvm.report.importances import importances
 from cellsvm.report.operating_points import operating_points
+from cellsvm.report.pictures import pictures_of
 from cellsvm.report.surface import cost_at, gamma_at, surface
 from cellsvm.report.validation import estimate, headline_losses, lone_class_warning
 from cellsvm.search.lattice import Spot
@@ -34,6 +38,7 @@ def write_report(
 ) -> Report:
     config, notes, problem = plan.config, plan.notes, plan.problem
     assert config.scenario != "auto"
+    predictions = outputs.predict(held.scores, (), 0.9).predictions if len(held.rows) else np.zeros(0)
     summary = Summary(
         scenario=config.scenario,
         rows=notes.rows,
@@ -48,7 +53,7 @@ def write_report(
         C=cost_at(plan.lattice, spot, problem),
         cells=len(expansion.cells),
         support_vectors=expansion.support_vectors,
-        validation=_validation(plan, logs, held, outputs),
+        validation=_validation(plan, logs, held, predictions),
         alarms=alarms_of(
             outputs,
             plan.encoder.classes,
@@ -66,6 +71,7 @@ def write_report(
             lambda rows: machine.scores(plan.space.place(rows), backend, pool),
             machine.vectors_met,
         ),
+        pictures=pictures_of(outputs, plan.encoder.classes, predictions, held.rows.target),
         columns=plan.encoder.inputs,
         search=notes.candidates + surface("cells", notes.space_name, problem, plan.lattice, cells),
         operating_points=operating_points(outputs) if isinstance(outputs, ClassOutputs) else [],
@@ -76,11 +82,13 @@ def write_report(
     )
 
 
-def _validation(plan: Plan, logs: list[CellLog], held: HeldOut, outputs: Outputs) -> Validation | None:
+def _validation(
+    plan: Plan, logs: list[CellLog], held: HeldOut, predictions: NDArray[Any]
+) -> Validation | None:
     rows = held.rows
     if not len(rows):
         return None
-    losses = headline_losses(plan.problem, outputs.predict(held.scores, (), 0.9).predictions, rows.target)
+    losses = headline_losses(plan.problem, predictions, rows.target)
     scored = sum(log.rows for log in logs)
     optimism = plan.notes.optimism + (sum(log.optimism * log.rows for log in logs) / scored if scored else 0)
     folds = (
