@@ -21,7 +21,7 @@ FLAGS = [
     "--disable-sync",
 ]
 KEY = "a-key-for-the-console-0123456789abcdef"
-PATIENCE_MS = 120_000
+PATIENCE_MS = 60_000
 
 # Markup for browsers, for the chart library and its templates, and for the element that holds a saved report.
 SIZE, KIND, TARGET = "<img src=x onerror=ran=1>", "<a href='/x'>k</a>", "</script><script>ran=1</script>"
