@@ -27,12 +27,20 @@ COMMANDS = {
 }
 
 
+class _WithoutPandas:
+    """Arrow would import pandas, slowly and to no purpose. A None in sys.modules would crash it."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("The command does without pandas.", name=name)
+
+
 def main() -> int:
     gc.set_threshold(100_000)  # collecting during imports and at exit takes a third of a short run
     atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if sys.argv[1:2] not in (["serve"], ["worker"]):
-        sys.modules["pandas"] = None  # type: ignore[assignment]  # Arrow would import it, to no purpose
+        sys.meta_path.insert(0, _WithoutPandas())
     return run(sys.argv[1:])
 
 
