@@ -69,10 +69,9 @@ def main() -> int:
         for name, (target, peer) in chosen.items():
             files = [Path(scratch, f"{name}-{side}.json") for side in ("cuda", peer)]
             ours, theirs = (json.loads(file.read_text()) if file.exists() else {} for file in files)
+            texts = [each.get("text", "failed") for each in (ours, theirs)]
             ratio = f"{theirs['seconds'] / ours['seconds']:.1f}" if ours and theirs else ""
-            print(
-                f"| {name} | {target} | {ours.get('text', 'failed')} | {peer}: {theirs.get('text', 'failed')} | {ratio} |"
-            )
+            print(f"| {name} | {target} | {texts[0]} | {peer}: {texts[1]} | {ratio} |")
     if failed:
         print(f"\nFAILED: {'; '.join(failed)}")
     return int(bool(failed))

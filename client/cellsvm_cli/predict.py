@@ -84,7 +84,7 @@ def _predict_here(
     def predictions() -> Iterator["Prediction"]:
         done = 0
         for batch in batches:
-            yield model.predict(batch, wanted.outputs, wanted.coverage, None, done, control)
+            yield model.predict(batch, wanted.outputs, wanted.coverage, None, done, control, "auto")
             advance(done := done + len(batch), "predicting")
 
     with (

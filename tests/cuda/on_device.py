@@ -65,7 +65,7 @@ def swap(owner, name, value):
     patch.object(owner, name, value).start()
 
 
-raises = unittest.TestCase().assertRaisesRegex
+raises, logs = unittest.TestCase().assertRaisesRegex, unittest.TestCase().assertLogs
 
 
 def on_gpu(control=None):
@@ -249,7 +249,8 @@ def test_the_cpu_takes_over_when_the_device_runs_out_of_memory():
     backend = on_gpu()
     swap(backend.lanes.device, "launch", refuse)
     request = pose(backend, PROBLEMS["squared"], SOME)
-    assert true_gap(request, *backend.solve([request])) <= request.tol
+    with logs("cellsvm", "WARNING"):
+        assert true_gap(request, *backend.solve([request])) <= request.tol
     assert +backend.solved_by == {"cpu": 1}
 
 
@@ -261,7 +262,8 @@ def test_after_a_fault_auto_goes_on_with_the_cpu_and_cuda_says_why_not():
     backend = replace(on_gpu(), lanes=Lanes(gpu_lanes().device))
     swap(backend.lanes.device, "launch", fail)
     request = pose(backend, PROBLEMS["hinge"], SOME)
-    assert true_gap(request, *replace(backend, is_required=False).solve([request])) <= request.tol
+    with logs("cellsvm", "ERROR"):
+        assert true_gap(request, *replace(backend, is_required=False).solve([request])) <= request.tol
     with raises(DeviceError, "an illegal address"):
         backend.solve([request])
 

@@ -85,7 +85,8 @@ class CudaBackend:
             for at, (request, costs) in enumerate(asked)
             if (rows := _rows_for_device(request.points, request.kernel)) is not None and _descends(request)
         }
-        descended = dict(zip(jobs, self._run(list(jobs.values())), strict=True))
+        paths = self._run(list(jobs.values()))
+        descended = dict(zip(jobs, paths, strict=True))
         solved: dict[Place, Solution] = {}
         left: dict[Place, Request] = {}
         for at, (request, costs) in enumerate(asked):
@@ -116,7 +117,8 @@ class CudaBackend:
             if request.dual.is_ridge
             and (rows := _rows_for_device(request.points, request.kernel)) is not None
         }
-        factored, solved = iter(self._run([job for own in jobs.values() for job in own])), {}
+        found = self._run([job for own in jobs.values() for job in own])
+        factored, solved = iter(found), {}
         for key, own in jobs.items():
             fits = [fit for fit in [next(factored) for _ in own] if fit]
             if len(fits) == len(own):

@@ -20,7 +20,7 @@ AGREEMENT = 0.03  # between scores of size 1; two solutions to TOL differ by les
 def check_against_cpu(backend: CudaBackend) -> None:
     rng, backend = np.random.default_rng(0), replace(backend, smallest_expansion=0)
     rows = rng.standard_normal((POINTS, 3), np.float32)
-    labels, fold = (rows[:, 0] + rng.normal(size=POINTS) > 0) * 1.0, np.arange(POINTS) % 2
+    labels, fold = (rows[:, 0] + rng.normal(size=POINTS) > 0).astype(np.float64), np.arange(POINTS) % 2
     points, batch = backend.load(rows), []
     for problem, folds, kernel in [
         (Problem("hinge", 2), Folds(fold, fold != np.arange(2)[:, None]), Kernel("gaussian", 1.0)),

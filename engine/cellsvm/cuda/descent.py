@@ -14,12 +14,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import cuda
 
 from cellsvm.arrays import Doubles, Floats, Ints
 from cellsvm.cuda.language import (
     IS_SIMULATED,
     LANES,
+    cuda,
     from_lane,
     lanes_where,
     on_device,

@@ -7,15 +7,17 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import scipy.linalg
-from numba import cuda, types
+from numba import types
 from numpy.typing import NDArray
 
 from cellsvm.arrays import Doubles, Floats
 from cellsvm.cuda import descent, pairs
+from cellsvm.cuda.language import cuda
 from cellsvm.errors import DeviceError
 
 Array = Any  # in device memory
@@ -108,13 +110,11 @@ class Simulator:
     _turn = threading.Lock()
 
     def __init__(self) -> None:
-        from numba.cuda.simulator.kernel import BlockThread
-
         def is_alive(thread: threading.Thread) -> bool:
             time.sleep(1e-5)  # the simulator polls this in a tight loop, which starves the threads
             return threading.Thread.is_alive(thread)
 
-        BlockThread.is_alive = is_alive
+        import_module("numba.cuda.simulator.kernel").BlockThread.is_alive = is_alive
 
     @contextmanager
     def lane(self) -> Iterator[None]:

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class Job(ABC, Generic[Result]):
-    kind: Hashable = None  # jobs of one class and kind may share a batch
+    kind: object = None  # jobs of one class and kind may share a batch
     most_jobs = 1024  # in a batch
     most_bytes = 4 << 30  # of a batch, unless one job alone takes more
     nbytes = 0  # of device memory that it adds to its batch

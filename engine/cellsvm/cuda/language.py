@@ -6,10 +6,12 @@ holding its sizes, its settings and where its arrays start.
 
 import threading
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import cuda
+
+cuda: Any = import_module("numba.cuda")  # which makes most of its names at run time
 
 IS_SIMULATED = cuda.jit.__module__.startswith("numba.cuda.simulator")
 # The simulator gives each CUDA thread a Python thread, so its warps and blocks are tiny.
@@ -47,7 +49,7 @@ if IS_SIMULATED:  # it has no warps
     def warp_max(value: np.int32) -> np.int32:
         return np.int32(max(_exchange(value)))
 
-    def from_lane(value: np.float32, lane: int) -> np.float32:
+    def from_lane(value: np.float32, lane: np.int32) -> np.float32:
         return np.float32(_exchange(value)[lane])
 
     def lanes_where(holds: bool) -> np.uint32:
@@ -67,10 +69,10 @@ else:
 
         return types.int32(types.int32), generate
 
-    warp_max = intrinsic(_emit_warp_max)
+    warp_max = cast(Any, intrinsic(_emit_warp_max))
 
     @on_device
-    def from_lane(value: np.float32, lane: int) -> np.float32:
+    def from_lane(value: np.float32, lane: np.int32) -> np.float32:
         taken: np.float32 = cuda.shfl_sync(EVERY_LANE, value, lane)
         return taken
 

@@ -7,10 +7,9 @@ row's result does not depend on its batch. A thread holds two queries, and meets
 import math
 
 import numpy as np
-from numba import cuda
 
 from cellsvm.arrays import Doubles, Floats
-from cellsvm.cuda.language import IS_SIMULATED, on_device, roughly_on_device
+from cellsvm.cuda.language import IS_SIMULATED, cuda, on_device, roughly_on_device
 
 THREADS, TILE, CHUNK = (2, 8, 2) if IS_SIMULATED else (128, 32, 16)  # a chunk is features staged at once
 BLOCK_QUERIES = 2 * THREADS
@@ -31,7 +30,7 @@ FIELDS = 11
 def _stage(rows: Floats, at: int, first: int, last: int, features: int, staged: Floats, count: int) -> None:
     """Copies this thread's feature of every few rows from `first` on."""
     own, row = cuda.threadIdx.x & (CHUNK - 1), np.uint32(cuda.threadIdx.x) // np.uint32(CHUNK)
-    source, end, place = at + (first + row) * features, at + last * features, np.uint32(row)
+    source, end, place = at + (first + int(row)) * features, at + last * features, np.uint32(row)
     while place < count:
         for turn in range(IN_FLIGHT):
             staged[own, place + turn * AT_ONCE] = rows[min(source + turn * AT_ONCE * features, end)]
