@@ -15,7 +15,7 @@ from scipy.sparse import coo_array, eye_array
 from cellsvm.arrays import Doubles, Ints
 from cellsvm.backend import Backend
 from cellsvm.cpu.decoders import Decoder, DirectDecoder, choose_decoder
-from cellsvm.cpu.products import Products
+from cellsvm.cpu.products import FEW_ROWS, Products
 from cellsvm.expansion import Expansion
 from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool, SerialBlas
@@ -25,7 +25,6 @@ MOST_OUTPUTS = 1 << 16  # the split decoder numbers them in 16 bits
 SCORES_AT_ONCE = 1 << 16  # that stay in the second-level cache
 MOST_ROWS_AT_ONCE = 2048
 MET_WHEN_SPLIT = 500
-FEW_ROWS = 16  # for which BLAS would not start its threads anyway
 PLAIN_PRODUCT = Kernel("linear", coef0=0.0)
 
 

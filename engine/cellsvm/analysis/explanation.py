@@ -146,7 +146,9 @@ def _affordable_background(model: Model, columns: int, rows: int) -> Floats:
     per_vector = max(len(model.encoder.sources), 16) + len(model.classes or model.levels or ())
     per_score = max(model.expansion.vectors_met, 1) * per_vector
     per_background_row = per_score * coalitions_per_background_row(columns)
-    background = model.background[: max(int(WORK_PER_ROW / per_background_row), FEWEST_BACKGROUND_ROWS)]
+    background: Floats = model.background[
+        : max(int(WORK_PER_ROW / per_background_row), FEWEST_BACKGROUND_ROWS)
+    ]
     most = min(int(MOST_WORK / (per_background_row * len(background))), MOST_ROWS)
     if not most:
         raise LimitError(

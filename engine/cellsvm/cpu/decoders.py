@@ -7,7 +7,7 @@ is a plain weight vector, and with no common one a plain inverted index.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numba import njit
@@ -26,7 +26,7 @@ TUPLES_AT_ONCE = 1 << 15
 HIGHEST_DEGREE = 4  # that is split
 LARGEST_FACTOR = 1e30  # of a value, gamma or coef0, so that a tuple's weight times a query's stays finite
 # The tuple weights may take this many times the room of the vectors and coefficients, or else the least.
-ROOM, LEAST_ROOM = 1.5, 1 << 22
+ROOM, LEAST_ROOM = 1.5, 1 << 21
 MOST_BUILT = 1 << 25  # tuples of all the vectors, which are in memory while the weights are summed
 # Rough nanoseconds: for a query's tuple, for a vector that it meets, for an entry, and for a dense product.
 TUPLE, VISIT, ENTRY, PRODUCT, BUILD = 12.0, 12.0, 0.8, 0.04, 30.0
@@ -72,7 +72,7 @@ class SplitDecoder:
         by_tuple = transposed(SparseRows(expanded.starts, numbers, expanded.values, len(tuples)))
         weights = _sum_weights(_arrays(by_tuple), _arrays(coefficients), coefficients.width)
         index = transposed(vectors.where(vectors.columns >= common))
-        return cls(kernel, features, common, tuples, weights, index, parts, coefficients)
+        return cls(kernel, features, common, tuples, weights, _packed(index), _packed(parts), coefficients)
 
     @property
     def nbytes(self) -> int:
@@ -157,6 +157,10 @@ def _arrays(rows: SparseRows) -> Arrays:
     return rows.starts, rows.columns, rows.values
 
 
+def _packed(rows: SparseRows) -> SparseRows:
+    return replace(rows, columns=rows.columns.astype(np.uint32))  # type: ignore[arg-type]
+
+
 def _common_part(vectors: SparseRows, common: int) -> SparseRows:
     kept = vectors.where(vectors.columns < common)
     return SparseRows(kept.starts, kept.columns, kept.values, common)
@@ -206,7 +210,7 @@ def _sum_weights(by_tuple: Arrays, coefficients: Arrays, outputs: int) -> tuple[
                     places[output], free = first + output if is_full else free, free + 1
                 columns[places[output]] = output
                 weights[places[output]] += products[k] * amounts[at]
-    return own_starts, columns, weights  # type: ignore[return-value]
+    return own_starts, columns, weights
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})

@@ -60,7 +60,7 @@ class Postings:
 
     @property
     def nbytes(self) -> int:
-        return self._features.nbytes + self._index.nbytes + self._dense.nbytes + self._norms.nbytes
+        return self._features.nbytes + self._index.nbytes + int(self._dense.nbytes + self._norms.nbytes)
 
     def measures(self, queries: SparseRows) -> Doubles:
         """[queries, points] of squared distances, or of products."""

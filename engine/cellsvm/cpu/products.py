@@ -1,5 +1,6 @@
 """What the kernel sources need for sparse rows, and for kernels of products rather than distances."""
 
+from contextlib import nullcontext
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +11,13 @@ from cellsvm.cpu.kernels import distances_between, to_panels
 from cellsvm.cpu.postings import Postings, polynomial
 from cellsvm.errors import DataError
 from cellsvm.kernel import Kernel
-from cellsvm.pool import Pool
+from cellsvm.pool import Pool, SerialBlas
 from cellsvm.sparse_rows import Features, SparseRows, squared_norms
 
 SMALLEST_TRAINED, LARGEST_TRAINED = 1e-20, 1e30  # the solvers keep kernel values in float32
 SMALLEST_KEPT = 1e-12  # products of smaller ones would be slow denormals
 MANY_VALUES = 1 << 20  # kernel values, from which it may pay to build a faster decoder
+FEW_ROWS = 16  # for which BLAS would not start its threads anyway
 TASK_VALUES = 1 << 20
 
 
@@ -80,7 +82,8 @@ class Products:
             for span, values in postings.blocks(rows[task], kernel):
                 scores[task][span] = values @ exact
 
-        pool.slices(add, len(rows), max(TASK_VALUES // max(count, 1), 32))
+        with SerialBlas() if len(rows) > FEW_ROWS else nullcontext():
+            pool.slices(add, len(rows), max(TASK_VALUES // max(count, 1), 32))
         return scores.T
 
     def _postings(self, kernel: Kernel) -> Postings:

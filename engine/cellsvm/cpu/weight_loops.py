@@ -31,7 +31,7 @@ CACHED_BYTES = 1 << 19  # of weights, which then need no fetching
 AHEAD = 6  # visits by which a row is fetched early
 
 
-class Lanes(types.Type):  # type: ignore[misc]
+class Lanes(types.Type):
     """float64 values in one of LLVM's portable vectors. numba would keep them in memory."""
 
     def __init__(self, count: int) -> None:
@@ -39,10 +39,10 @@ class Lanes(types.Type):  # type: ignore[misc]
         super().__init__(f"Lanes({count})")
 
 
-@register_model(Lanes)  # type: ignore[untyped-decorator]
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(ir.DoubleType(), lanes.count))
+        super().__init__(manager, lanes, ir.VectorType(ir.DoubleType(), lanes.count))  # type: ignore[no-untyped-call]
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:

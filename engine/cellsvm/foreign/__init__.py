@@ -24,7 +24,7 @@ def read_foreign_model(content: bytes) -> Model | None:
     ):
         if start.match(content):
             try:
-                return read(content if content.endswith(b"\n") else content + b"\n")
+                return read(b"\n".join([*content.splitlines(), b""]))
             except DataError as error:
                 raise ModelFileError(f"This {name} model cannot be imported. {error}") from None
     return None

@@ -171,7 +171,7 @@ class Pilot:
         examples = Examples(
             rows.features[starts], np.ascontiguousarray(targets.T, np.float32), weight / weight.mean()
         )
-        start = self.scalings.space(recipe.space_name, in_pieces=self.config.scaling == "auto")  # type: ignore[arg-type]
+        start = self.scalings.space(recipe.space_name, in_pieces=self.config.scaling == "auto")
         space, ridge = learn_space(
             examples, start, self.config.random_state, self.heats.session.pool, self.heats.is_late
         )

@@ -33,9 +33,9 @@ from cellsvm.training.global_term import GlobalTerm
 from cellsvm.training.heats import Heats, Recipe
 from cellsvm.training.pilot import Pilot
 from cellsvm.training.session import Session
-from cellsvm.training.setup import Setup, folding_for, set_up
+from cellsvm.training.setup import Setup, folding_for, is_wide, set_up
 from cellsvm.training.split import Split, validated_share
-from cellsvm.training.wide_pilot import WidePilot, is_wide, weight_vector_tuples
+from cellsvm.training.wide_pilot import WidePilot, weight_vector_tuples
 from cellsvm_schema.config import Config
 
 CELLS_PER_PART = 16
@@ -104,9 +104,9 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
         workload = replace(workload, cell_rows=SPARSE_CELL_ROWS)
     heats = Heats(setup, set_budget(config, workload, matrix, threads, deadline), session)
     session.control.on_progress(0.05, "choosing features and kernel")
-    pilot = (WidePilot if is_wide(setup) else Pilot)(heats, survey.encoder.is_indicator)
+    pilot = (WidePilot if is_wide(config, setup.sample) else Pilot)(heats, survey.encoder.is_indicator)
     recipe, sizing = pilot.choose(), config
-    if tuples := is_wide(setup) and weight_vector_tuples(setup, recipe.kernel):
+    if tuples := is_wide(config, setup.sample) and weight_vector_tuples(setup, recipe.kernel):
         problem, sizing = setup.problem, config.model_copy(update={"cells": "none"})
         outputs = problem.classes - 1 if problem.pairs else problem.outputs  # that a row takes part in
         matrix = largest_matrix(
@@ -176,7 +176,7 @@ def _lattice_for_cells(recipe: Recipe, heats: Heats, router: Router, placed: Flo
         return replace(lattice.over(spread), is_relative=False)
     if (
         not heats.history
-        or is_wide(heats.setup)
+        or is_wide(config, heats.setup.sample)
         or config.search == "grid"
         or router.kind in ("random", "bootstrap")
     ):

@@ -57,17 +57,20 @@ def _normal_class(survey: Survey) -> int | None:
     )
 
 
+def is_wide(config: Config, sample: Distinct) -> bool:
+    """Whether the rows are sparse, or the kernel is linear or polynomial."""
+    return isinstance(sample.features, SparseRows) or config.kernel in PRODUCT_KERNELS
+
+
 def _may_be_linear(config: Config, sample: Distinct) -> bool:
-    is_open = config.kernel == config.gamma == "auto" and isinstance(sample.features, SparseRows)
-    return is_open or config.kernel in PRODUCT_KERNELS
+    is_open = config.kernel == config.gamma == "auto" or config.kernel in PRODUCT_KERNELS
+    return is_open and is_wide(config, sample)
 
 
 def _loss(config: Config, sample: Distinct) -> Loss:
     """Where it is `auto` and nothing else decides, the pilot may still replace the squared loss."""
     if config.scenario in CLASSIFIERS:
-        implies_hinge = (
-            config.C != "auto" or config.multiclass in ("ava", "dag") or _may_be_linear(config, sample)
-        )
+        implies_hinge = config.C != "auto" or config.multiclass in ("ava", "dag") or is_wide(config, sample)
         return config.loss if config.loss != "auto" else "hinge" if implies_hinge else "squared"
     if config.scenario == "regression":
         implies_tube = config.epsilon != "auto" or config.metric == "mae"

@@ -10,17 +10,13 @@ from cellsvm.machine import free_memory
 from cellsvm.sparse_rows import SparseRows
 from cellsvm.training.budget import LARGEST_SINGLE_CELL, SMALL_MATRIX
 from cellsvm.training.heats import PILOT_ROWS, Recipe
-from cellsvm.training.pilot import SOME_EVIDENCE, Pilot
+from cellsvm.training.pilot import SOME_EVIDENCE, STRONG_EVIDENCE, Pilot
 from cellsvm.training.setup import Setup
-from cellsvm_schema.config import PRODUCT_KERNELS
+from cellsvm_schema.config import Metric
 
 CONTEST_TUPLES = 1 << 20  # of the rows on which two weight vectors are compared
 BYTES_PER_TUPLE = 32  # while they are being numbered
 MEMORY_SHARE = 1 / 3
-
-
-def is_wide(setup: Setup) -> bool:
-    return isinstance(setup.sample.features, SparseRows) or setup.config.kernel in PRODUCT_KERNELS
 
 
 def weight_vector_tuples(setup: Setup, kernel: Kernel) -> float | None:
@@ -79,8 +75,8 @@ class WidePilot(Pilot):
         if self.heats.is_late():
             return holder
         holder, challenger = self._raced(holder), self.heats.race(challenger)
-        metric = "error" if holder.problem.classes else "mae" if holder.problem.levels else "mse"
-        verdict = self.heats.duel(
-            challenger, holder, metric if self.config.metric == "auto" else self.config.metric, audited=False
-        )
-        return challenger if self._settle(name, values, verdict, SOME_EVIDENCE) else holder
+        usual: Metric = "error" if holder.problem.classes else "mae" if holder.problem.levels else "mse"
+        metric = usual if self.config.metric == "auto" else self.config.metric
+        verdict = self.heats.duel(challenger, holder, metric, audited=False)
+        evidence = STRONG_EVIDENCE if name == "scaling" else SOME_EVIDENCE  # the rows' own may be meant
+        return challenger if self._settle(name, values, verdict, evidence) else holder
