@@ -21,6 +21,10 @@ SAVED_AS = {
     "clean": CLEAN.encode(),
     "gzip": gzip.compress(CLEAN.encode()),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "excel's utf-8": ('"city"' + CLEAN[4:]).replace("\n", "\r\n").encode("utf-8-sig"),
+    "excel's utf-8 with a hint": ("sep=;\n" + CLEAN.replace(",", ";"))
+    .replace("\n", "\r\n")
+    .encode("utf-8-sig"),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
     "old mac line ends": CLEAN.replace("\n", "\r").encode(),
@@ -137,6 +141,8 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, option):
         (b"", "empty"),
         (b",,\n,,\n", "no rows"),
         (b"Title\n\na,b\n1,x\n2,y\n3\n4,z\n", "Line 6 has 1 cells"),
+        (b"\xef\xbb\xbfa,b\r\n1,x\r\n2,y\r\n3\r\n4,z\r\n", "Line 4 has 1 cells"),
+        (b"\xef\xbb\xbf\r\n", "no rows"),
         (b"a,b\n1,x\n2,y\n3,z,9", "Line 4 has 3 cells"),
         (b'a,b\n1,"x\n2,y\n3,z\n', "never closed"),
         (b'a,b\n1,"x\n2,y\n3,"z\n4,y\n', "Line 2 opens a quote"),

@@ -1,6 +1,7 @@
 """A file's bytes, which can be read more than once: in memory if they are few, and else on disk."""
 
 import io
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -33,6 +34,11 @@ def part_of(content: Content, start: int, size: int) -> bytes:
     with opened(content) as file:
         file.seek(start)
         return file.read(size)
+
+
+def first_text(content: Content, size: int) -> bytes:
+    """The start of UTF-8 text, as if it had no byte-order mark and no CRLF."""
+    return part_of(content, 0, size).removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
 
 
 def chunks_of(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:

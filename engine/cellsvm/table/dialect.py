@@ -1,12 +1,13 @@
 """What separates the cells of a text table."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import ExitStack
 
 import numpy as np
 
-from cellsvm.table.content import Content, line_blocks, part_of, spooled
+from cellsvm.table.content import Content, first_text, line_blocks, spooled
 from cellsvm.table.dates import is_date
 from cellsvm.table.header import HEAD_ROWS, is_value
 from cellsvm.table.names import name_key
@@ -22,7 +23,7 @@ _SPACED_CELL = re.compile(rb'(?:"[^"]*+"|\S)++')
 
 
 def find_delimiter(content: Content, request: ReadRequest) -> str:
-    start = part_of(content, 0, _LONGEST_SAMPLE).strip(b"\n ")
+    start = first_text(content, _LONGEST_SAMPLE).strip(b"\n ")
     if hint := _EXCEL_HINT.match(start):
         return hint[1].decode()
     if fitting := _fitting_the_model(start, request):
@@ -102,6 +103,7 @@ def _has_blank_before_quote(block: bytes, mark: bytes) -> bool:
 
 
 def _with_single_blanks(block: bytes) -> bytes:
+    block = block.removeprefix(BOM_UTF8)
     cells = _SPACED_CELL.findall if b'"' in block else bytes.split
     return b"\n".join(b" ".join(cells(line)) for line in block.split(b"\n"))
 

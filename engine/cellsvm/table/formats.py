@@ -8,7 +8,7 @@ import pyarrow as pa
 from cellsvm.errors import DataError
 from cellsvm.table.arff import read_arff
 from cellsvm.table.columnar import read_arrow, read_parquet
-from cellsvm.table.content import Content, line_blocks, part_of
+from cellsvm.table.content import Content, first_text, line_blocks, part_of
 from cellsvm.table.delimited import read_delimited
 from cellsvm.table.libsvm import JUDGED_BYTES, libsvm_batches, looks_like_libsvm
 from cellsvm.table.npy import read_npy
@@ -66,7 +66,7 @@ def binary_format(content: Content, asked: Format | None) -> Format | None:
 
 
 def text_format(content: Content) -> Format:
-    start = part_of(content, 0, JUDGED_BYTES + 1)
+    start = first_text(content, 2 * JUDGED_BYTES)
     if _JSON_START.match(start):
         return "json"
     return "arff" if _ARFF_START.match(start) else "libsvm" if looks_like_libsvm(start) else "csv"

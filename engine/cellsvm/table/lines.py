@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -33,8 +35,9 @@ class Line(NamedTuple):
 def first_lines(content: Content, delimiter: str, limits: ReadLimits) -> list[Line]:
     """The first rows that are not empty."""
     head: list[Line] = []
-    start = empty = lines_read = 0
+    empty = lines_read = 0
     with opened(content) as file:
+        start = file.seek(len(BOM_UTF8) if file.read(len(BOM_UTF8)) == BOM_UTF8 else 0)
         lines = islice(iter(partial(file.readline, MAX_LINE_BYTES), b""), _MOST_HEAD_LINES)
         rows = csv.reader((line.decode(errors="replace") for line in lines), delimiter=delimiter)
         try:
@@ -116,7 +119,7 @@ class Body:
 
     def _refuse_stray_quotes(self) -> None:
         """Arrow lets a quote that is never closed swallow the rows up to the next one."""
-        with io.TextIOWrapper(opened(self.content), "utf-8") as file:
+        with io.TextIOWrapper(opened(self.content), "utf-8-sig") as file:
             rows, line = csv.reader(file, delimiter=self.delimiter, strict=True), 0
             while True:
                 try:
@@ -138,10 +141,15 @@ class Body:
         )
 
     def _line_of(self, text: str) -> int:
-        wanted, line, skipped = b"\n%s\n" % text.partition("\n")[0].encode(), 1, self.start
+        first_line = re.escape(text.partition("\n")[0].rstrip("\r").encode())
+        wanted, line, skipped = (
+            re.compile(rb"^(?:%s)?%s\r?$" % (BOM_UTF8, first_line), re.MULTILINE),
+            1,
+            self.start,
+        )
         for block in line_blocks(self.content):
-            if (at := (b"\n" + block + b"\n").find(wanted, max(skipped, 0))) >= 0:
-                return line + block.count(b"\n", 0, at)
+            if match := wanted.search(block, max(skipped, 0)):
+                return line + block.count(b"\n", 0, match.start())
             line, skipped = line + block.count(b"\n"), skipped - len(block)
         return line
 

@@ -1,4 +1,4 @@
-r"""Bytes to UTF-8 with \n line ends, which is what the readers of text formats take."""
+"""Bytes to UTF-8, which is what the readers of text formats take."""
 
 import codecs
 import io
@@ -8,11 +8,13 @@ from collections.abc import Iterator
 import chardet
 
 from cellsvm.errors import DataError
-from cellsvm.table.content import Content, line_blocks, opened, spooled
+from cellsvm.table.content import Content, line_blocks, opened, part_of, spooled
 from cellsvm.table.request import ReadRequest
 from cellsvm_schema.reading import Reading
 
 _BLOCK_CHARACTERS = 2**19
+_START_BYTES = 2**16
+_LONE_RETURN = re.compile(rb"\r[^\n]")
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # A few Western accents can pass for any code page, so the others count only beside letters of their own.
 _USUAL = (*_UNICODE, "cp1252", "cp1254")
@@ -21,18 +23,19 @@ _NOT_WESTERN = re.compile(
 )
 
 
-def as_utf8(content: Content, request: ReadRequest) -> tuple[Content, str]:
-    """The text, and the encoding that it had."""
-    encoding = request.options.encoding
-    if encoding in (None, "utf-8") and all(map(_is_ready, line_blocks(content))):
+def as_utf8(content: Content, request: ReadRequest, is_delimited: bool) -> tuple[Content, str]:
+    """The text, and the encoding that it had. Delimited text may keep Excel's CRLF and byte-order mark."""
+    encoding, start = request.options.encoding, part_of(content, 0, _START_BYTES)
+    marks = (b"\0",) if is_delimited and not _LONE_RETURN.search(start) else (b"\0", b"\r", codecs.BOM_UTF8)
+    if encoding in (None, "utf-8") and all(_is_ready(block, marks) for block in line_blocks(content)):
         return content, "utf-8"
     encoding = (encoding or _detected(content, request.trained)).lower()
     return spooled(_decoded(content, encoding), request.scratch), encoding
 
 
-def _is_ready(block: bytes) -> bool:
-    """Whether decoding would change nothing, so that a large file need not be copied."""
-    if b"\r" in block or b"\0" in block or block.startswith(codecs.BOM_UTF8):
+def _is_ready(block: bytes, marks: tuple[bytes, ...]) -> bool:
+    """Whether it is UTF-8 without these marks, so that a large file need not be copied."""
+    if any(mark in block for mark in marks):
         return False
     return block.isascii() or "\N{REPLACEMENT CHARACTER}" not in block.decode(errors="replace")
 
