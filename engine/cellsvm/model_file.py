@@ -6,7 +6,9 @@ at once. The head's checksum covers those of the cells.
 
 import json
 import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import safetensors.numpy
@@ -47,7 +49,7 @@ def read_model_file(kind: type[Record], content: bytes) -> Record:
 
 def open_file(kind: type[Record], source: Source, room: int | None) -> Record:
     """With `room`, cells are read when they are needed, and that many bytes of them are kept."""
-    try:
+    with _as_damage(source):
         tensors, stored = _read_head(source)
 
         def open_shelf(item: type) -> Sequence[Any]:
@@ -57,6 +59,19 @@ def open_file(kind: type[Record], source: Source, room: int | None) -> Record:
         shelving = Shelving(tensors)
         shelving.open = open_shelf
         return from_tensors(kind, shelving)
+
+
+def verify_file(source: Source) -> None:
+    """Raises the source's error unless every checksum matches."""
+    with _as_damage(source):
+        tensors, stored = _read_head(source)
+        deque(Shelf(object, tensors[SIZES], tensors[CHECKSUMS], stored).chunks(), maxlen=0)
+
+
+@contextmanager
+def _as_damage(source: Source) -> Iterator[None]:
+    try:
+        yield
     except CellsvmError:
         raise
     except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:

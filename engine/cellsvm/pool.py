@@ -47,7 +47,8 @@ class Pool:
         helpers: list[Future[None]] = []
         most_helpers = len(waiting) - 1
 
-        def drain(recruit: bool) -> None:
+        # Were it to name `assist`, the two would form a cycle that kept every result alive.
+        def drain(recruit: Callable[[], None] | None) -> None:
             while True:
                 while (
                     recruit
@@ -55,7 +56,7 @@ class Pool:
                     and len(helpers) < most_helpers
                     and self._idle.acquire(blocking=False)
                 ):
-                    helpers.append(_helpers(os.getpid()).submit(assist))
+                    helpers.append(_helpers(os.getpid()).submit(recruit))
                 try:
                     position, item = waiting.pop()
                 except IndexError:
@@ -69,12 +70,12 @@ class Pool:
 
         def assist() -> None:
             try:
-                drain(recruit=False)
+                drain(recruit=None)
             finally:
                 self._idle.release()
 
         try:
-            drain(recruit=True)
+            drain(recruit=assist)
         finally:
             # A helper that never got a thread is not waited for: those threads may be waiting for us.
             started = [helper for helper in helpers if not helper.cancel()]

@@ -86,12 +86,26 @@ def test_sigterm_lets_the_part_end_and_takes_no_other(victim, witness, halted):
     assert not repeated(victim, job)
 
 
-def test_a_damaged_part_fails_its_job_by_name_and_leaves_nothing(victim, halted, eventually):
+def test_files_that_a_power_cut_damaged_are_made_again(victim, witness, halted):
     job, worker, _ = halted
-    (victim.data_dir / "store/work" / job["id"] / "fit_0").write_bytes(b"torn")
+    work = victim.data_dir / "store/work" / job["id"]
+    (work / "route_1").write_bytes(b"")
+    (work / "fit_1").write_bytes((work / "fit_1").read_bytes()[:-100] + bytes(100))
+    worker.resume()
+    assert file_of(victim, job) == witness
+    assert repeated(victim, job) == {"route_1.2", "fit_1.2"}
+
+
+def test_a_damaged_table_fails_its_job_by_name_and_leaves_nothing(victim, shops, eventually):
+    worker = eventually(victim.workers)[0]
+    worker.suspend()
+    job = victim.post_train(shops, SLOW, **ROLES).json()
+    table = victim.data_dir / "store/dataset-tables" / f"{job['dataset']}.parquet"
+    content = table.read_bytes()
+    table.write_bytes(content[:5000] + bytes(100) + content[5100:])
     worker.resume()
     error = victim.job(job["id"], wait=100)["error"]
-    assert "fit_0" in error and "damaged" in error
+    assert job["dataset"] in error and "damaged" in error
     eventually(lambda: not victim.leftovers())
 
 

@@ -27,8 +27,8 @@ from cellsvm_worker.results import predictions_in
 from cellsvm_worker.roster import gpu_workers
 from cellsvm_worker.store import Store
 from cellsvm_worker.stored_table import StoredTable
-from cellsvm_worker.surveying import SURVEY, check_stored
-from cellsvm_worker.workspace import Workspace
+from cellsvm_worker.surveying import check_stored
+from cellsvm_worker.workspace import SURVEY, Workspace
 
 
 class Jobs(Catalogue[Job]):

@@ -92,10 +92,10 @@ class Ledger:
     def begin_attempt(self, task: Task, most: int) -> int | None:
         """The attempt's number, from 1. None if the task has had them all."""
         attempt = Attempt(host=platform.node(), pid=os.getpid(), started=datetime.now(UTC))
-        numbers = range(1, most + 1)
-        return next(
-            (at for at in numbers if self._store.create_record(_attempt_key(task, at), attempt)), None
-        )
+        for number in range(1, most + 1):
+            if self._store.create_record(_attempt_key(task, number), attempt, synced=False):
+                return number
+        return None
 
     def withdraw_attempt(self, task: Task, number: int) -> None:
         """For one that ended through no fault of the job's."""

@@ -10,6 +10,7 @@ from redis import RedisError
 
 from cellsvm.control import Control
 from cellsvm.shelf import Span
+from cellsvm_schema.resources import JobSpec
 from cellsvm_worker.errors import NotFound
 from cellsvm_worker.ledger import Request
 from cellsvm_worker.roster import gpu_workers
@@ -49,10 +50,15 @@ class Step:
     task: Task
     request: Request
     workspace: Workspace
-    threads: int
+    most_threads: int
     control: Control
     memo: Memo
     has_gpu: bool
+
+    @property
+    def threads(self) -> int:
+        wanted = self.request.spec.config.n_jobs if isinstance(self.request.spec, JobSpec) else None
+        return min(wanted or self.most_threads, self.most_threads)
 
     @property
     def on_gpu(self) -> bool:

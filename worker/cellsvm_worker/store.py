@@ -36,11 +36,13 @@ class Store:
             self._objects = _connect(settings)
         self._folder = self._objects.prefix if isinstance(self._objects, LocalStore) else None
         self._drafts = (self._folder or settings.data_dir) / "drafts"
+        self._synced_folders: set[Path] = set()
 
-    def create(self, key: str, data: Bytes | Iterable[Bytes]) -> bool:
+    def create(self, key: str, data: Bytes | Iterable[Bytes], *, synced: bool = True) -> bool:
         """Store `data` unless the key is taken. Of several racing callers, exactly one gets True.
 
         On S3 that holds only up to UPLOAD_BYTES. Of larger objects, the last to be whole stays.
+        What is not `synced` survives any process, but a power cut may lose it or damage it.
         """
         chunks = iter([data] if isinstance(data, bytes | memoryview) else data)
         if not self._folder:
@@ -48,7 +50,7 @@ class Store:
         with self.draft() as draft:
             with draft.open("wb") as file:
                 file.writelines(chunks)
-            return self.create_from(key, draft)
+            return self.create_from(key, draft) if synced else self._link(draft, key, synced=False)
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
@@ -138,10 +140,10 @@ class Store:
             found = self._objects.list_with_delimiter(folder)["common_prefixes"]
         return [path.rpartition("/")[2] for path in found]
 
-    def create_record(self, key: str, record: BaseModel) -> bool:
+    def create_record(self, key: str, record: BaseModel, *, synced: bool = True) -> bool:
         # Defaults are left out, so that a record does not name options that it never used.
         fields = record.model_dump(mode="json", exclude_defaults=True)
-        return self.create(key, to_json({"format": RECORD_FORMAT, "record": fields}))
+        return self.create(key, to_json({"format": RECORD_FORMAT, "record": fields}), synced=synced)
 
     def read_record(self, key: str, kind: type[Record]) -> Record | None:
         if (data := self.read(key)) is None:
@@ -176,14 +178,18 @@ class Store:
                 return True
         return False
 
-    def _link(self, path: Path, key: str) -> bool:
+    def _link(self, path: Path, key: str, *, synced: bool = True) -> bool:
         assert self._folder
         target, is_new = self._folder / key, False
         target.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
             os.link(path, target)
             is_new = True
-        self._sync(Path(key).parents)  # the loser of a race too, since it may acknowledge the object
+        if synced:  # by the loser of a race too, since it may acknowledge the object
+            folders = Path(key).parents
+            self._sync(folders[:1] if folders[0] in self._synced_folders else folders)
+            if len(folders) == 2:  # a folder at the top is never removed, so its own entry needs one sync
+                self._synced_folders.add(folders[0])
         return is_new
 
     def _sync(self, folders: Iterable[Path]) -> None:

@@ -12,7 +12,6 @@ from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 from cellsvm_worker.stored_table import StoredTable
 
-SURVEY = "survey"
 # A larger table takes more than a few seconds to survey, which a request should not wait for.
 MOST_CHECKED_VALUES, MOST_CHECKED_BYTES = 50_000_000, 2**29
 

@@ -1,5 +1,6 @@
 """Runs one RQ task: takes its lease, counts the attempt, does the work, and moves its job on."""
 
+import gc
 import logging
 import math
 import threading
@@ -17,8 +18,9 @@ from cellsvm.errors import Cancelled, CellsvmError
 from cellsvm_schema.resources import JobSpec
 from cellsvm_worker import prediction_steps, training_steps
 from cellsvm_worker.broker import GPU_SMALL, SMALL, Progress
-from cellsvm_worker.errors import Damaged, StoreError, StoreFull
+from cellsvm_worker.errors import Damaged, NotFound, StoreError, StoreFull
 from cellsvm_worker.ledger import Request
+from cellsvm_worker.memory import release_memory
 from cellsvm_worker.metrics import TASKS
 from cellsvm_worker.periodic import every
 from cellsvm_worker.roster import Presence
@@ -86,27 +88,21 @@ class Runner:
         log.debug(
             "%s ran %s.", task.job, task.name, extra={"fields": {"task": task.name, "seconds": seconds}}
         )
+        if task.stage == FIT:  # the next task is most likely another, which can use the same pages
+            gc.collect()
+        else:
+            release_memory()
 
     def _carry_out(self, task: Task, control: Control) -> None:
         ledger, workspace = self._state.ledger, Workspace(self._state.store, task.job)
         request = ledger.open_request(task.job)
         if request and not workspace.has(task.name) and ledger.outcome(task.job) is None:
-            threads = self._threads
-            if isinstance(request.spec, JobSpec):
-                threads = min(request.spec.config.n_jobs or threads, threads)
+            has_gpu_now = self._presence.offers_gpu
+            step = Step(
+                self._state, task, request, workspace, self._threads, control, self._memo, has_gpu_now
+            )
             try:
-                self._attempt(
-                    Step(
-                        self._state,
-                        task,
-                        request,
-                        workspace,
-                        threads,
-                        control,
-                        self._memo,
-                        self._presence.offers_gpu,
-                    )
-                )
+                self._attempt(step)
             except StoreFull:
                 ledger.fail_for_lack_of_room(task.job)
             if self._presence.offers_gpu and not has_gpu():
@@ -133,10 +129,22 @@ class Runner:
                 is_last = steps.STEPS[step.task.stage](step)
         except Cancelled:
             self._persist(lambda: ledger.withdraw_attempt(step.task, attempt))
-        except CellsvmError as error:
-            if isinstance(error, StoreError) and not isinstance(error, Damaged):
+        except (Damaged, NotFound) as error:
+            if (
+                step.task.stage in (FIT, FINISH)
+                and not ledger.outcome(job_id)
+                and step.workspace.mend(step.task)
+            ):
+                log.warning("%s makes some of its files again. %s", job_id, error)
                 self._persist(lambda: ledger.withdraw_attempt(step.task, attempt))
-                raise
+                self._state.broker.tick_off(step.task)
+                self._state.dispatch.advance(job_id, step.request)
+            elif step.task.stage not in (FIT, FINISH) or attempt == most:  # else it may just have been mended
+                ledger.decide(job_id, "failed", str(error))
+        except StoreError:
+            self._persist(lambda: ledger.withdraw_attempt(step.task, attempt))
+            raise
+        except CellsvmError as error:
             ledger.decide(job_id, "failed", str(error))
         except MemoryError:
             ledger.decide(

@@ -15,11 +15,11 @@ from cellsvm.training import Part, Plan, Session, assemble, fit_part, is_divisib
 from cellsvm_schema.config import Config
 from cellsvm_schema.names import model_id_of
 from cellsvm_schema.resources import JobSpec
+from cellsvm_worker.errors import Damaged, NotFound
 from cellsvm_worker.steps import Step, Steps
-from cellsvm_worker.surveying import SURVEY, survey_stored
-from cellsvm_worker.workspace import FINISH, FIT, ROUTE, START, Outline
+from cellsvm_worker.surveying import survey_stored
+from cellsvm_worker.workspace import FINISH, FIT, PLAN, ROUTE, START, SURVEY, Outline
 
-PLAN = "plan"
 PARTS_PER_WORKER = 16  # so that the workers end close together
 VALUES_PER_PART = 1 << 21  # of its own rows' features
 
@@ -105,10 +105,10 @@ def _plan(step: Step, config: Config) -> Plan:
     started, workers = time.time(), step.workers()
     step.control.on_progress(0.01, "reading columns")
     with SerialBlas():
-        if step.workspace.has(SURVEY):
+        try:
             survey = step.workspace.get(SURVEY, Survey)
             survey = replace(survey, config=_config(step, survey.config))
-        else:
+        except (NotFound, Damaged):  # the API leaves none for a huge table
             survey = survey_stored(step.table(), _spec(step).roles, config)
         planned = plan(survey, Session(step.threads, step.control, _gpu_for(step)), started, workers)
     cells = planned.router.count

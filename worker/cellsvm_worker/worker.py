@@ -1,5 +1,6 @@
 """The worker process. It never forks, so the compiled code is loaded once and not for every job."""
 
+import gc
 import os
 import sys
 
@@ -49,6 +50,7 @@ def work(settings: WorkerSettings, workers_on_machine: int = 1) -> None:
     state = State(settings)
     state.broker.require_connection()
     warm_up_in_turn(training=True)
+    gc.freeze()  # so that collecting after each task is quick
     os.nice(NICENESS)
     threads = settings.threads or max(1, usable_cores() // workers_on_machine)
     presence = Presence(state.broker.redis, threads, _checked_gpus(settings))

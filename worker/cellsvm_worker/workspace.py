@@ -4,12 +4,15 @@ from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
-from cellsvm.model_file import file_chunks, open_file
-from cellsvm.shelf import Span
+from cellsvm.model_file import file_chunks, open_file, verify_file
+from cellsvm.shelf import Source, Span
+from cellsvm_worker.errors import Damaged, NotFound
 from cellsvm_worker.store import Store
 
 START, ROUTE, FIT, SCORE, FINISH = "start", "route", "fit", "score", "finish"
+SURVEY, PLAN = "survey", "plan"
 WORK, RESULTS = "work", "results"
+REMAKEABLE = (SURVEY, ROUTE, FIT)  # so they need not wait for the disk
 
 Output = TypeVar("Output")
 
@@ -44,11 +47,13 @@ class Workspace:
 
     def put(self, name: str, output: object) -> bool:
         """False if another attempt came first."""
-        return self._store.create(self._key(name), file_chunks(output))
+        return self._store.create(
+            self._key(name), file_chunks(output), synced=not name.startswith(REMAKEABLE)
+        )
 
     def get(self, name: str, kind: type[Output]) -> Output:
         """What is on its shelf is read when it is used."""
-        return open_file(kind, self._store.source(self._key(name), f"The file {name} of {self._job_id}"), 0)
+        return open_file(kind, self._source(name), room=0)
 
     def has(self, name: str) -> bool:
         return self._store.size(self._key(name)) is not None
@@ -67,9 +72,24 @@ class Workspace:
         unfinished = ([name for name in outline.names(stage) if name not in done] for stage in outline.stages)
         return next(filter(None, unfinished), [FINISH])
 
+    def mend(self, task: Task) -> bool:
+        """Remove damaged files that can be made again. Returns whether `task` must wait for some."""
+        if task.name not in self.next_tasks():
+            return True
+        for name in self._store.list_folder(f"{WORK}/{self._job_id}"):
+            try:
+                if name.startswith(REMAKEABLE):
+                    verify_file(self._source(name))
+            except (Damaged, NotFound):
+                self._store.delete(self._key(name))
+        return task.name not in self.next_tasks()
+
     def clear(self, *, with_results: bool) -> None:
         for top in (WORK, RESULTS) if with_results else (WORK,):
             self._store.delete_folder(f"{top}/{self._job_id}")
+
+    def _source(self, name: str) -> Source:
+        return self._store.source(self._key(name), f"The file {name} of {self._job_id}")
 
     def _key(self, name: str) -> str:
         return f"{RESULTS if name.startswith(SCORE) else WORK}/{self._job_id}/{name}"
