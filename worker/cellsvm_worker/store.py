@@ -77,18 +77,27 @@ class Store:
 
     def source(self, key: str, name: str) -> Source:
         """An object to read in pieces. Errors call it `name`."""
-        gone = f"{name} is no longer in the store."
+
+        def size_now() -> int:
+            if (size := self.size(key)) is None:
+                raise NotFound(f"{name} is no longer in the store.")
+            return size
+
+        def damaged(reason: str) -> Damaged:
+            return Damaged(f"{name} cannot be opened. {reason}")
 
         def read(spans: Sequence[Span]) -> list[Bytes]:
             starts, ends = zip(*spans, strict=True)
-            with as_store_error(), suppress(FileNotFoundError):
-                found = self._objects.get_ranges(key, starts=starts, ends=ends, coalesce=GAP_BYTES)
-                return list(map(memoryview, found))
-            raise NotFound(gone)
+            try:
+                with as_store_error():
+                    found = self._objects.get_ranges(key, starts=starts, ends=ends, coalesce=GAP_BYTES)
+            except StoreError:
+                if size_now() < max(ends):
+                    raise damaged("It is damaged: its end is missing.") from None
+                raise
+            return list(map(memoryview, found))
 
-        if (size := self.size(key)) is None:
-            raise NotFound(gone)
-        return Source(size, read, lambda reason: Damaged(f"{name} cannot be opened. {reason}"))
+        return Source(size_now(), read, damaged)
 
     def stream(self, key: str) -> Iterable[bytes]:
         with as_store_error():
