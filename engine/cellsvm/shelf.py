@@ -39,16 +39,16 @@ class Source:
 
     @classmethod
     def join(cls, pieces: Sequence["Source"]) -> Self:
+        """No span that is read may lie across two pieces."""
         starts = [0, *accumulate(piece.size for piece in pieces)]
 
-        def read(start: int, stop: int) -> Bytes:
-            found = []
-            for at in range(bisect_right(starts, start) - 1, bisect_right(starts, stop - 1)):
-                own = max(start - starts[at], 0), min(stop, starts[at + 1]) - starts[at]
-                found += pieces[at].read([own])
-            return found[0] if len(found) == 1 else b"".join(found)
+        def read(spans: Sequence[Span]) -> list[Bytes]:
+            found: list[Bytes] = []
+            for at, own in groupby(spans, lambda span: bisect_right(starts, span[0]) - 1):
+                found += pieces[at].read([(start - starts[at], stop - starts[at]) for start, stop in own])
+            return found
 
-        return cls(starts[-1], lambda spans: [read(*span) for span in spans], pieces[0].error)
+        return cls(starts[-1], read, pieces[0].error)
 
     def after(self, offset: int) -> "Source":
         def read(spans: Sequence[Span]) -> Sequence[Bytes]:

@@ -23,7 +23,7 @@ from cellsvm_worker.settings import WorkerSettings
 
 RECORD_FORMAT = 1
 UPLOAD_BYTES = 2**25  # of one request to S3, which takes 10,000 of them for an object
-UPLOADS_AT_ONCE = 3
+UPLOADS_AT_ONCE, DOWNLOADS_AT_ONCE = 3, 16
 GAP_BYTES = 2**17  # ranges nearer than this are read as one
 RETRIES, RETRY_SECONDS = 4, 10
 
@@ -36,6 +36,7 @@ class Store:
             self._objects = _connect(settings)
         self._folder = self._objects.prefix if isinstance(self._objects, LocalStore) else None
         self._drafts = (self._folder or settings.data_dir) / "drafts"
+        self.reads_at_once = 1 if self._folder else DOWNLOADS_AT_ONCE
         self._synced_folders: set[Path] = set()
 
     def create(self, key: str, data: Bytes | Iterable[Bytes], *, synced: bool = True) -> bool:

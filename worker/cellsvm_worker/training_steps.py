@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -76,13 +77,15 @@ def route(step: Step) -> None:
 
 
 def fit(step: Step) -> None:
-    planned, pieces = _stored_plan(step), []
-    for name in step.outline().names(ROUTE):
+    def own_rows(name: str) -> Rows:
         step.control.check()
-        routed = step.kept(name, lambda: step.workspace.get(name, Routed))  # noqa: B023
-        pieces.append(routed.rows[step.task.number])
+        return step.kept(name, lambda: step.workspace.get(name, Routed)).rows[step.task.number]
+
+    planned = _stored_plan(step)
+    with ThreadPoolExecutor(step.state.store.reads_at_once) as readers:
+        rows = Rows.join(list(readers.map(own_rows, step.outline().names(ROUTE))))
     with SerialBlas():
-        part = fit_part(planned, step.task.number, Rows.join(pieces), PartSession(step, planned))
+        part = fit_part(planned, step.task.number, rows, PartSession(step, planned))
     step.workspace.put(step.task.name, part)
 
 
