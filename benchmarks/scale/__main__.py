@@ -3,6 +3,7 @@
 import statistics
 import time
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -120,6 +121,36 @@ def iris(arguments: Namespace) -> None:
         service.call("POST", f"/jobs/{large['id']}/cancel")
 
 
+def faults(arguments: Namespace) -> None:
+    """With default settings, two workers, and parts that take seconds."""
+    with serving(2, "--threads", "1") as service:
+        write_generated(file := service.folder / "rows.parquet", 200_000)
+        config = {"search": "grid", "kernel": "gaussian", "loss": "hinge", "feature_weights": "none"}
+        job = service.call(
+            "POST", "/jobs", json={"dataset": service.upload(file), "target": TARGET, "config": config}
+        )
+        attempts = service.folder / "store/attempts" / job["id"]
+        _seconds_until(lambda: len(list(attempts.glob("fit_*"))) >= 2)
+        next(process for kind, process in service.processes() if kind == "worker").kill()
+        rerun = _seconds_until(lambda: any(attempts.glob("fit_*.2")))
+        time.sleep(1)  # until both are well into a part
+        begun = len(list(attempts.iterdir()))
+        started = time.perf_counter()
+        service.call("POST", f"/jobs/{job['id']}/cancel")
+        _seconds_until(lambda: len(list(attempts.iterdir())) <= begun - 2)  # each withdraws its attempt
+        freed = time.perf_counter() - started
+        print(header("event", "seconds"))
+        print(line("from kill -9 of a worker until its part runs again", rerun))
+        print(line("from cancel until both workers are free", freed))
+
+
+def _seconds_until(condition: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    while not condition():
+        time.sleep(0.01)
+    return time.perf_counter() - started
+
+
 def _score_all(service: Service, dataset: str, model: str) -> tuple[dict[str, Any], int]:
     job, _ = service.run(json={"kind": "predict", "dataset": dataset, "model": model})
     with service.http.stream("GET", f"/jobs/{job['id']}/result", headers={"Accept": "text/csv"}) as result:
@@ -143,7 +174,7 @@ def _print_tasks(what: str, runs: dict[str, dict[str, list[float]]]) -> None:
 
 
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (workers, growth, iris)}
+    suites = {suite.__name__: suite for suite in (workers, growth, iris, faults)}
     parser = ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("folder", type=Path, help="holds NAME.train.csv.gz and NAME.test.csv.gz")
     parser.add_argument("--suite", nargs="+", choices=list(suites), default=list(suites))

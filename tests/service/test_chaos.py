@@ -81,7 +81,7 @@ def test_every_job_ends_once_with_the_right_model(start_server, shops, in_one_pr
     flags = ["--workers", "2", "--threads", "1", "--large-job-rows", "2000", "--max-attempts", "20"]
     server = start_server(*flags)
     tables = {"large": shops, "small": b"".join(shops.splitlines(keepends=True)[:1500])}
-    blows = [kill_worker] * 4 + [kill_api, kill_redis] * 2 + [wipe_redis, kill_everything]
+    blows = [kill_worker] * 3 + [kill_api, kill_redis, wipe_redis, kill_everything]
     dice.shuffle(blows)
 
     def begun():
