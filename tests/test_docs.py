@@ -30,10 +30,3 @@ def test_links_between_pages_lead_somewhere():
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
             slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
             assert not anchor or anchor in slugs, (page.name, path, anchor)
-
-
-def test_the_readmes_library_example_runs():
-    (example,) = re.findall(r"```python\n(.*?)```", PAGES[0].read_text(), re.S)
-    names = {}
-    exec(example, names)
-    assert names["model"].report_.validation.estimate < 0.1

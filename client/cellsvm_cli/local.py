@@ -14,7 +14,7 @@ from cellsvm.table import read_batches
 from cellsvm.table.metadata import joined
 from cellsvm_cli.files import source_of
 from cellsvm_cli.interrupts import on_interrupt
-from cellsvm_client.progress import ROWS, Advance, on_terminal, progress_bar
+from cellsvm_schema.progress import ROWS, Advance, on_terminal, progress_bar
 from cellsvm_schema.reading import ReadOptions
 
 

@@ -77,7 +77,7 @@ def _predict_here(
     from cellsvm.outputs.writers import write_predictions
     from cellsvm.table.settled import settled
     from cellsvm_cli.local import batches_in, interruptible, model_in
-    from cellsvm_client.progress import ROWS, on_terminal, progress_bar
+    from cellsvm_schema.progress import ROWS, on_terminal, progress_bar
 
     model = model_in(arguments.model)
 

@@ -67,7 +67,7 @@ def run(arguments: Namespace) -> None:
 def _train_here(arguments: Namespace, options: ReadOptions, roles: Roles, config: Config) -> None:
     from cellsvm.training import train
     from cellsvm_cli.local import interruptible, table_in
-    from cellsvm_client.progress import SHARE, on_terminal, progress_bar
+    from cellsvm_schema.progress import SHARE, on_terminal, progress_bar
 
     table = table_in(arguments.file, options)
     with progress_bar(on_terminal(), 1, SHARE) as advance, interruptible(advance) as control:

@@ -13,8 +13,8 @@ from cellsvm_client.jobs import PredictionJob
 from cellsvm_client.kinds import File, Rows, is_file
 from cellsvm_client.models import ModelHandle, TrainingJob, handle_on
 from cellsvm_client.options import nest_config
-from cellsvm_client.progress import on_terminal
 from cellsvm_schema.config import Config
+from cellsvm_schema.progress import on_terminal
 from cellsvm_schema.resources import Dataset, Job, ModelInfo, Page
 from cellsvm_schema.serving import Alias, InputSchema, NameInfo
 from cellsvm_schema.workers import Worker

@@ -14,9 +14,9 @@ from cellsvm_client.bodies import Body, Readable, writing
 from cellsvm_client.errors import ApiError, ClientError, NotFound, Unreachable
 from cellsvm_client.kinds import Destination
 from cellsvm_client.options import as_json, as_text_fields
-from cellsvm_client.progress import BYTES, Advance, progress_bar
 from cellsvm_client.retries import is_passing, refusal, retried
 from cellsvm_schema.loopback import is_loopback
+from cellsvm_schema.progress import BYTES, Advance, progress_bar
 from cellsvm_schema.resources import API_PREFIX, Page
 
 CONNECT_SECONDS = 10

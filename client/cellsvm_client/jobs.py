@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from cellsvm_client.connection import Connection, parsed, route
 from cellsvm_client.errors import ClientError, JobFailed, Unreachable, WaitTimeout
 from cellsvm_client.kinds import Destination
-from cellsvm_client.progress import SHARE, progress_bar
 from cellsvm_client.retries import is_passing
+from cellsvm_schema.progress import SHARE, progress_bar
 from cellsvm_schema.resources import Job
 from cellsvm_schema.serving import MEDIA_TYPES, AnswerFormat
 

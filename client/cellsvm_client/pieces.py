@@ -9,8 +9,8 @@ from cellsvm_client.answers import PREDICTION
 from cellsvm_client.connection import Connection
 from cellsvm_client.errors import TOO_LARGE, ApiError
 from cellsvm_client.held import Held
-from cellsvm_client.progress import ROWS, progress_bar
 from cellsvm_schema.config import Label
+from cellsvm_schema.progress import ROWS, progress_bar
 from cellsvm_schema.serving import MEDIA_TYPES
 
 PIECE_BYTES = 2**24

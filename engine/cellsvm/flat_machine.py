@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-from scipy.sparse import coo_array, eye_array
+import scipy  # which loads scipy.sparse on first use
 
 from cellsvm.arrays import Doubles, Ints
 from cellsvm.backend import Backend
@@ -51,7 +51,7 @@ class FlatMachine:
             return cls(kernel, vectors, coefficients, intercept, numbers)
         by_output = coefficients.to_scipy().T
         weights = SparseRows.of_scipy(by_output @ vectors.to_scipy())
-        one_each = SparseRows.of_scipy(eye_array(len(intercept)))
+        one_each = SparseRows.of_scipy(scipy.sparse.eye_array(len(intercept)))
         return cls(PLAIN_PRODUCT, weights, one_each, intercept + kernel.coef0 * by_output.sum(axis=1), None)
 
     @property
@@ -111,6 +111,8 @@ def flattened(expansion: Expansion) -> Expansion | FlatMachine:
         outputs, rows = np.nonzero(term.coefficients)
         entries.append((term.coefficients[outputs, rows], term.rows[rows], term.outputs[outputs]))
     values, *places = map(np.concatenate, zip(*entries, strict=True))
-    coefficients = coo_array((values.astype(np.float64), places), (len(cell.numbers), expansion.outputs))
+    coefficients = scipy.sparse.coo_array(
+        (values.astype(np.float64), places), (len(cell.numbers), expansion.outputs)
+    )
     vectors, intercept = SparseRows.of(cell.vectors), expansion.intercepts[0]
     return FlatMachine.of(kernel, vectors, SparseRows.of_scipy(coefficients), intercept, cell.numbers)

@@ -10,8 +10,7 @@ import time
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy  # which loads scipy.sparse on first use
 
 from cellsvm.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.backend import Backend, Request, Solution
@@ -59,8 +58,16 @@ class Tracer:
             probes = self._points[first] + np.float32(stop) * (self._points[second] - self._points[first])
             stays = self._backend.evaluate(probes, vectors, kernel, coefficients)[0] >= level
             first, second = first[stays], second[stays]
-        graph = coo_array((np.ones(len(first)), (first, second)), shape=(len(inside), len(inside)))
-        return Contour(kernel, cost, solution, inside, connected_components(graph, directed=False)[1])
+        graph = scipy.sparse.coo_array(
+            (np.ones(len(first)), (first, second)), shape=(len(inside), len(inside))
+        )
+        return Contour(
+            kernel,
+            cost,
+            solution,
+            inside,
+            scipy.sparse.csgraph.connected_components(graph, directed=False)[1],
+        )
 
     def _highest_level(self, heights: Doubles) -> float:
         """That leaves no more rows outside than are allowed, however loose the solve was."""

@@ -8,9 +8,8 @@ than at that pass. Counts are Poisson, so sqrt(2) times a difference of their ro
 import math
 
 import numpy as np
+import scipy  # which loads scipy.sparse on first use
 from numba import njit
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import minimum_spanning_tree
 
 from cellsvm.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.cpu.kernels import distances_between, to_panels
@@ -65,10 +64,10 @@ class Valleys:
         # Averaged over crowds up to CROWD, the number of the radius that holds one.
         sparseness = np.maximum(1 - passes / CROWD, 0).sum(axis=1)
         order = np.argsort(sparseness, kind="stable")
-        ranked = coo_array(
+        ranked = scipy.sparse.coo_array(
             (np.arange(1.0, len(order) + 1), links[:, order]), shape=(len(points), len(points))
         )
-        tree = order[np.sort(minimum_spanning_tree(ranked).data).astype(np.int64) - 1]
+        tree = order[np.sort(scipy.sparse.csgraph.minimum_spanning_tree(ranked).data).astype(np.int64) - 1]
         self._links, self._passes = links[:, tree], passes[tree]
 
     def join(self, piece: Ints, inside: Flags, needs_evidence: bool) -> Ints:

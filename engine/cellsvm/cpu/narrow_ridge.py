@@ -5,7 +5,7 @@ the smallest that give the same w, and with it the same scores: b = DX (X'DX)^-1
 """
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy  # which loads scipy.sparse on first use
 
 from cellsvm.arrays import Doubles
 from cellsvm.backend import Request, Solution
@@ -21,7 +21,7 @@ Spectrum = tuple[Doubles, Doubles, Doubles]  # of X'DX: values and vectors, and 
 
 def solve_narrow_ridge(request: Request, design: Design, control: Control) -> Solution:
     (starts, features, values), folds, y = design.shared, request.folds, request.dual.y
-    rows = csr_array(
+    rows = scipy.sparse.csr_array(
         (values.astype(np.float64), features.astype(np.int64), starts), (y.shape[1], design.width)
     )
     spectra = request.previous.warm_start if request.previous else _spectra(request, rows, control)
@@ -35,7 +35,7 @@ def solve_narrow_ridge(request: Request, design: Design, control: Control) -> So
     return Solution(b, held_out, fitted, 0.0, True, spectra)
 
 
-def _spectra(request: Request, rows: csr_array, control: Control) -> list[Spectrum]:
+def _spectra(request: Request, rows: "scipy.sparse.csr_array", control: Control) -> list[Spectrum]:
     """For each fit. The rows of one fold are trained on by the same fits, so they are summed once."""
     y, folds, width = request.dual.y, request.folds, rows.shape[1]
     sums = np.zeros((len(folds.trained), width + len(y), width))

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from cellsvm import analysis
+from cellsvm.answering import as_array
 from cellsvm.errors import DataError
 from cellsvm.estimators.arguments import Arguments, gather, has_names, with_target
 from cellsvm.estimators.options import checked, config_of, constructor_for, described, threads_of
@@ -58,7 +59,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        return self._answer(X).predictions
+        """Labels or numbers. With several levels, [rows, levels], never crossing."""
+        return as_array(self._model, self._answer(X))
 
     def warnings_for(self, X: Any) -> list[RowWarning]:
         """The rows that hold an unseen category, or lie far from the training data, by kind and column."""

@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from cellsvm import feature_lines
+from cellsvm.answering import labels_of
 from cellsvm.arrays import Doubles, Flags
 from cellsvm.errors import DataError
 from cellsvm.estimators.base import Estimator
@@ -27,10 +28,6 @@ class _Labelling(ClassifierMixin, Estimator):  # type: ignore[misc]
     @property
     def classes_(self) -> NDArray[Any]:
         return np.sort(self._labels)
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        labels: NDArray[Any] = self._labels[self._answer(X).predictions]
-        return labels
 
     def decision_function(self, X: Any) -> Doubles:
         """[rows, classes]; with two classes [rows], above zero for `classes_[1]`."""
@@ -53,8 +50,7 @@ class _Labelling(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @property
     def _labels(self) -> NDArray[Any]:
-        """In the model's order, which follows their spelling."""
-        return np.array(self._model.given_labels or self._model.classes)
+        return labels_of(self._model)
 
     def _by_class(self, X: Any, name: Extra, coverage: float = 0.9) -> NDArray[Any]:
         return self._extra(X, name, coverage).take(self._labels.argsort(), axis=1)

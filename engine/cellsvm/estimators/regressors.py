@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
 from cellsvm.arrays import Doubles
@@ -31,11 +30,6 @@ class _AtLevels(_Measuring):
     @property
     def levels_(self) -> Doubles:
         return np.array(self._model.levels)
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """[rows, levels], never crossing; with one level, [rows]."""
-        values = self._answer(X).predictions
-        return values[:, 0] if values.shape[1] == 1 else values
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Minus the mean loss over the levels, so that higher is better."""

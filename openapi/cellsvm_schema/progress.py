@@ -1,4 +1,4 @@
-"""Progress bars on standard error. Work that ends quickly shows none."""
+"""Progress bars on standard error, for the SDK and the command. Work that ends quickly shows none."""
 
 import sys
 from collections.abc import Callable, Iterator

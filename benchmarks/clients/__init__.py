@@ -1,0 +1,1 @@
+"""The SDK against raw HTTP, and the start and memory of the command."""

@@ -1,0 +1,53 @@
+"""Schemas in the forms that generators of clients understand."""
+
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from cellsvm_schema.inference import InferenceRequest
+from cellsvm_schema.problem import Problem
+from cellsvm_schema.resources import Rows
+
+SCHEMAS = "#/components/schemas/"
+_UNSEEN = (Problem, Rows, InferenceRequest)  # FastAPI neither parses nor writes these
+_BINARY = {"type": "string", "format": "binary"}
+
+
+def add_schemas(schemas: dict[str, Any]) -> None:
+    _, found = models_json_schema(
+        [(model, "validation") for model in _UNSEEN], ref_template=SCHEMAS + "{model}"
+    )
+    schemas |= found["$defs"]
+    for name in ("HTTPValidationError", "ValidationError"):  # problem details take their place
+        schemas.pop(name, None)
+    form = schemas["TrainForm"]["properties"]
+    form |= {name: _as_text_field(field) for name, field in form.items()}
+    form["file"] = {**_BINARY, "description": "The table."}
+    for spec in (form, schemas["JobSpec"]["properties"]):
+        spec["config"].pop("default", None)  # each option has its own
+
+
+def fit_for_generators(operation: dict[str, Any]) -> None:
+    for parameter in operation.get("parameters", ()):
+        parameter["schema"] = _as_text_field(parameter["schema"])
+    for response in operation["responses"].values():
+        content = response.get("content", {})
+        if "application/octet-stream" in content:
+            content["application/octet-stream"] = {"schema": _BINARY}
+        if "text/event-stream" in content:  # `itemSchema` is not in this version of OpenAPI
+            content["text/event-stream"] = {
+                "schema": {"type": "string", "description": "Each `data` is a Job."}
+            }
+
+
+def _as_text_field(schema: dict[str, Any]) -> dict[str, Any]:
+    """In a query or a form, null is said by leaving a field out, and a map travels as JSON."""
+    kinds = [kind for kind in schema.get("anyOf", ()) if kind.get("type") != "null"]
+    if len(kinds) == 1:
+        schema = {key: value for key, value in schema.items() if key != "anyOf"} | kinds[0]
+    elif kinds:
+        schema = schema | {"anyOf": kinds}
+    if schema.get("type") != "object":
+        return schema
+    about = {key: schema[key] for key in ("title", "description") if key in schema}
+    return about | {"type": "string", "contentMediaType": "application/json", "contentSchema": schema}
