@@ -41,7 +41,11 @@ def main() -> int:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if sys.argv[1:2] not in (["serve"], ["worker"]):
         sys.meta_path.insert(0, _WithoutPandas())
-    return run(sys.argv[1:])
+    try:
+        return run(sys.argv[1:])
+    except KeyboardInterrupt:
+        end_as_interrupted()
+        raise
 
 
 def run(words: list[str]) -> int:
@@ -59,8 +63,6 @@ def run(words: list[str]) -> int:
     try:
         arguments.run(arguments)
         sys.stdout.flush()
-    except KeyboardInterrupt:
-        end_as_interrupted()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE

@@ -14,6 +14,7 @@ from cellsvm_client.kinds import File, Rows, is_file
 from cellsvm_client.models import ModelHandle, TrainingJob, handle_on
 from cellsvm_client.options import nest_config
 from cellsvm_schema.config import Config
+from cellsvm_schema.examples import FirstRows
 from cellsvm_schema.progress import on_terminal
 from cellsvm_schema.resources import Dataset, Job, ModelInfo, Page
 from cellsvm_schema.serving import Alias, InputSchema, NameInfo
@@ -100,6 +101,11 @@ class Client:
 
     def dataset(self, dataset_id: str) -> Dataset:
         return self._connection.fetch(Dataset, "GET", route("datasets", dataset_id))
+
+    def first_rows(self, dataset_id: str, limit: int | None = None) -> list[list[str | None]]:
+        """As text, to check how the file was read."""
+        path = route("datasets", dataset_id, "rows")
+        return self._connection.fetch(FirstRows, "GET", path, query={"limit": limit}).rows
 
     def delete_dataset(self, dataset_id: str) -> None:
         self._connection.delete(route("datasets", dataset_id))

@@ -1,6 +1,7 @@
 """Requests to the service: sent again where that is safe, and its refusals turned into exceptions."""
 
 import re
+import ssl
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -47,6 +48,7 @@ class Connection:
         self.http = httpx.Client(
             headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
             timeout=httpx.Timeout(timeout, connect=min(CONNECT_SECONDS, timeout)),
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_here else True,  # certificates load slowly
             trust_env=not is_here,  # HTTP_PROXY would carry rows that are meant for this machine to another
         )
 

@@ -14,6 +14,7 @@ from cellsvm_client.errors import FORBIDDEN, TOO_LARGE, ApiError, ClientError
 from cellsvm_client.jobs import JobHandle, OnProgress, PredictionJob
 from cellsvm_client.kinds import Destination, File, Frame, Lists, Matrix, Rows, is_file, is_list
 from cellsvm_schema.analysis import Evaluation, Explanation
+from cellsvm_schema.examples import Example
 from cellsvm_schema.report import Report
 from cellsvm_schema.resources import Dataset, Job, ModelInfo, Output, Predictions, PredictOptions
 from cellsvm_schema.serving import MEDIA_TYPES, Alias, AnswerFormat, InputSchema, WarnedRows
@@ -40,6 +41,10 @@ class ModelHandle:
     def schema(self) -> InputSchema:
         """What it takes and gives. Unlike `info`, a prediction key reaches this."""
         return self._connection.fetch(InputSchema, "GET", self._route("schema"))
+
+    def example(self) -> Example:
+        """A row that it accepts, and its columns' categories."""
+        return self._connection.fetch(Example, "GET", self._route("example"))
 
     def report(self) -> Report:
         return self._connection.fetch(Report, "GET", self._route("report"))
@@ -193,6 +198,7 @@ class ModelHandle:
         refusal: ApiError,
     ) -> None:
         wanted = {name: value for name in PredictOptions.model_fields if (value := options.pop(name, None))}
+        options["all_rows"] = options.get("all_rows") is not False  # or a row of gaps would lose its place
         try:
             dataset = self._connection.create(Dataset, route("datasets"), None, body=body, query=options)
         except ApiError as error:
@@ -203,7 +209,7 @@ class ModelHandle:
             tidying.callback(_quietly, self._connection.delete, route("datasets", dataset.id))
             job = self.predict_job(dataset, **wanted)
             tidying.callback(_quietly, job.delete)
-            tidying.callback(_quietly, lambda: job.info.finished or job.cancel())
+            tidying.callback(_quietly, job.cancel)
             job.save(destination, answer)
 
 

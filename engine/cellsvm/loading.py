@@ -39,6 +39,8 @@ class _Loaded:
     def __getattribute__(self, name: str) -> Any:
         if name in ("predict", "model_"):
             return object.__getattribute__(self, name)
+        if name == "__class__":  # `isinstance` distrusts a class that changes while it asks
+            return _class_for(self.model_)
         return getattr(_become_estimator(self), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -52,11 +54,15 @@ def _state(loaded: object) -> dict[str, Any]:
     return cast("dict[str, Any]", object.__getattribute__(loaded, "__dict__"))
 
 
-def _become_estimator(loaded: object) -> "Estimator":
+def _class_for(model: Model) -> "type[Estimator]":
     from cellsvm.estimators.base import ESTIMATOR_FOR
 
+    return ESTIMATOR_FOR[model.scenario]
+
+
+def _become_estimator(loaded: object) -> "Estimator":
     state = _state(loaded)
-    kind = ESTIMATOR_FOR[state["model_"].scenario]
+    kind = _class_for(state["model_"])
     state.update(vars(kind()) | state)
     object.__setattr__(loaded, "__class__", kind)
     return cast("Estimator", loaded)

@@ -8,7 +8,6 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from cellsvm_schema.problem import MEDIA_TYPE, Problem
 from cellsvm_schema.resources import API_PREFIX
 from cellsvm_service.context import Service
 from cellsvm_service.door import Door
@@ -28,6 +27,7 @@ from cellsvm_service.routes import (
     workers,
 )
 from cellsvm_service.shortcut import Shortcut
+from cellsvm_service.specification import complete
 from cellsvm_service.uploads import MOST_FORM_FILES
 from cellsvm_worker.metrics import sharing_timings
 from cellsvm_worker.periodic import every
@@ -43,12 +43,9 @@ class Api(FastAPI):
         return Door(Shortcut(super().build_middleware_stack(), self), self, self.state.settings)
 
     def openapi(self) -> dict[str, Any]:
-        """Adds what the guard and the error handler do for every route."""
-        document = super().openapi()
-        document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
-        document["components"]["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
-        document["security"] = [{"apiKey": []}, {}]
-        return document
+        if not self.openapi_schema:
+            complete(super().openapi(), self)
+        return super().openapi()
 
 
 def create_app(settings: Settings) -> Api:
@@ -63,7 +60,6 @@ def create_app(settings: Settings) -> Api:
         ):
             yield
 
-    problem = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     app = Api(
         title="cellsvm",
         summary="Send a raw table, get back a tuned kernel machine that is already being served.",
@@ -73,7 +69,6 @@ def create_app(settings: Settings) -> Api:
         redoc_url=None,
         form_limits={"max_files": MOST_FORM_FILES, "max_part_size": 2**18},
         telemetry={"tracing": False, "metrics": False, "logs": False},  # even unused, it slows each request
-        responses={"default": {"description": "An error. `detail` names the cause.", "content": problem}},
         generate_unique_id_function=lambda route: route.name,
     )
     resources = (predictions, jobs, datasets, models, names, analysis, examples, workers)

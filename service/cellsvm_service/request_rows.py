@@ -15,9 +15,10 @@ from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import Rows
 from cellsvm_service.exchange import whole_body
 from cellsvm_service.json_pieces import PIECE_BYTES, BadPiece, array_pieces, parse_json
+from cellsvm_service.specification.schemas import reference_to
 from cellsvm_service.uploads import FILE_CONTENT
 
-_CONTENT = {"application/json": {"schema": Rows.model_json_schema()}, **FILE_CONTENT}
+_CONTENT = {"application/json": {"schema": reference_to(Rows)}, **FILE_CONTENT}
 ROWS_BODY = {"requestBody": {"required": True, "content": _CONTENT}}
 
 # Known by its start, since `curl -d` labels JSON as a form.

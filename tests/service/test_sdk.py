@@ -34,6 +34,8 @@ def test_every_route_of_the_specification_has_a_call(server, client, iris, tmp_p
     assert client.dataset(dataset.id) == dataset
     assert model.schema.classes == model.info.classes == list(iris.species.unique())
     assert model.evaluate(iris).rows == 150
+    assert client.first_rows(dataset.id, 1) == [["5.1", "3.5", "1.4", "0.2", "setosa"]]
+    assert model.predict([model.example().row]) == ["versicolor"]
     assert model.explain(iris[:1]).explanations[0].prediction == model.predict(iris)[0]
 
     (scoring := model.predict_job(dataset, ["probabilities"])).save(tmp_path / "scored", "parquet", 100)
@@ -162,7 +164,7 @@ def test_a_frames_text_and_gaps_arrive_as_they_are(client):
         assert list(model.predict(same)) == list(model.predict(frame))
 
 
-def test_rows_past_the_services_limit_go_in_pieces_or_to_a_job(client, iris, iris_model, tmp_path):
+def test_rows_past_the_services_limit_go_in_pieces(client, iris, iris_model):
     model, copies = client.model(iris_model), 600
     large = pd.concat([iris] * copies)  # the shared server takes 2 MiB
     assert model.predict(large).equals(pd.concat([model.predict(iris)] * copies))
@@ -180,8 +182,9 @@ def test_a_file_past_the_limit_of_a_request_is_scored_by_a_job_that_leaves_nothi
     monkeypatch.setattr("cellsvm_client.held.BATCH_BYTES", 1000)
     with Client(start_server("--max-batch-rows", "100").url) as client:
         model = client.import_model(server.http.get(f"/models/{iris_model}/file").content)
-        expected = model.predict_with(["probabilities"], iris)
-        for rows in (iris.to_csv(index=False).encode(), iris):
+        gappy = iris.drop(index=7).reindex(iris.index)
+        expected = model.predict_with(["probabilities"], gappy)
+        for rows in (gappy.to_csv(index=False).encode(), gappy):
             model.predict_to(file := io.BytesIO(), rows, "parquet", outputs=["probabilities"])
             pd.testing.assert_frame_equal(pd.read_parquet(file), expected)
         with pytest.raises(ClientError, match="petal_width"):

@@ -30,6 +30,7 @@ from cellsvm_service.exchange import SMALL_BODY_BYTES, Answer, in_thread, is_qui
 from cellsvm_service.guard import withheld_outputs
 from cellsvm_service.rules import for_prediction_keys, open_to_all
 from cellsvm_service.shortcut import hot
+from cellsvm_service.specification.schemas import reference_to
 from cellsvm_service.tensors.decoding import read_request
 from cellsvm_service.tensors.encoding import Signature
 from cellsvm_service.tensors.rows import rows_for
@@ -37,21 +38,9 @@ from cellsvm_worker.errors import NotFound
 
 router = APIRouter(prefix=V2_PREFIX, tags=["open inference protocol"])
 
-
-def _inlined(schema: Any, parts: dict[str, Any]) -> Any:
-    """FastAPI never sees this body, so there are no components for it to refer to."""
-    if isinstance(schema, list):
-        return [_inlined(item, parts) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    whole = parts[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
-    return {key: _inlined(value, parts) for key, value in whole.items()}
-
-
 MOST_VERSIONS = 100
-_SCHEMA = InferenceRequest.model_json_schema()
 _BODIES = {
-    "application/json": {"schema": _inlined(_SCHEMA, _SCHEMA.pop("$defs"))},
+    "application/json": {"schema": reference_to(InferenceRequest)},
     "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
 }
 _INFER: dict[str, Any] = {

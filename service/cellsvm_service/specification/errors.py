@@ -5,7 +5,7 @@ from typing import Any
 
 from cellsvm_schema.problem import MEDIA_TYPE, Problem
 from cellsvm_service.rules import Rule
-from cellsvm_service.specification.schemas import SCHEMAS
+from cellsvm_service.specification.schemas import reference_to
 
 # The cause, and an example of `detail`.
 _CAUSES = {
@@ -52,7 +52,7 @@ _NEED_NO_QUEUE = {"predictions", "open inference protocol"}
 def _response(status: int) -> dict[str, Any]:
     cause, detail = _CAUSES[status]
     example = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail).model_dump()
-    content = {MEDIA_TYPE: {"schema": {"$ref": SCHEMAS + "Problem"}, "example": example}}
+    content = {MEDIA_TYPE: {"schema": reference_to(Problem), "example": example}}
     return {"description": cause, "content": content} | (
         {"headers": _RETRY_AFTER} if status in (429, 503) else {}
     )

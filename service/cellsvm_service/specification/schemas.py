@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from cellsvm_schema.inference import InferenceRequest
@@ -11,6 +12,10 @@ from cellsvm_schema.resources import Rows
 SCHEMAS = "#/components/schemas/"
 _UNSEEN = (Problem, Rows, InferenceRequest)  # FastAPI neither parses nor writes these
 _BINARY = {"type": "string", "format": "binary"}
+
+
+def reference_to(model: type[BaseModel]) -> dict[str, str]:
+    return {"$ref": SCHEMAS + model.__name__}
 
 
 def add_schemas(schemas: dict[str, Any]) -> None:
