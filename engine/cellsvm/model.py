@@ -41,6 +41,7 @@ announce_compiling()  # whatever trains or predicts imports this module
 
 BACKGROUND_ROWS = 32
 FEW_ROWS = 8
+MOST_SCORES = 1 << 21  # at once; every pair of classes may have one for each row
 KERNEL_WORK = 16  # a kernel value costs about as much as this many features do
 DERIVED = 3  # what is stored, and the tables that prediction derives from it
 _ONE_THREAD = CpuBackend(Pool(1))  # made once, since that takes as long as scoring a row
@@ -121,8 +122,18 @@ class Model:
         if not 0 < coverage < 1:
             raise DataError(f"coverage must be between 0 and 1, but it is {coverage!r}.")
         features, warnings = self.encoder.encode(data, first_row)
-        answer = self.outputs.predict(
-            self.scores(features, threads, control, device), cast("list[Extra]", outputs), coverage
+        step = MOST_SCORES // self.expansion.outputs if isinstance(self.expansion, FlatMachine) else 0
+        pieces = (
+            [features[at : at + step] for at in range(0, len(features), step)]
+            if 0 < step < len(features)
+            else [features]
+        )
+        extras = cast("list[Extra]", outputs)
+        answer = Prediction.join(
+            [
+                self.outputs.predict(self.scores(piece, threads, control, device), extras, coverage)
+                for piece in pieces
+            ]
         )
         answer.classes, answer.levels, answer.warnings = self.classes, self.levels, warnings
         return answer

@@ -18,6 +18,8 @@ jobs = [
     (classes, {}),
     (classes, {"loss": "hinge", "multiclass": "dag"}),
     (classes, {"cells": "random", "cell_size": 300, "polish": True, "loss": "hinge"}),
+    (classes, {"kernel": "polynomial", "multiclass": "ava"}),
+    (numbers, {"kernel": "linear"}),
     (numbers, {"search": "grid", "grid_size": 2, "refit": "full"}),
     (numbers, {"scenario": "quantile", "cell_size": 300, "fold_kind": "time"}),
     (numbers, {"scenario": "expectile", "cells": "voronoi"}),

@@ -34,7 +34,7 @@ def machine(words):
     rng = np.random.default_rng(0)
     vectors, queries = (words(rows, 80, seed=rows)[0].toarray() for rows in (120, 70))
     vectors[:, ::3] *= -1
-    queries[0], queries[1], vectors[0] = 0, vectors[1], 0
+    queries[0], queries[1], queries[2], vectors[0] = 0, vectors[1], 0.1, 0  # too long a row to expand
     return vectors, rng.standard_normal((120, 12)) * (rng.random((120, 12)) < 0.2), queries
 
 

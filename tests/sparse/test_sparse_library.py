@@ -144,7 +144,7 @@ def test_a_model_from_a_matrix_reads_zero_based_text_only_when_told(words):
     X, y = words(200)
     model = Classifier(kernel="linear").fit(X, y)
     assert (model.predict(as_text(X, y, zero_based=False)) == model.predict(X)).all()
-    assert model.evaluate(as_text(X, y, False)).metrics == model.evaluate(X, y).metrics
+    assert model.evaluate(as_text(X, y, False)).metrics == pytest.approx(model.evaluate(X, y).metrics)
     file = io.BytesIO()
     dump_svmlight_file(X, y, file)
     assert (

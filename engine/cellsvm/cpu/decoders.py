@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numba import njit
 
-from cellsvm.arrays import Doubles, Ints
+from cellsvm.arrays import Doubles, Flags, Ints
 from cellsvm.cpu.keys import Numbering
 from cellsvm.cpu.postings import DENSE_SHARE, Postings, by_frequency, transposed
 from cellsvm.cpu.tuples import PLAIN, WEIGHED, has_keys, tuple_counts, tuples_of
@@ -27,7 +27,9 @@ HIGHEST_DEGREE = 4  # that is split
 LARGEST_FACTOR = 1e30  # of a value, gamma or coef0, so that a tuple's weight times a query's stays finite
 # The tuple weights may take this many times the room of the vectors and coefficients, or else the least.
 ROOM, LEAST_ROOM = 1.5, 1 << 21
-MOST_BUILT = 1 << 25  # tuples of all the vectors, which are in memory while the weights are summed
+# All the vectors' tuples are in memory while the weights are summed, with a few outputs each. There may be
+# this many for each stored value, up to the most.
+BUILT_PER_VALUE, MOST_BUILT, FEW_FEEDS = 128, 1 << 24, 4
 # Rough nanoseconds: for a query's tuple, for a vector that it meets, for an entry, and for a dense product.
 TUPLE, VISIT, ENTRY, PRODUCT, BUILD = 12.0, 12.0, 0.8, 0.04, 30.0
 NEARLY_AS_FAST = 1.15
@@ -86,16 +88,18 @@ class SplitDecoder:
         """Adds to out[queries, outputs]."""
         kernel = self.kernel
         numbered = queries.starts, self.features.find(queries.columns), queries.values
-        parts = _keep_common(numbered, self.common, kernel.degree, TUPLES_AT_ONCE)
-        starts, columns, values, cuts = parts
+        longest = max(len(self.common_parts.values), TUPLES_AT_ONCE)  # tuples; beyond, the vectors are fewer
+        starts, columns, values, cuts, is_long = _keep_common(
+            numbered, self.common, kernel.degree, TUPLES_AT_ONCE, longest
+        )
         for first, stop in zip(cuts[:-1].tolist(), cuts[1:].tolist(), strict=True):
             some = SparseRows(starts[first : stop + 1], columns, values, self.common)
             expanded = tuples_of(some, kernel, PLAIN)
             found = expanded.starts, self.tuples.find(expanded.columns), expanded.values
             _add_weights(found, self.weights, out[first:stop])
-        if len(self.index.values):
+        if len(self.index.values) or is_long.any():
             stored = _arrays(self.index), _arrays(self.common_parts), _arrays(self.coefficients)
-            _correct(numbered, *stored, self.common, kernel.gamma, kernel.coef0, kernel.degree, out)
+            _correct(numbered, is_long, *stored, self.common, kernel.gamma, kernel.coef0, kernel.degree, out)
 
 
 Decoder = DirectDecoder | SplitDecoder
@@ -135,12 +139,13 @@ def _splits(
     met = np.append(np.cumsum(counts[::-1] ** 2.0)[::-1] / count, 0)  # entries of the features from each on
     dense = int(np.count_nonzero(counts >= DENSE_SHARE * count))
     direct = count * (dense * PRODUCT + ENTRY * (degree + 1 + feeds / 2)) + ENTRY * met[dense]
+    most_built = min(BUILT_PER_VALUE * (len(vectors.values) + len(coefficients.values)), MOST_BUILT)
     some, times = vectors[:: -(-count // 1000)], {}
     thresholds = np.geomspace(1, count + 1, SPLITS_TRIED)
     for common in np.unique(np.searchsorted(-counts, -thresholds, "right")).tolist():
         lengths = some.row_sums(some.columns < common).astype(np.int64)
         tuples = float(tuple_counts(lengths, degree).mean())
-        if has_keys(common, degree) and tuples * count <= MOST_BUILT:
+        if has_keys(common, degree) and tuples * count * max(feeds / FEW_FEEDS, 1) <= most_built:
             visits = count * -math.expm1(-met[common] / count)
             times[common] = (
                 tuples * (TUPLE + ENTRY * outputs * FULL_SHARE / 2)
@@ -167,12 +172,17 @@ def _common_part(vectors: SparseRows, common: int) -> SparseRows:
 
 
 @njit(cache=True, nogil=True)
-def _keep_common(queries: Arrays, common: int, degree: int, most: int) -> tuple[Ints, Ints, Doubles, Ints]:
-    """The queries' common features, and where to cut the rows so that each piece has about `most` tuples."""
+def _keep_common(
+    queries: Arrays, common: int, degree: int, most: int, longest: int
+) -> tuple[Ints, Ints, Doubles, Ints, Flags]:
+    """The queries' common features, and where to cut the rows so that each piece has about `most` tuples.
+
+    A row with more than `longest` tuples keeps none, and is flagged.
+    """
     starts, numbers, values = queries
     own_starts, cuts = np.zeros(len(starts), np.int64), np.zeros(len(starts) + 1, np.int64)
     columns, amounts = np.empty(len(numbers), np.int64), np.empty(len(numbers))
-    kept, pieces, tuples = 0, 1, 0.0
+    kept, pieces, tuples, is_long = 0, 1, 0.0, np.zeros(len(starts) - 1, np.bool_)
     for row in range(len(starts) - 1):
         for k in range(starts[row], starts[row + 1]):
             columns[kept], amounts[kept] = numbers[k], values[k]
@@ -180,10 +190,13 @@ def _keep_common(queries: Arrays, common: int, degree: int, most: int) -> tuple[
         own_starts[row + 1], cuts[pieces], count = kept, row + 1, 1.0
         for size in range(1, degree + 1):
             count *= (kept - own_starts[row] + size) / size
+        if count > longest:
+            is_long[row], kept, count = True, own_starts[row], 1.0
+            own_starts[row + 1] = kept
         tuples += count
         if tuples > most and row + 2 < len(starts):
             pieces, tuples = pieces + 1, 0.0
-    return own_starts, columns, amounts, cuts[: pieces + 1]
+    return own_starts, columns, amounts, cuts[: pieces + 1], is_long
 
 
 @njit(cache=True, nogil=True)
@@ -234,6 +247,7 @@ def _add_weights(found: Arrays, table: Arrays, out: Doubles) -> None:
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def _correct(
     queries: Arrays,
+    is_long: Flags,
     index: Arrays,
     common_parts: Arrays,
     coefficients: Arrays,
@@ -243,7 +257,10 @@ def _correct(
     degree: int,
     out: Doubles,
 ) -> None:
-    """For each vector that shares a rare feature, adds its whole kernel value less the common one."""
+    """For each vector that shares a rare feature, adds its whole kernel value less the common one.
+
+    A long row had only the constant tuple, and meets every vector.
+    """
     starts, numbers, values = queries
     count = len(coefficients[0]) - 1
     spread, rare = np.zeros(common), np.zeros(count)
@@ -260,12 +277,12 @@ def _correct(
                     is_met[j] = True
             elif numbers[k] >= 0:
                 spread[numbers[k]] = values[k]
-        for visit in range(visits):
-            j, shared = met[visit], 0.0
+        for visit in range(count if is_long[row] else visits):
+            j, shared = np.uint64(visit) if is_long[row] else met[visit], 0.0
             for at in range(np.uint64(common_parts[0][j]), np.uint64(common_parts[0][j + one])):
                 shared += spread[np.uint64(common_parts[1][at])] * common_parts[2][at]
-            part = gamma * shared + coef0
-            whole = part + gamma * rare[j]
+            part = coef0 if is_long[row] else gamma * shared + coef0
+            whole = gamma * (shared + rare[j]) + coef0
             whole_power, part_power = whole, part
             for _ in range(degree - 1):
                 whole_power, part_power = whole_power * whole, part_power * part

@@ -60,6 +60,17 @@ class Prediction:
             return 0
         return int(np.count_nonzero(np.bincount(np.concatenate([each.rows for each in self.warnings]))))
 
+    @classmethod
+    def join(cls, pieces: Sequence["Prediction"]) -> "Prediction":
+        """Their rows end to end."""
+        if len(pieces) == 1:
+            return pieces[0]
+        held = [name for name in ("predictions", *EXTRAS) if getattr(pieces[0], name) is not None]
+        rows: dict[str, Any] = {
+            name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in held
+        }
+        return cls(**rows)
+
     def part(self, start: int, stop: int) -> "Prediction":
         whole = {name: getattr(self, name) for name in ("predictions", *EXTRAS)}
         arrays = {name: values[start:stop] for name, values in whole.items() if values is not None}

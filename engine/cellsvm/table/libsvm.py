@@ -5,7 +5,7 @@ cannot tell.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,6 @@ from cellsvm.table.metadata import with_reading
 from cellsvm.table.sparse import FEATURES, LABEL, QUERY, column_of
 from cellsvm_schema.reading import Reading, ReadOptions
 
-BATCH_BYTES = 2**22
 JUDGED_BYTES = 2**16
 _LINE = re.compile(
     rb"[ \t]*+(?:[^\s:#;]++(?![:;])[ \t]*+)?+(?:qid:[^\s:#]++[ \t]*+)?+"
@@ -35,11 +34,6 @@ def looks_like_libsvm(content: bytes) -> bool:
             # A table may begin with a time of day, or with one name over a column of them.
             return line.partition(b"#")[0].count(b":") > 1 or bool(re.match(rb"\s*[^\s:,]+\s+\d", line))
     return False
-
-
-def read_libsvm(content: bytes, options: ReadOptions, expected: Sequence[str] | None = None) -> pa.Table:
-    chunks = (content[start : start + BATCH_BYTES] for start in range(0, len(content), BATCH_BYTES))
-    return pa.concat_tables(libsvm_batches(chunks, options))
 
 
 def libsvm_batches(chunks: Iterable[bytes], options: ReadOptions) -> Iterator[pa.Table]:
