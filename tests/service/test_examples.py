@@ -100,6 +100,7 @@ def test_the_examples_run(blocks, samples, server, tmp_path, monkeypatch):
     for language, program, written in blocks:
         code = written.replace("127.0.0.1:8000", address)
         assert set(re.findall(r"https?://([\w.:-]+)", code)) <= {address}, "it would leave the test's service"
+        assert not re.search(r"pip install|docker |(cellsvm|run) (serve|worker)", code), "mark it as not run"
         if language == "python" and not program:
             exec(code, names)
             continue
