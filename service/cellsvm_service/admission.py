@@ -34,7 +34,9 @@ class Admission:
             self._refuse_if_full(others_arriving=0)
         with suppress(RedisError), self._redis.pipeline() as transaction:
             transaction.set(SUBMISSIONS_KEY, 0, ex=WINDOW_SECONDS, nx=True)
-            *_, count, seconds_left = transaction.incr(SUBMISSIONS_KEY).ttl(SUBMISSIONS_KEY).execute()
+            transaction.incr(SUBMISSIONS_KEY)
+            transaction.ttl(SUBMISSIONS_KEY)
+            *_, count, seconds_left = transaction.execute()
             if count > self._most_submissions:
                 raise _too_many(
                     f"More than {self._most_submissions:,} jobs and uploads came within a minute, which is "
@@ -49,7 +51,9 @@ class Admission:
         try:
             with suppress(RedisError), self._redis.pipeline() as transaction:
                 transaction.zremrangebyscore(PLACES_KEY, 0, now - PLACE_SECONDS)
-                *_, arriving = transaction.zadd(PLACES_KEY, {token: now}).zcard(PLACES_KEY).execute()
+                transaction.zadd(PLACES_KEY, {token: now})
+                transaction.zcard(PLACES_KEY)
+                *_, arriving = transaction.execute()
                 self._refuse_if_full(arriving - 1)
             yield
         finally:

@@ -54,7 +54,9 @@ class _Collector:
         redis = self.state.broker.redis
         yield from (_histogram(timings, redis) for timings in ALL_TIMINGS)
         workers = list_workers(redis)
-        counts = Counter((worker.devices[-1].kind, "busy" if worker.job else "idle") for worker in workers)
+        counts: Counter[tuple[str, str]] = Counter(
+            (worker.devices[-1].kind, "busy" if worker.job else "idle") for worker in workers
+        )
         gauge = GaugeMetricFamily("cellsvm_workers", "Connected workers.", labels=["device", "state"])
         for labels in sorted({("cpu", "busy"), ("cpu", "idle"), *counts}):
             gauge.add_metric(labels, counts[labels])
