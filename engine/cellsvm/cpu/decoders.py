@@ -163,7 +163,7 @@ def _arrays(rows: SparseRows) -> Arrays:
 
 
 def _packed(rows: SparseRows) -> SparseRows:
-    return replace(rows, columns=rows.columns.astype(np.uint32))  # type: ignore[arg-type]
+    return replace(rows, columns=rows.columns.astype(np.uint32))
 
 
 def _common_part(vectors: SparseRows, common: int) -> SparseRows:
