@@ -84,7 +84,8 @@ class Broker:
         with self.redis.pipeline() as transaction:
             for name in names:
                 transaction.sadd(_key("awaited", job_id), name)
-            are_new = transaction.expire(_key("awaited", job_id), LEFTOVER_SECONDS).execute()
+            transaction.expire(_key("awaited", job_id), LEFTOVER_SECONDS)
+            are_new = transaction.execute()
         return [Task(job_id, name) for name, is_new in zip(names, are_new, strict=False) if is_new]
 
     def awaited(self, job_ids: Sequence[str]) -> dict[str, list[Task]]:
@@ -97,7 +98,7 @@ class Broker:
     def likely_awaited(self, job_id: str) -> int:
         """At least 1, and a guess while Redis is down, since work must not fail for that."""
         with suppress(RedisError):
-            return max(cast(int, self.redis.scard(_key("awaited", job_id))), 1)
+            return max(self.redis.scard(_key("awaited", job_id)), 1)
         return 1
 
     def likely_workers(self) -> int:
@@ -109,7 +110,9 @@ class Broker:
         """Returns how many tasks its job still waits for."""
         key = _key("awaited", task.job)
         with self.redis.pipeline() as transaction:
-            return int(transaction.srem(key, task.name).scard(key).execute()[1])
+            transaction.srem(key, task.name)
+            transaction.scard(key)
+            return int(transaction.execute()[1])
 
     def forget(self, job_id: str) -> None:
         """Drop all that is queued or noted for a job that has ended, and tell those who wait for it."""
@@ -117,9 +120,11 @@ class Broker:
             for queue in self.queues.values():
                 for call_id in queue.get_job_ids():
                     if call_id.startswith(job_id):
-                        transaction.lrem(queue.key, 1, call_id).delete(Job.key_for(call_id))
+                        transaction.lrem(queue.key, 1, call_id)
+                        transaction.delete(Job.key_for(call_id))
             transaction.delete(*(_key(kind, job_id) for kind in ("awaited", "progress", "spread", "held")))
-            transaction.publish(NEWS_CHANNEL, job_id).execute()
+            transaction.publish(NEWS_CHANNEL, job_id)
+            transaction.execute()
 
     def lease(self, task: Task) -> Lock:
         name = _key("lease", f"{task.job}:{task.name}")
@@ -132,7 +137,8 @@ class Broker:
             transaction.expire(_key("progress", job_id), LEFTOVER_SECONDS)
             if is_spread:
                 transaction.set(_key("spread", job_id), 1, ex=LEFTOVER_SECONDS)
-            transaction.publish(NEWS_CHANNEL, job_id).execute()
+            transaction.publish(NEWS_CHANNEL, job_id)
+            transaction.execute()
 
     def report_hold_up(self, job_id: str, reason: str) -> None:
         self.redis.set(_key("held", job_id), f"held up. {reason}", px=int(1000 * self.lease_seconds))
@@ -141,9 +147,10 @@ class Broker:
     def progress(self, job_id: str) -> Progress | None:
         """None unless the job is running."""
         with self.redis.pipeline() as transaction:
-            transaction.exists(cast(str, self.lease(Task(job_id, START)).name), _key("spread", job_id))
+            transaction.exists(self.lease(Task(job_id, START)).name, _key("spread", job_id))
             transaction.zrange(_key("progress", job_id), -1, -1, withscores=True)
-            is_running, furthest, hold_up = transaction.get(_key("held", job_id)).execute()
+            transaction.get(_key("held", job_id))
+            is_running, furthest, hold_up = transaction.execute()
         stage, fraction = furthest[0] if furthest else (b"starting", 0.0)
         return Progress(fraction, (hold_up or stage).decode()) if is_running else None
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import pyarrow as pa
 from redis import RedisError
@@ -12,7 +13,7 @@ from cellsvm.features.survey import Survey
 from cellsvm.outputs.prediction import Prediction
 from cellsvm.training import is_divisible
 from cellsvm.training.devices import Shape, suits_gpu
-from cellsvm_schema.config import Config, Scenario
+from cellsvm_schema.config import Scenario
 from cellsvm_schema.names import dataset_id_of, model_id_of
 from cellsvm_schema.resources import API_PREFIX, Dataset, Job, JobSpec, PredictionSpec, TrainingSpec
 from cellsvm_worker.broker import Broker
@@ -29,6 +30,12 @@ from cellsvm_worker.store import Store
 from cellsvm_worker.stored_table import StoredTable
 from cellsvm_worker.surveying import check_stored
 from cellsvm_worker.workspace import SURVEY, Workspace
+
+
+class _Checked(NamedTuple):
+    scenario: Scenario
+    survey: Survey | None = None
+    suits_gpu: bool = False
 
 
 class Jobs(Catalogue[Job]):
@@ -58,27 +65,23 @@ class Jobs(Catalogue[Job]):
         dataset = self._datasets.get(spec.dataset)
         table = self._datasets.table(dataset.id, dataset.reading)
         if isinstance(spec, JobSpec):
-            config, survey = check_stored(table, spec.roles, spec.config)
-            on_gpu = self._suits_gpu(config, table, survey)
-            return self._accept(ticket.claim(), spec, config.scenario, dataset, survey, on_gpu)
+            checked = self._check(table, spec)
+            return self._accept(ticket.claim(), spec, dataset, checked)
         if not dataset.rows:
             raise DataError(f"{dataset.id} has no rows to predict for.")
         spec = spec.model_copy(update={"model": self._models.resolve(spec.model).id})
         model, _ = self._models.load(spec.model, room=0)
         model.predict(table.read((0, 1)), spec.outputs, spec.coverage, threads=1)
-        return self._accept(ticket.claim(), spec, model.scenario, dataset)
+        return self._accept(ticket.claim(), spec, dataset, _Checked(model.scenario))
 
     def submit_table(self, batches: Iterable[pa.Table], spec: TrainingSpec, ticket: Ticket) -> Job:
         """The table is stored as a data set only if the job is accepted."""
         if earlier := self._earlier(ticket):
             return earlier
         with self._datasets.draft(batches) as draft:
-            config, survey = check_stored(draft.table(), spec.roles, spec.config)
-            on_gpu = self._suits_gpu(config, draft.table(), survey)
+            checked = self._check(draft.table(), spec)
             dataset = self._datasets.add(dataset_id_of(job_id := ticket.claim()), draft)
-        return self._accept(
-            job_id, JobSpec(dataset=dataset.id, **dict(spec)), config.scenario, dataset, survey, on_gpu
-        )
+        return self._accept(job_id, JobSpec(dataset=dataset.id, **dict(spec)), dataset, checked)
 
     def cancel(self, job_id: str) -> Job:
         self.get(job_id)
@@ -108,8 +111,9 @@ class Jobs(Catalogue[Job]):
             if needed_id in (request.spec.dataset, getattr(request.spec, "model", None)):
                 raise Conflict(f"{job_id} still needs {needed_id}. Wait for the job, or cancel it.")
 
-    def _suits_gpu(self, config: Config, table: StoredTable, survey: Survey | None) -> bool:
-        """Refuses a job that needs a GPU if no worker has one."""
+    def _check(self, table: StoredTable, spec: TrainingSpec) -> _Checked:
+        config, survey = check_stored(table, spec.roles, spec.config)
+        assert config.scenario != "auto"
         shape = Shape.of(survey) if survey else Shape(table.rows, len(table.names))
         suits = suits_gpu(config, shape, is_started=True)
         if config.device == "cuda" and not gpu_workers(self._broker.redis):
@@ -117,7 +121,7 @@ class Jobs(Catalogue[Job]):
                 "device='cuda' needs a worker with a GPU, and none is connected. Use 'auto', or start "
                 "`cellsvm worker` with the `cuda` extra on a machine that has one."
             )
-        return suits
+        return _Checked(config.scenario, survey, suits)
 
     def _earlier(self, ticket: Ticket) -> Job | None:
         if (job_id := ticket.earlier()) and (job := self._made(job_id)):
@@ -134,14 +138,9 @@ class Jobs(Catalogue[Job]):
         return job
 
     def _accept(
-        self,
-        job_id: str,
-        spec: JobSpec | PredictionSpec,
-        scenario: Scenario,
-        dataset: Dataset,
-        survey: Survey | None = None,
-        on_gpu: bool = False,
+        self, job_id: str, spec: JobSpec | PredictionSpec, dataset: Dataset, checked: _Checked
     ) -> Job:
+        scenario, survey, on_gpu = checked
         request = Request(
             spec=spec,
             scenario=scenario,

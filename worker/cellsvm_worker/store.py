@@ -96,7 +96,7 @@ class Store:
                 if size_now() < max(ends):
                     raise damaged("It is damaged: its end is missing.") from None
                 raise
-            return list(map(memoryview, found))
+            return [memoryview(piece) for piece in found]
 
         return Source(size_now(), read, damaged)
 

@@ -103,7 +103,7 @@ class _Held(io.RawIOBase):
         self._position = offset + (0, self._position, self._source.size)[whence]
         return self._position
 
-    def read(self, size: int = -1) -> Bytes:  # type: ignore[override]
+    def read(self, size: int = -1) -> Bytes:
         start = self._position
         stop = self._position = min(start + size, self._source.size)
         if start >= stop:

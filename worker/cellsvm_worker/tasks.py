@@ -104,7 +104,11 @@ class Runner:
             try:
                 self._attempt(step)
             except StoreFull:
-                ledger.fail_for_lack_of_room(task.job)
+                try:
+                    ledger.fail_for_lack_of_room(task.job)
+                except StoreFull:  # not even a folder has room for another name
+                    workspace.clear(with_results=False)
+                    ledger.fail_for_lack_of_room(task.job)
             if self._presence.offers_gpu and not has_gpu():
                 self._presence.withdraw_gpu()
         if self._state.dispatch.settle(task.job):

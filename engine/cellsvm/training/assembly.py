@@ -54,7 +54,7 @@ def assemble(plan: Plan, fitted: Iterable[Part], session: Session) -> Model:
 def _merge(plan: Plan, fitted: Iterable[Part]) -> tuple[Expansion, list[Part]]:
     """The parts come back without their rows' numbers, which are all in them that grows with the table."""
     notes, term = plan.notes, plan.global_term
-    shared = term and Support(term.vectors, term.numbers, [term.term])
+    shared = Support(term.vectors, term.numbers, [term.term]) if term else None
     is_vector: Flags = np.zeros(notes.rows + notes.rows_without_target + notes.rows_without_weight, bool)
     if shared:
         is_vector[shared.numbers] = True
