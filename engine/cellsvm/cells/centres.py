@@ -10,6 +10,7 @@ import numpy as np
 from cellsvm.arrays import Floats, Hashes, Ints
 from cellsvm.cells.routes import Routes
 from cellsvm.cells.tree import grow_tree
+from cellsvm.control import Control
 from cellsvm.cpu.kernels import distances_between, to_panels
 from cellsvm.sparse_rows import sketch
 
@@ -59,11 +60,15 @@ def _means(points: Floats, routes: Routes) -> Floats:
 
 
 def place_centres(
-    points: Floats, cells: int, kind: Literal["voronoi", "overlap"], rng: np.random.Generator
+    points: Floats,
+    cells: int,
+    kind: Literal["voronoi", "overlap"],
+    rng: np.random.Generator,
+    control: Control | None = None,
 ) -> CentreRouter:
     """The centres are the means of a tree's cells, which keeps the cells' sizes close together."""
     count = cells * OVERLAP if kind == "overlap" and cells > 1 else cells
-    centres = _means(points, grow_tree(points, count, 0, rng).for_scoring(points))
+    centres = _means(points, grow_tree(points, count, 0, rng, control).for_scoring(points))
     radii = np.zeros(len(centres), np.float32)
     if kind == "overlap":
         inside = min(len(points) // cells, len(points) - 1)

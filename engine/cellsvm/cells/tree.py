@@ -15,6 +15,7 @@ from numba import njit
 
 from cellsvm.arrays import Doubles, Floats, Hashes, Ints
 from cellsvm.cells.routes import Routes
+from cellsvm.control import Control
 from cellsvm.cpu.kernels import inner_loop, summing_loop
 from cellsvm.pool import Pool
 from cellsvm.sparse_rows import sketch
@@ -194,7 +195,9 @@ def _split(points: Floats, rows: Ints, cells: int, starts: Doubles) -> _Split | 
     return _Split(direction, threshold, heights - threshold, (lower_cells, cells - lower_cells))
 
 
-def grow_tree(points: Floats, cells: int, halo: float, rng: np.random.Generator) -> TreeRouter:
+def grow_tree(
+    points: Floats, cells: int, halo: float, rng: np.random.Generator, control: Control | None = None
+) -> TreeRouter:
     """About `cells` cells of equal size, each with a halo of at most `halo` times its own rows."""
     splits: list[_Split] = []
     children: list[list[int]] = []
@@ -203,6 +206,8 @@ def grow_tree(points: Floats, cells: int, halo: float, rng: np.random.Generator)
     nobody = np.zeros(0, np.int64)
     pending: list[Any] = [([0], 0, np.arange(len(points)), cells, nobody, np.zeros(0))]
     while pending:
+        if control:
+            control.check()
         parent, place, rows, wanted, outsiders, outside = pending.pop()
         split = _split(points, rows, wanted, starts)
         if split is None:

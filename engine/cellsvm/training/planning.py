@@ -118,9 +118,8 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
 
     budget = set_budget(sizing, workload, matrix, threads, deadline)
     placed = recipe.space.place(setup.sample.features[: ROUTED_PER_CELL * budget.cells], session.pool)
-    router = fit_router(
-        budget.method, placed, budget.cells, 0 if config.polish else budget.halo, config.random_state
-    )
+    halo = 0 if config.polish else budget.halo
+    router = fit_router(budget.method, placed, budget.cells, halo, config.random_state, session.control)
     fits_in_memory = (
         min(setup.distinct_rows * budget.used_share, budget.largest_cell) <= budget.largest_matrix
     )
