@@ -2,13 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from cellsvm_cli.files import source_of
-from cellsvm_cli.flags import add_flags, as_keywords, chosen
-from cellsvm_cli.model_and_table import add_model_and_table
-from cellsvm_cli.service import connect
-from cellsvm_cli.terminal import show
+from cellsvm_cli.flags import add_flags, chosen
+from cellsvm_cli.model_and_table import add_model_and_table, analyse
 from cellsvm_schema.analysis import EvaluateOptions
-from cellsvm_schema.reading import ReadOptions
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,16 +15,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from cellsvm_cli.wording import evaluation_text
 
-    options, wanted = chosen(arguments, ReadOptions), chosen(arguments, EvaluateOptions)
-    if arguments.url:
-        with connect(arguments) as client:
-            found = client.model(arguments.model).evaluate(
-                source_of(arguments.file), **as_keywords(options, wanted)
-            )
-    else:
-        from cellsvm.analysis import evaluate
-        from cellsvm_cli.local import model_in, table_in
-
-        model = model_in(arguments.model)
-        found = evaluate(model, table_in(arguments.file, options, model), wanted.coverage)
-    show(arguments, found.model_dump(mode="json", exclude_none=True), lambda: evaluation_text(found))
+    analyse(arguments, chosen(arguments, EvaluateOptions), evaluation_text)

@@ -22,7 +22,9 @@ def one_output(table: pa.Table, output: str, rows: Any) -> Any:
         return all_outputs(table, rows)
     name, column = table.column_names[0], table.column(0)
     if hasattr(type(rows), "iloc"):
-        return column.to_pandas().set_axis(rows.index).rename(name)
+        series = column.to_pandas()
+        series.index, series.name = rows.index, name
+        return series
     return sys.modules["polars"].Series(name, column) if _is_polars(rows) else column
 
 

@@ -28,8 +28,11 @@ class Held:
     def of(cls, rows: Any) -> Self:
         if isinstance(rows, Mapping):
             raise TypeError("Give a list of rows. For one row, that is [row].")
-        if is_frame(rows) and hasattr(rows, "iloc"):
+        if hasattr(type(rows), "shape"):
             _check_shape(rows)
+        elif not (is_list(rows) or hasattr(type(rows), "__arrow_c_stream__") or hasattr(rows, "tocsr")):
+            raise TypeError(f"A {type(rows).__name__} is not a path, a frame, an array or a list of rows.")
+        if hasattr(type(rows), "iloc"):
             columns = [arrow_column(column) for _, column in rows.items()]
             is_named = list(rows.columns) != list(range(len(columns)))
             names = list(map(str, rows.columns)) if is_named else _positional(len(columns))
@@ -40,7 +43,7 @@ class Held:
                 pa.Table.from_arrays(list(map(_without_views, table.columns)), table.column_names), True
             )
         if hasattr(rows, "tocsr"):
-            return cls(_check_shape(rows).tocsr(), True)
+            return cls(rows.tocsr(), True)
         matrix = _check_shape(np.asanyarray(rows, object if is_list(rows) else None))
         if matrix.dtype.kind in "fiu" and not np.ma.is_masked(matrix):
             return cls(np.asarray(matrix), False)
@@ -126,6 +129,8 @@ def arrow_column(values: Any) -> pa.Array:
         if not isinstance(getattr(column.type, "value_type", column.type), pa.ExtensionType):
             return column
     # Text can hold mixed types, and pandas' periods and intervals.
+    if hasattr(values, "iloc"):
+        return pa.array(values.astype("string"))
     return pa.array([None if _is_gap(value) else str(value) for value in values], pa.string())
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import orjson
 from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_json
 
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import TrainingSpec
 
-_JSON_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 _BESIDE_CONFIG = {*TrainingSpec.model_fields, *ReadOptions.model_fields} - {"config"}
 
 
@@ -37,8 +37,23 @@ def as_text_fields(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def as_json(value: object) -> bytes:
     """NaN becomes null, a gap. Infinity must not, so it is spelt out for the service to refuse."""
-    text = orjson.dumps(value, _as_plain, _JSON_OPTIONS)
-    return orjson.dumps(_spell_infinity(value), _as_plain, _JSON_OPTIONS) if b"null" in text else text
+    text = _dump(value)
+    return _dump(_spell_infinity(value)) if b"null" in text and _may_hold_infinity(value) else text
+
+
+def _may_hold_infinity(value: object) -> bool:
+    """Many times faster than looking at each cell."""
+    try:
+        return b"Infinity" in to_json(value, inf_nan_mode="constants", fallback=_as_plain)
+    except PydanticSerializationError:
+        return True
+
+
+def _dump(value: object) -> bytes:
+    try:
+        return orjson.dumps(value, _as_plain, orjson.OPT_SERIALIZE_NUMPY)
+    except TypeError:  # allowing other keys than strings slows every dict
+        return orjson.dumps(value, _as_plain, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
 
 
 def _spell_infinity(value: Any) -> Any:
@@ -54,4 +69,6 @@ def _spell_infinity(value: Any) -> Any:
 
 def _as_plain(value: Any) -> Any:
     """For what orjson does not know: strided and text arrays, decimals, pandas' timestamps."""
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
     return value.tolist() if hasattr(value, "tolist") else str(value)

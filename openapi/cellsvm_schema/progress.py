@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from threading import Lock
+from threading import Event, Thread
 from typing import Any
 
-QUIET_SECONDS = 0.3
+QUIET_SECONDS, REDRAW_SECONDS = 0.3, 0.15
 Advance = Callable[[float, str], None]  # how much is done in all, and at which stage
 
 SHARE: dict[str, Any] = {"bar_format": "{l_bar}{bar}| {elapsed}"}
@@ -25,12 +25,23 @@ def progress_bar(is_shown: bool, total: float | None, style: dict[str, Any]) -> 
         return
     from tqdm.auto import tqdm
 
-    lock = Lock()
+    latest, is_over = (0.0, ""), Event()
+
+    def advance(done: float, stage: str) -> None:
+        nonlocal latest
+        latest = done, stage
+
+    def draw() -> None:
+        """On a thread of its own, so that the clock runs while the work says nothing."""
+        while not is_over.wait(REDRAW_SECONDS):
+            done, stage = latest
+            bar.set_description_str(stage, refresh=False)
+            bar.update(min(done, total or done) - bar.n)
+
     with tqdm(total=total, delay=QUIET_SECONDS, leave=False, miniters=0, dynamic_ncols=True, **style) as bar:
-
-        def advance(done: float, stage: str) -> None:
-            with lock:
-                bar.set_description_str(stage, refresh=False)
-                bar.update(min(done, total or done) - bar.n)
-
-        yield advance
+        (drawing := Thread(target=draw, daemon=True)).start()
+        try:
+            yield advance
+        finally:
+            is_over.set()
+            drawing.join()

@@ -107,6 +107,7 @@ def test_data_sets_jobs_and_models_are_managed_from_upload_to_deletion(served, t
         "models names": "live=1",
         "models show kept": "held-out error",
         "evaluate kept iris.csv": "true \\ predicted",
+        "explain kept iris.csv": "Row 150: virginica",
         "status": "THREADS",
         "report kept@live": "kept@1.html",
     }.items():

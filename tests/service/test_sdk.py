@@ -195,6 +195,7 @@ def test_a_file_past_the_limit_of_a_request_is_scored_by_a_job_that_leaves_nothi
 def test_nan_is_a_gap_and_infinity_is_refused(client, iris, iris_model):
     model = client.model(iris_model)
     assert model.predict(np.array([[5, np.nan, 1.4, 0.2]])) == ["setosa"]
+    assert model.predict([[5, gap, 1.4, 0.2] for gap in (np.nan, None, pd.NA, pd.NaT)]) == ["setosa"] * 4
     for rows in (np.array([[5, np.inf, 1, 0]]), [[5, -np.inf, 1, 0]], iris.assign(sepal_width=np.inf)):
         with pytest.raises(ApiError, match="sepal_width"):
             model.predict(rows)
@@ -261,6 +262,7 @@ def test_rows_for_this_machine_never_go_through_a_proxy(server, iris_model, monk
         (np.ones(4), "reshape"),
         (np.ones((1, 4), complex), "Complex"),
         (io.StringIO(), "rb"),
+        (pl.LazyFrame(), "LazyFrame"),
     ],
 )
 def test_what_is_no_table_is_named(client, iris_model, rows, words):
