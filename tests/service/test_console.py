@@ -220,7 +220,7 @@ def test_sparse_rows_train_and_a_libsvm_model_is_imported(server, visit):
     follow(page, "Models")
     expect(page.get_by_role("heading", name="Import a model")).to_be_visible()
     choose(page, LIBSVM_MODEL)
-    expect(page.locator(".tiles")).to_contain_text("Imported")
+    expect(page.get_by_role("row", name="imported")).to_contain_text("LIBSVM")
     follow(page, "Try a prediction")
     page.get_by_label("Features").fill("2:3")
     press(page, "Predict")
@@ -239,7 +239,7 @@ def test_an_ambiguous_file_shows_the_servers_reason_and_is_read_with_options(ser
     expect(page.get_by_role("row", name="Use a")).to_contain_text("number")
 
     page.get_by_text("Read it another way").click()
-    page.get_by_label("decimal").select_option(",")
+    expect(page.get_by_label("decimal")).to_have_value(",")
     press(page, "Set a column's type")
     page.get_by_label("Column", exact=True).fill("a")
     page.get_by_label("holds").select_option("category")

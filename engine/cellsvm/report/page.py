@@ -93,5 +93,6 @@ def _hashes(*texts: str) -> str:
     return " ".join(f"'sha256-{digest}'" for digest in digests)
 
 
+@cache
 def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8")

@@ -14,7 +14,9 @@ const WARNING_WORDS = {
 
 function verdict(prediction, { scenario, levels }) {
   if (levels) {
-    return facts(levels.map((level, at) => [levelName(level), el("strong", {}, rounded(prediction[at], DIGITS))]));
+    return facts(
+      levels.map((level, at) => [levelName(level), el("strong", {}, rounded(prediction[at], DIGITS))]),
+    );
   }
   const words = {
     regression: () => rounded(prediction, DIGITS),
@@ -28,23 +30,39 @@ function largest(entries) {
   return entries.toSorted(([, first], [, second]) => Math.abs(second) - Math.abs(first)).slice(0, MOST_BARS);
 }
 
-export function answerView({ predictions, classes, probabilities, scores, intervals, sets, warnings }, model) {
+export function answerView(
+  { predictions, classes, probabilities, scores, intervals, sets, warnings },
+  model,
+) {
   const chances = probabilities && largest(classes.map((label, at) => [label, probabilities[0][at]]));
   return [
     verdict(predictions[0], model),
     intervals && hint(`90% interval: ${intervals[0].map((end) => rounded(end, DIGITS)).join(" to ")}`),
     sets?.[0].length > 1 && hint(`To be right 90% of the time, allow for ${sets[0].join(", ")}.`),
     model.scenario === "one_class" && hint(`Its score is ${rounded(scores[0])}. Below 0 is novel.`),
-    warnings?.map(({ kind, column }) => warningNote(WARNING_WORDS[kind], column && [" in ", el("strong", {}, column)], ".")),
+    warnings?.map(({ kind, column }) =>
+      warningNote(WARNING_WORDS[kind], column && [" in ", el("strong", {}, column)], "."),
+    ),
     chances && plot("Probabilities", bars(chances, percent)),
   ];
 }
 
-export function explanationView({ explanations: [{ label, base, score, contributions }], level }, { scenario }) {
+export function explanationView(
+  { explanations: [{ label, base, score, contributions }], level },
+  { scenario },
+) {
   const entries = largest(Object.entries(contributions));
   let subject = scenario === "one_class" ? "the score" : "the prediction";
   if (level != null) subject = `the prediction at ${levelName(level)}`;
-  if (label != null) subject = `the score of ${scenario === "clustering" ? `cluster ${label}` : `“${label}”`}`;
+  if (label != null)
+    subject = `the score of ${scenario === "clustering" ? `cluster ${label}` : `“${label}”`}`;
   const caption = `What moved ${subject} most, from its usual ${rounded(base)} to ${rounded(score)}.`;
-  return entries.length > 0 && chart("Why", caption, bars(entries, (value) => (value > 0 ? "+" : "") + rounded(value)));
+  return (
+    entries.length > 0 &&
+    chart(
+      "Why",
+      caption,
+      bars(entries, (value) => (value > 0 ? "+" : "") + rounded(value)),
+    )
+  );
 }

@@ -1,6 +1,7 @@
 // Requests to the service. All use XMLHttpRequest, since fetch cannot report an upload's progress.
 
 import { el } from "../report/dom.js";
+import { parsed } from "../report/format.js";
 import { askForKey, currentKey } from "./key.js";
 
 const KEEP_DOWNLOAD_MS = 60_000;
@@ -26,7 +27,8 @@ function send(method, url, key, { json, body, accept, type = "text", signal, onU
     request.open(method, url);
     request.responseType = type;
     request.setRequestHeader("Accept", accept ?? "application/json");
-    if (json || body) request.setRequestHeader("Content-Type", `application/${json ? "json" : "octet-stream"}`);
+    if (json || body)
+      request.setRequestHeader("Content-Type", `application/${json ? "json" : "octet-stream"}`);
     if (key) request.setRequestHeader("Authorization", `Bearer ${key}`);
     if (onUpload) request.upload.onprogress = ({ loaded, total }) => onUpload(loaded / (total || 1));
     if (onText) request.onprogress = () => request.status === 200 && onText(request.responseText);
@@ -61,13 +63,7 @@ async function answerTo(method, path, { query = {}, ...options }) {
 }
 
 export async function call(method, path, options = {}) {
-  return JSON.parse((await answerTo(method, path, options)) || "null", keepLongIntegers);
-}
-
-/** A label may be an integer that JavaScript's numbers would round. */
-function keepLongIntegers(_, value, context) {
-  const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source);
-  return isRounded ? context.source : value;
+  return parsed((await answerTo(method, path, options)) || "null");
 }
 
 export function get(path, options) {

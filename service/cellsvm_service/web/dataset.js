@@ -1,17 +1,16 @@
 // A data set: its columns, how it was read, and the form that trains on it.
 
-import { badge, card, dataTable, el, facts, hint } from "../report/dom.js";
+import { badge, card, dataTable, el, hint } from "../report/dom.js";
 import { counted, grouped, percent, shortened } from "../report/format.js";
+import { readingFacts } from "../report/reading.js";
 import { get, route } from "./api.js";
 import { deleteButton } from "./deleting.js";
 import { trainForm } from "./train_form.js";
 import { tableUpload, uploadedFiles } from "./upload.js";
 import { go, heading, shortId, when } from "./widgets.js";
 
-const MARK_NAMES = { ",": "comma", ".": "point", ";": "semicolon", "\t": "tab", " ": "blanks" };
-
 export function datasetName({ id }) {
-  return uploadedFiles.get(id)?.name ?? shortId(id);
+  return uploadedFiles.get(id)?.file.name ?? shortId(id);
 }
 
 export async function datasetScreen({ id, signal }) {
@@ -21,57 +20,57 @@ export async function datasetScreen({ id, signal }) {
   ]);
   const errors = el("div");
   const size = `${counted(dataset.rows, "row")} and ${counted(dataset.columns.length, "column")}`;
-  const boxes = dataset.columns.map(({ name }) => el("input", { type: "checkbox", checked: true, "aria-label": `Use ${name}` }));
+  const boxes = dataset.columns.map(({ name }) =>
+    el("input", { type: "checkbox", checked: true, "aria-label": `Use ${name}` }),
+  );
   return [
-    heading(datasetName(dataset), [size, ", stored ", when(dataset.created)], deleteButton("datasets", id, errors)),
+    heading(
+      datasetName(dataset),
+      [size, ", stored ", when(dataset.created)],
+      deleteButton("datasets", id, errors),
+    ),
     errors,
-    card("What to learn", await trainForm(dataset, boxes, uploadedFiles.get(id)?.name)),
+    card("What to learn", await trainForm(dataset, boxes, uploadedFiles.get(id)?.file.name)),
     card("Columns", columnTable(dataset, rows, boxes)),
     card("How the file was read", readingFacts(dataset.reading), await rereading(dataset, signal)),
   ];
 }
 
 function columnTable({ columns, rows: count }, rows, boxes) {
-  const firstValues = (at) => rows.filter((row) => row[at] !== null).map((row) => el("code", {}, shortened(row[at] || "–", 28)));
+  const firstValues = (at) =>
+    rows.filter((row) => row[at] !== null).map((row) => el("code", {}, shortened(row[at] || "–", 28)));
   const parts = [
     ["Use", ({ at }) => boxes[at], "narrow"],
     ["Column", ({ name }) => name, "name"],
     ["Holds", ({ kind }) => badge(kind)],
-    ["Missing", ({ missing }) => (missing ? `${grouped(missing)} (${percent(missing / count)})` : "0"), "number"],
+    [
+      "Missing",
+      ({ missing }) => (missing ? `${grouped(missing)} (${percent(missing / count)})` : "0"),
+      "number",
+    ],
     ["First rows", ({ at }) => firstValues(at), "values"],
   ];
-  return dataTable("Columns", parts, columns.map((column, at) => ({ ...column, at })));
-}
-
-function readingFacts(reading) {
-  const listed = (map) => Object.entries(map).map(([name, value]) => `${name}: ${value}`).join(", ");
-  return facts([
-    ["Format", reading.format],
-    ["Packed with", reading.compression],
-    ["File in the archive", reading.member],
-    ["Sheet", reading.sheet],
-    ["Encoding", reading.encoding],
-    ["Column names", reading.header ? "from the file" : "none, so they are numbered"],
-    ["Delimiter", MARK_NAMES[reading.delimiter] ?? reading.delimiter],
-    ["Decimal mark", reading.decimal_is_known && MARK_NAMES[reading.decimal]],
-    ["Order of dates", listed(reading.date_orders)],
-    ["Types that were set", listed(reading.types)],
-    ["Features count from", reading.zero_based === null ? null : String(Number(!reading.zero_based))],
-    ["Titles skipped", reading.title_rows.join(" | ")],
-    ["Units and totals skipped", reading.margin_rows.join(" | ")],
-    ["Empty rows skipped", reading.empty_rows > 0 && grouped(reading.empty_rows)],
-  ]);
+  return dataTable(
+    "Columns",
+    parts,
+    columns.map((column, at) => ({ ...column, at })),
+  );
 }
 
 async function rereading({ id, columns }, signal) {
   const form = await tableUpload({
     prompt: "Drop the file here again, or choose it",
-    file: uploadedFiles.get(id),
+    ...uploadedFiles.get(id),
     columns: columns.map(({ name }) => name),
     signal,
     onStored: (dataset) => go("datasets", dataset.id),
   });
   form.querySelector("details").open = true;
-  const content = el("div", { class: "stack" }, hint("Set the options first. The result is a new data set."), form);
+  const content = el(
+    "div",
+    { class: "stack" },
+    hint("Set the options first. The result is a new data set."),
+    form,
+  );
   return el("details", {}, el("summary", {}, "Read it another way"), content);
 }

@@ -10,8 +10,16 @@ export async function homeScreen({ signal }) {
   const { items, next } = await get(route`/models`, { query: { limit: 5 }, signal });
   const onStored = ({ id }) => go("datasets", id);
   return [
-    heading("Train a model", "Send a table as it is, with its text columns and gaps. Tuning and validation are included."),
-    el("section", { class: "card hero" }, await tableUpload({ prompt: "Drop a table here, or choose a file", signal, onStored })),
-    items.length > 0 && card("Newest models", modelTable(items), next && el("p", {}, link("All models", "models"))),
+    heading(
+      "Train a model",
+      "Send a table as it is, with its text columns and gaps. Tuning and validation are included.",
+    ),
+    el(
+      "section",
+      { class: "card hero" },
+      await tableUpload({ prompt: "Drop a table here, or choose a file", signal, onStored }),
+    ),
+    items.length > 0 &&
+      card("Newest models", modelTable(items), next && el("p", {}, link("All models", "models"))),
   ];
 }

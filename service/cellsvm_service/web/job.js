@@ -11,7 +11,7 @@ const RECONNECT_MS = 2000;
 const STATUS_KINDS = { running: "busy", succeeded: "good", failed: "bad", cancelled: "warning" };
 const STATUS_WORDS = {
   queued: "Waiting for a worker",
-  running: "Starting",
+  running: "Working",
   succeeded: "Done",
   failed: "It failed",
   cancelled: "It was cancelled",
@@ -22,7 +22,10 @@ export function hasEnded({ status }) {
 }
 
 export function statusBadge({ status, progress }) {
-  return badge(status === "running" ? `running ${Math.floor(100 * progress)}%` : status, STATUS_KINDS[status]);
+  return badge(
+    status === "running" ? `running ${Math.floor(100 * progress)}%` : status,
+    STATUS_KINDS[status],
+  );
 }
 
 /** Until the job ends. A broken connection is opened again, since the job goes on without it. */
@@ -43,8 +46,10 @@ async function follow(job, signal, onChange, notes) {
 
 function outcomeButtons(job, errors) {
   if (job.status !== "succeeded") return link("Back to the data set", "datasets", job.dataset);
-  if (job.kind === "train") return el("a", { class: "button primary", href: addressOf("models", job.model) }, "Open the model");
-  const save = (extension, type) => action(errors, () => download(route`/jobs/${job.id}/result`, `predictions.${extension}`, type));
+  if (job.kind === "train")
+    return el("a", { class: "button primary", href: addressOf("models", job.model) }, "Open the model");
+  const save = (extension, type) =>
+    action(errors, () => download(route`/jobs/${job.id}/result`, `predictions.${extension}`, type));
   return [
     button("Download CSV", save("csv", "text/csv"), "primary"),
     button("Download Parquet", save("parquet", "application/vnd.apache.parquet")),
@@ -65,7 +70,12 @@ function jobFacts(job) {
 
 /** `onEnd` is called if the job ends while it is watched. */
 export function jobProgress(first, signal, onEnd = () => {}) {
-  const [state, notes, errors, details] = [el("p", { class: "state", role: "status" }), el("div"), el("div"), el("div")];
+  const [state, notes, errors, details] = [
+    el("p", { class: "state", role: "status" }),
+    el("div"),
+    el("div"),
+    el("div"),
+  ];
   const bar = el("progress", { "aria-label": "Progress" });
   const cancel = action(errors, () => call("POST", route`/jobs/${first.id}/cancel`));
   const buttons = el("div", { class: "actions" }, button("Cancel the job", cancel, "danger"));
@@ -85,7 +95,8 @@ export function jobProgress(first, signal, onEnd = () => {}) {
   return el("div", { class: "stack" }, state, bar, notes, errors, details, buttons);
 }
 
-export async function jobScreen({ id, signal }) {
+/** With `tab` "new" the user has just sent the job, and goes on to its model even if it has already ended. */
+export async function jobScreen({ id, tab, signal }) {
   const job = await get(route`/jobs/${id}`, { signal });
   const errors = el("div");
   const remove = deleteButton("jobs", id, errors);
@@ -95,6 +106,11 @@ export async function jobScreen({ id, signal }) {
     remove.hidden = false;
     if (status === "succeeded" && kind === "train") location.replace(addressOf("models", model));
   };
+  if (tab === "new" && hasEnded(job)) onEnd(job);
   const title = job.kind === "predict" ? "Scoring a file" : `Training ${job.name ?? "a model"}`;
-  return [heading(title, job.id, remove), errors, el("section", { class: "card" }, jobProgress(job, signal, onEnd))];
+  return [
+    heading(title, job.id, remove),
+    errors,
+    el("section", { class: "card" }, jobProgress(job, signal, onEnd)),
+  ];
 }

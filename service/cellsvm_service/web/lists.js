@@ -21,8 +21,16 @@ async function pagedList(section, table, signal, isChanging = () => false) {
     const query = { limit: PAGE_SIZE, ...(cursors.length && { after: cursors.at(-1) }) };
     const { items, next } = await get(route`/${section}`, { query, signal });
     const turns = [
-      cursors.length > 0 && button("Newer", turn(() => cursors.slice(0, -1))),
-      next && button("Older", turn(() => [...cursors, next])),
+      cursors.length > 0 &&
+        button(
+          "Newer",
+          turn(() => cursors.slice(0, -1)),
+        ),
+      next &&
+        button(
+          "Older",
+          turn(() => [...cursors, next]),
+        ),
     ];
     const none = el("p", { class: "empty" }, "There are none yet. ", link("Train a model", ""));
     fill(list, items.length ? table(items) : none, el("div", { class: "actions" }, turns));
@@ -74,7 +82,10 @@ export function modelTable(items) {
 }
 
 export async function datasetsScreen({ signal }) {
-  return [heading("Data sets", "Open one to train on it."), await pagedList("datasets", datasetTable, signal)];
+  return [
+    heading("Data sets", "Open one to train on it."),
+    await pagedList("datasets", datasetTable, signal),
+  ];
 }
 
 export async function jobsScreen({ signal }) {
@@ -90,7 +101,11 @@ export async function modelsScreen({ signal }) {
     path: route`/models`,
     options: {
       title: "Import options",
-      node: el("div", { class: "fields" }, field("Name", name, "The model becomes this name's next version.")),
+      node: el(
+        "div",
+        { class: "fields" },
+        field("Name", name, "The model becomes this name's next version."),
+      ),
       query: () => (name.value ? { name: name.value } : {}),
     },
     signal,

@@ -17,6 +17,10 @@ const TABS = new Map([
   ["score", ["Score a file", scoringTab]],
 ]);
 
+function fileSize(bytes) {
+  return bytes < 1e6 ? `${rounded(bytes / 1e3, 2)} kB` : `${rounded(bytes / 1e6, 2)} MB`;
+}
+
 export async function modelScreen({ id, tab, signal }) {
   if (!TABS.has(tab)) tab = "report";
   const [model] = await Promise.all([get(route`/models/${id}`, { signal }), loadCharts()]);
@@ -25,8 +29,8 @@ export async function modelScreen({ id, tab, signal }) {
   const save = (path, extension) => action(errors, () => download(path, `${fileName}.${extension}`));
   const subtitle = [
     SCENARIO_NAMES[model.scenario],
-    model.target !== null && [" of ", el("strong", {}, model.target)],
-    [" · ", when(model.created), ` · ${rounded(model.file_bytes / 1e6, 2)} MB`],
+    model.target !== null && [" · target ", el("strong", {}, model.target)],
+    [" · ", when(model.created), ` · ${fileSize(model.file_bytes)}`],
   ];
   const links = [...TABS].map(([key, [title]]) =>
     el("a", { href: addressOf("models", id, key), "aria-current": key === tab && "page" }, title),
@@ -52,11 +56,15 @@ async function reportTab({ id }, signal) {
 async function scoringTab({ id, inputs }, signal) {
   const schema = await get(route`/models/${id}/schema`, { signal });
   const isUsual = (name) => name === "probabilities" || schema.outputs.length === 1;
-  const boxes = schema.outputs.map((value) => el("input", { type: "checkbox", value, checked: isUsual(value) }));
+  const boxes = schema.outputs.map((value) =>
+    el("input", { type: "checkbox", value, checked: isUsual(value) }),
+  );
   const progress = el("div");
   const onStored = async (dataset) => {
     const outputs = boxes.filter((box) => box.checked).map((box) => box.value);
-    const job = await call("POST", route`/jobs`, { json: { kind: "predict", dataset: dataset.id, model: id, outputs } });
+    const job = await call("POST", route`/jobs`, {
+      json: { kind: "predict", dataset: dataset.id, model: id, outputs },
+    });
     fill(progress, el("section", { class: "card" }, jobProgress(job, signal)));
   };
   const columns = inputs.map(({ name }) => name);
@@ -64,9 +72,16 @@ async function scoringTab({ id, inputs }, signal) {
   return [
     card(
       "Score a file",
-      hint("The file needs the model's columns, and may have others. The answer has a line for each of its rows, in order."),
+      hint(
+        "The file needs the model's columns, and may have others. The answer has a line for each of its rows, in order.",
+      ),
       el("fieldset", { class: "actions" }, el("legend", {}, "Beside the predictions, give"), labels),
-      await tableUpload({ prompt: "Drop the rows to score here, or choose a file", columns, signal, onStored }),
+      await tableUpload({
+        prompt: "Drop the rows to score here, or choose a file",
+        columns,
+        signal,
+        onStored,
+      }),
     ),
     progress,
   ];

@@ -16,7 +16,9 @@ function variantsOf(schema) {
 }
 
 function choicesOf(variant) {
-  return variant.enum ?? ("const" in variant ? [variant.const] : variant.type === "boolean" ? [true, false] : null);
+  return (
+    variant.enum ?? ("const" in variant ? [variant.const] : variant.type === "boolean" ? [true, false] : null)
+  );
 }
 
 function numberOrText(text) {
@@ -37,8 +39,10 @@ function valueOf(text, variants) {
 /** {name, schema, control, node, value()}. The value is undefined while the field is left empty. */
 export function optionField(name, schema) {
   const variants = variantsOf(schema);
-  const choices = variants.flatMap((variant) => choicesOf(variant) ?? []).filter((each) => each !== schema.default);
-  const usual = [schema.default ?? "automatic"].flat().join(", ");
+  const choices = variants
+    .flatMap((variant) => choicesOf(variant) ?? [])
+    .filter((each) => each !== schema.default);
+  const usual = [schema.default ?? "unset"].flat().join(", ");
   const isClosed = variants.every(choicesOf);
   const control = isClosed
     ? menu([["", usual], ...choices.map((choice) => [String(choice), String(choice)])])

@@ -27,7 +27,10 @@ const LEADING_OPTIONS = ["levels", "false_alarm_rate", "confidence", "normal_cla
 const TARGET_NAME = /^(target|label|class|y)$/i;
 
 function nameFrom(fileName = "") {
-  const name = fileName.split(".")[0].replace(/[^A-Za-z0-9_-]+/g, "-").slice(0, 64);
+  const name = fileName
+    .split(".")[0]
+    .replace(/[^A-Za-z0-9_-]+/g, "-")
+    .slice(0, 64);
   return /[A-Za-z]/.test(name) ? name : "";
 }
 
@@ -54,11 +57,14 @@ export async function trainForm({ id, columns }, boxes, fileName) {
   const scenario = menu([["auto", "Automatic"], ...Object.entries(SCENARIO_NAMES)]);
   const name = el("input", { value: nameFrom(fileName), autocomplete: "off" });
   const roles = Object.keys(ROLE_HELP).map((role) => [role, menu([["", "none"], ...choices])]);
-  const options = Object.entries(training).flatMap(([key, schema]) => (key === "scenario" ? [] : optionField(key, schema)));
+  const options = Object.entries(training).flatMap(([key, schema]) =>
+    key === "scenario" ? [] : optionField(key, schema),
+  );
   const [scenarioField, errors] = [field("Scenario", scenario, SCENARIO_HELP.auto), el("div")];
   const targetField = field("Target", target, "The column to predict.");
 
-  const givenRoles = () => [["target", target], ...roles].filter(([, { value, parentNode }]) => value && !parentNode.hidden);
+  const givenRoles = () =>
+    [["target", target], ...roles].filter(([, { value, parentNode }]) => value && !parentNode.hidden);
   const update = () => {
     fill(scenarioField.querySelector(".hint"), SCENARIO_HELP[scenario.value]);
     targetField.hidden = withoutTarget.includes(scenario.value);
@@ -74,17 +80,23 @@ export async function trainForm({ id, columns }, boxes, fileName) {
       ignore: names.filter((_, at) => !boxes[at].checked && !boxes[at].disabled),
       config: { scenario: scenario.value, ...valuesOf(options) },
     };
-    go("jobs", (await call("POST", route`/jobs`, { json })).id);
+    go("jobs", (await call("POST", route`/jobs`, { json })).id, "new");
   };
 
-  const nodes = (isLeading) => options.filter((each) => LEADING_OPTIONS.includes(each.name) === isLeading).map(({ node }) => node);
+  const nodes = (isLeading) =>
+    options.filter((each) => LEADING_OPTIONS.includes(each.name) === isLeading).map(({ node }) => node);
   const nameField = field("Model name", name, "Optional. Training again under a name adds a version.");
   const roleFields = roles.map(([role, control]) => field(role, control, ROLE_HELP[role]));
   const form = el(
     "form",
     { class: "stack", onchange: update, onsubmit: action(errors, train) },
     el("div", { class: "fields leading" }, scenarioField, targetField, nameField, nodes(true)),
-    el("details", {}, el("summary", {}, "More options"), el("div", { class: "fields" }, roleFields, nodes(false))),
+    el(
+      "details",
+      {},
+      el("summary", {}, "More options"),
+      el("div", { class: "fields" }, roleFields, nodes(false)),
+    ),
     errors,
     submitButton("Train"),
   );

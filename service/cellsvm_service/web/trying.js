@@ -4,34 +4,47 @@ import { card, el, fill, hint } from "../report/dom.js";
 import { answerView, explanationView } from "./answer.js";
 import { call, get, route } from "./api.js";
 import { currentKey } from "./key.js";
-import { action, field, submitButton, suggestions } from "./widgets.js";
+import { action, field, menu, submitButton, suggestions } from "./widgets.js";
 
 const NEEDS_COVERAGE = ["intervals", "sets"];
+const LONGEST_MENU = 32; // a longer list of categories may be incomplete, so it only suggests
 
 /** {node, row()} */
 function columnInputs(inputs, { row, categories }) {
   const used = inputs.filter((column) => column.used);
   const controls = used.map(({ name }) => {
     const value = typeof row[name] === "number" ? Number(row[name].toPrecision(12)) : row[name];
-    return el("input", { value, placeholder: "missing", autocomplete: "off" });
+    const known = Object.hasOwn(categories, name) ? categories[name] : [];
+    return known.length && known.length <= LONGEST_MENU
+      ? menu([...known.map((category) => [category, category]), ["", "(missing)"]])
+      : el("input", { value, placeholder: "missing", autocomplete: "off" });
   });
   const fields = used.map(({ name, kind }, at) => {
     const node = field(name, controls[at]);
-    if (Object.hasOwn(categories, name)) node.append(suggestions(controls[at], categories[name]));
+    if (Object.hasOwn(categories, name) && !controls[at].options)
+      node.append(suggestions(controls[at], categories[name]));
     node.title = kind;
     return node;
   });
   // As text a number would be read by the rules for files, under which 1.234 can be ambiguous.
-  const cell = ({ kind }, text) => (kind === "number" && text && Number.isFinite(Number(text)) ? Number(text) : text || null);
+  const cell = ({ kind }, text) =>
+    kind === "number" && text && Number.isFinite(Number(text)) ? Number(text) : text || null;
   return {
-    node: [hint("Numbers start at their medians. An empty field is a missing value."), el("div", { class: "fields inputs" }, fields)],
-    row: () => Object.fromEntries(used.map((column, at) => [column.name, cell(column, controls[at].value.trim())])),
+    node: [
+      hint("Numbers start at their medians. An empty field is a missing value."),
+      el("div", { class: "fields inputs" }, fields),
+    ],
+    row: () =>
+      Object.fromEntries(used.map((column, at) => [column.name, cell(column, controls[at].value.trim())])),
   };
 }
 
 function sparseInput() {
   const control = el("textarea", { rows: 4, placeholder: "3:0.5 17:1" });
-  return { node: field("Features", control, "Pairs of index:value, as in a line of LIBSVM text without its label."), row: () => control.value };
+  return {
+    node: field("Features", control, "Pairs of index:value, as in a line of LIBSVM text without its label."),
+    row: () => control.value,
+  };
 }
 
 function curlLine(path, json) {
@@ -48,22 +61,42 @@ export async function tryingView(model, signal) {
   const isSparse = model.inputs.some(({ kind, used }) => used && kind === "sparse");
   const inputs = isSparse ? sparseInput() : columnInputs(model.inputs, example);
   const errors = el("div");
-  const result = el("div", { class: "stack", "aria-live": "polite" }, card("Prediction", el("p", { class: "empty" }, "Press Predict to see it here.")));
+  const result = el(
+    "div",
+    { class: "stack", "aria-live": "polite" },
+    card("Prediction", el("p", { class: "empty" }, "Press Predict to see it here.")),
+  );
   const path = route`/models/${model.id}/predict`;
   const ask = (json, outputs) => call("POST", path, { json, query: { outputs }, signal });
   const predict = async () => {
     const json = { rows: [inputs.row()] };
     fill(result);
     // A model of very few rows refuses to give a coverage. Any other refusal comes again.
-    const answer = await ask(json, schema.outputs).catch(() => ask(json, schema.outputs.filter((name) => !NEEDS_COVERAGE.includes(name))));
+    const answer = await ask(json, schema.outputs).catch(() =>
+      ask(
+        json,
+        schema.outputs.filter((name) => !NEEDS_COVERAGE.includes(name)),
+      ),
+    );
     const why = el("div");
-    const command = el("details", {}, el("summary", {}, "The same with curl"), el("pre", {}, curlLine(path, json)));
+    const command = el(
+      "details",
+      {},
+      el("summary", {}, "The same with curl"),
+      el("pre", {}, curlLine(path, json)),
+    );
     fill(result, card("Prediction", answerView(answer, model), command), why);
     call("POST", route`/models/${model.id}/explain`, { json, signal }).then(
       (explanation) => fill(why, explanationView(explanation, model)),
       (error) => fill(why, card("Why", hint(error.message))),
     );
   };
-  const form = el("form", { class: "stack", onsubmit: action(errors, predict) }, inputs.node, errors, submitButton("Predict"));
+  const form = el(
+    "form",
+    { class: "stack", onsubmit: action(errors, predict) },
+    inputs.node,
+    errors,
+    submitButton("Predict"),
+  );
   return el("div", { class: "halves" }, card("A row", form), result);
 }

@@ -8,7 +8,7 @@ import { action, button, submitButton } from "./widgets.js";
 
 const TABLE_FORMATS = "CSV, Excel, JSON, Parquet, Arrow, ARFF, npy or LIBSVM text, also zipped or gzipped";
 
-/** The files that this tab has uploaded, by data set, so that one can be read again in another way. */
+/** {file, given} of each data set that this tab has uploaded, so that it can be read again in another way. */
 export const uploadedFiles = new Map();
 
 function dropZone(prompt, help, onFile) {
@@ -35,21 +35,43 @@ function dropZone(prompt, help, onFile) {
 export function uploadForm({ prompt, help, path, options, signal, onStored, file = null }) {
   const [status, errors] = [el("div"), el("div")];
   const again = submitButton("Send the file again");
-  const details = el("details", {}, el("summary", {}, options.title), el("div", { class: "stack" }, options.node, again));
+  const details = el(
+    "details",
+    {},
+    el("summary", {}, options.title),
+    el("div", { class: "stack" }, options.node, again),
+  );
   again.hidden = !file;
   const send = async () => {
     if (!file) return;
     const [sent, stop] = [file, new AbortController()];
-    const [words, bar] = [el("span", {}, `Sending ${sent.name}`), el("progress", { value: 0, "aria-label": "Upload" })];
+    const [words, bar] = [
+      el("span", {}, `Sending ${sent.name}`),
+      el("progress", { value: 0, "aria-label": "Upload" }),
+    ];
     const onUpload = (share) => {
       bar.value = share;
       if (share < 1) return;
       bar.removeAttribute("value");
       fill(words, `Reading ${sent.name}`);
     };
-    fill(status, el("div", { class: "upload", role: "status" }, words, bar, button("Stop", () => stop.abort())));
+    fill(
+      status,
+      el(
+        "div",
+        { class: "upload", role: "status" },
+        words,
+        bar,
+        button("Stop", () => stop.abort()),
+      ),
+    );
     try {
-      const request = { body: sent, query: options.query(), signal: AbortSignal.any([signal, stop.signal]), onUpload };
+      const request = {
+        body: sent,
+        query: options.query(),
+        signal: AbortSignal.any([signal, stop.signal]),
+        onUpload,
+      };
       await onStored(await call("POST", path, request), sent);
     } catch (error) {
       details.open ||= error.status === 422;
@@ -68,11 +90,14 @@ export function uploadForm({ prompt, help, path, options, signal, onStored, file
   return form;
 }
 
-/** Stores a data set. `columns` are names to suggest in the reading options. */
-export async function tableUpload({ onStored, columns = [], ...rest }) {
-  const options = { title: "Reading options", ...readOptions((await optionSchemas()).reading, columns) };
+/** Stores a data set. `columns` and `given` are those of `readOptions`. */
+export async function tableUpload({ onStored, columns = [], given = {}, ...rest }) {
+  const options = {
+    title: "Reading options",
+    ...readOptions((await optionSchemas()).reading, columns, given),
+  };
   const remember = (dataset, file) => {
-    uploadedFiles.set(dataset.id, file);
+    uploadedFiles.set(dataset.id, { file, given: options.query() });
     return onStored(dataset);
   };
   return uploadForm({ help: TABLE_FORMATS, path: route`/datasets`, options, onStored: remember, ...rest });

@@ -38,12 +38,20 @@ export function field(label, control, help) {
 
 /** From [value, text] pairs. */
 export function menu(choices, attributes = {}) {
-  return el("select", attributes, choices.map(([value, text]) => el("option", { value }, text)));
+  return el(
+    "select",
+    attributes,
+    choices.map(([value, text]) => el("option", { value }, text)),
+  );
 }
 
 /** Gives a text input a list of suggestions, and returns the list, which must be put in the page. */
 export function suggestions(input, values) {
-  const list = el("datalist", { id: newId() }, values.map((value) => el("option", { value })));
+  const list = el(
+    "datalist",
+    { id: newId() },
+    values.map((value) => el("option", { value })),
+  );
   input.setAttribute("list", list.id);
   return list;
 }
@@ -59,7 +67,8 @@ export function action(errors, work) {
     try {
       await work();
     } catch (error) {
-      if (error.name !== "AbortError") fill(errors, errorNote(error.message)).scrollIntoView({ block: "nearest" });
+      if (error.name !== "AbortError")
+        fill(errors, errorNote(error.message)).scrollIntoView({ block: "nearest" });
     } finally {
       source.ariaBusy = null;
     }
@@ -77,7 +86,10 @@ export function submitButton(text) {
 /** A modal question. Resolves to whether it was confirmed. */
 export function ask(title, confirmation, content) {
   const dialog = el("dialog", { "aria-label": title });
-  const buttons = [el("button", { class: "primary", value: "yes" }, confirmation), button("Cancel", () => dialog.close())];
+  const buttons = [
+    el("button", { class: "primary", value: "yes" }, confirmation),
+    button("Cancel", () => dialog.close()),
+  ];
   const parts = [el("h2", {}, title), content, el("div", { class: "actions" }, buttons)];
   document.body.append(fill(dialog, el("form", { method: "dialog", class: "stack" }, parts)));
   dialog.showModal();

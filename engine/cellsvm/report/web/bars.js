@@ -25,7 +25,13 @@ export function bars(entries, write) {
         },
       ],
       x: { visible: false, range: [low && low - room, high + room] },
-      y: { ...namedAxis(entries.map(([name]) => name), Math.round(width / 20)), autorange: "reversed" },
+      y: {
+        ...namedAxis(
+          entries.map(([name]) => name),
+          Math.round(width / 20),
+        ),
+        autorange: "reversed",
+      },
       height: 24 + entries.length * Math.min(Math.max(BAR_PIXELS, 280 / entries.length), 38),
       layout: { bargap: 0.3 },
     };

@@ -30,10 +30,15 @@ export function confusionChart({ classes, counts }) {
       font: { size: cell > 70 ? 15 : 11, color: colour(shares[y][x] > 0.6 ? "card" : "text") },
     });
     const labels = counts.flatMap((row, y) => row.flatMap((count, x) => (count ? [label(count, x, y)] : [])));
-    const colorscale = [[0, colour("page")], [1, colour("accent")]];
+    const colorscale = [
+      [0, colour("page")],
+      [1, colour("accent")],
+    ];
     const gaps = { xgap: 2, ygap: 2 };
     return {
-      traces: [{ type: "heatmap", z: shares, zmin: 0, zmax: 1, hovertext, colorscale, showscale: false, ...gaps }],
+      traces: [
+        { type: "heatmap", z: shares, zmin: 0, zmax: 1, hovertext, colorscale, showscale: false, ...gaps },
+      ],
       x: { title: "Predicted", ...namedAxis(names, 14) },
       y: { title: "True", ...namedAxis(names, 14), autorange: "reversed" },
       height: Math.max(310, 80 + 15 * names.length),
@@ -46,12 +51,12 @@ function rateWords(falseAlarms, detections) {
   return `${percent(falseAlarms)} false alarms<br>${percent(detections)} detected`;
 }
 
-export function rocChart(curves, operatingPoints) {
+export function rocChart(curves, operatingPoints, classCount) {
   const [first] = curves;
   const caption = [
     curves.length === 1
       ? `Detecting “${first.label}”. The area under the curve is ${rounded(first.area)}. `
-      : "Each class against the rest, with the area under its curve. ",
+      : `${curves.length < classCount ? `The ${curves.length} commonest classes` : "Each class"} against the rest, with the areas. `,
     "A dot marks the model's own decision",
     operatingPoints.length ? ", and a ring each operating point that can be selected." : ".",
   ];
@@ -83,19 +88,27 @@ export function rocChart(curves, operatingPoints) {
     y: { title: "Detection rate", ...SHARE_AXIS },
     layout: {
       showlegend: curves.length > 1,
-      legend: { x: 1, y: 0.03, xanchor: "right", yanchor: "bottom", bgcolor: colour("card"), tracegroupgap: 0 },
+      legend: {
+        x: 1,
+        y: 0.03,
+        xanchor: "right",
+        yanchor: "bottom",
+        bgcolor: colour("card"),
+        tracegroupgap: 0,
+      },
     },
   }));
 }
 
 export function calibrationChart({ label, stated, observed, rows }) {
   const subject = label === null ? "the likeliest class" : `“${label}”`;
-  const caption = `The probability of ${subject}, against how often it was the truth. Larger dots rest on more rows.`;
+  const caption = `The probability of ${subject}, and how often it was true. Large dots hold more rows.`;
   return diagonalChart("Calibration", caption, {
     x: stated,
     y: observed,
     hovertext: rows.map(
-      (count, at) => `Stated ${percent(stated[at])}<br>True for ${percent(observed[at])} of ${counted(count, "row")}`,
+      (count, at) =>
+        `Stated ${percent(stated[at])}<br>True for ${percent(observed[at])} of ${counted(count, "row")}`,
     ),
     sizes: rows.map((count) => 6 + 12 * Math.sqrt(count / Math.max(...rows))),
     xTitle: "Stated probability",

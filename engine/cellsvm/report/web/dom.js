@@ -1,5 +1,8 @@
 // Elements are built only here, and a string always becomes a text node.
 
+const LONG_TABLE = 50;
+const ROWS_AT_ONCE = 300; // the rest are added as they are scrolled to
+
 /** `on...` attributes are listeners. Attributes and children that are null or false are left out. */
 export function el(tag, attributes = {}, ...children) {
   const node = document.createElement(tag);
@@ -41,10 +44,19 @@ export function facts(pairs) {
 /** `columns` are [heading, item => cell, class]. */
 export function dataTable(label, columns, items) {
   const heads = columns.map(([heading, , kind]) => el("th", { scope: "col", class: kind }, heading));
+  const rowOf = (item) =>
+    el(
+      "tr",
+      {},
+      columns.map(([, cell, kind]) => el("td", { class: kind }, cell(item))),
+    );
   const body = el("tbody");
-  for (const item of items) {
-    body.append(el("tr", {}, columns.map(([, cell, kind]) => el("td", { class: kind }, cell(item)))));
-  }
+  const addRows = () =>
+    body.append(...items.slice(body.rows.length, body.rows.length + ROWS_AT_ONCE).map(rowOf));
+  const onscroll = ({ target }) =>
+    target.scrollTop + 2 * target.clientHeight > target.scrollHeight && addRows();
+  addRows();
   const table = el("table", {}, el("thead", {}, el("tr", {}, heads)), body);
-  return el("div", { class: "scroll", tabindex: 0, role: "region", "aria-label": label }, table);
+  const kind = items.length > LONG_TABLE ? "scroll long" : "scroll";
+  return el("div", { class: kind, tabindex: 0, role: "region", "aria-label": label, onscroll }, table);
 }

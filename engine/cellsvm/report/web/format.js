@@ -32,7 +32,8 @@ export function rounded(value, digits = 3) {
   if (value == null) return null;
   const size = Math.abs(value);
   if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(digits - 1);
-  const precision = size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
+  const precision =
+    size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
   return value.toLocaleString("en", precision);
 }
 
@@ -51,4 +52,12 @@ export function inMetric(metric, value) {
 export function shortened(value, longest) {
   const letters = [...String(value)];
   return letters.length > longest ? `${letters.slice(0, longest - 1).join("")}…` : String(value);
+}
+
+/** JSON, with an integer left as text if JavaScript's numbers would round it. It may be a label. */
+export function parsed(json) {
+  return JSON.parse(json, (_, value, context) => {
+    const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value);
+    return isRounded && /^-?\d+$/.test(context?.source) ? context.source : value;
+  });
 }

@@ -1,11 +1,15 @@
 // The few figures that a reader wants first.
 
 import { el } from "./dom.js";
-import { METRIC_NAMES, SCENARIO_NAMES, counted, grouped, inMetric, levelName, percent } from "./format.js";
+import { METRIC_NAMES, counted, grouped, inMetric, levelName, percent } from "./format.js";
 
 function tile(name, value, ...details) {
   const detail = details.filter(Boolean).join(", ");
-  const parts = [el("dt", {}, name), el("dd", { class: "value" }, value), el("dd", { class: "hint" }, detail)];
+  const parts = [
+    el("dt", {}, name),
+    el("dd", { class: "value" }, value),
+    el("dd", { class: "hint" }, detail),
+  ];
   return el("div", { class: "card" }, parts);
 }
 
@@ -13,7 +17,11 @@ function errorTiles({ metric, estimate, low, high }, baselines) {
   const write = (value) => inMetric(metric, value);
   const hasLinear = baselines?.linear != null;
   return [
-    tile(`${METRIC_NAMES[metric]} on new rows`, write(estimate), `95% interval: ${write(low)} to ${write(high)}`),
+    tile(
+      `${METRIC_NAMES[metric]} on new rows`,
+      write(estimate),
+      `95% interval: ${write(low)} to ${write(high)}`,
+    ),
     baselines &&
       tile(
         hasLinear ? "A linear model gets" : "A constant gets",
@@ -23,13 +31,22 @@ function errorTiles({ metric, estimate, low, high }, baselines) {
   ];
 }
 
-function alarmTiles({ positive_class: positive, false_alarm_rate: rate, detection_rate: detection, guarantee }) {
+function alarmTiles({
+  positive_class: positive,
+  false_alarm_rate: rate,
+  detection_rate: detection,
+  guarantee,
+}) {
   return [
     detection !== null &&
-      tile(`“${positive}” detected`, percent(detection), rate !== null && `with ${percent(rate)} false alarms`),
+      tile(
+        `“${positive}” detected`,
+        percent(detection),
+        rate !== null && `with ${percent(rate)} false alarms`,
+      ),
     guarantee &&
       tile(
-        "False alarms, guaranteed",
+        "Guaranteed false alarms",
         `≤ ${levelName(guarantee.false_alarm_rate)}`,
         `with ${levelName(guarantee.confidence)} confidence`,
       ),
@@ -37,7 +54,7 @@ function alarmTiles({ positive_class: positive, false_alarm_rate: rate, detectio
 }
 
 export function headline({ summary, baselines, pictures }) {
-  const { scenario, rows, features, classes, levels, validation, alarms } = summary;
+  const { rows, features, classes, levels, validation, alarms } = summary;
   return el(
     "dl",
     { class: "tiles" },
@@ -45,12 +62,13 @@ export function headline({ summary, baselines, pictures }) {
     alarms && alarmTiles(alarms),
     pictures?.clusters && tile("Clusters found", grouped(pictures.clusters.shares.length)),
     tile(
-      SCENARIO_NAMES[scenario],
-      rows ? counted(rows, "row") : "Imported",
+      "Training rows",
+      rows ? grouped(rows) : "Unknown",
       counted(features, "feature"),
       classes && counted(classes.length, "class", "classes"),
       levels && counted(levels.length, "level"),
     ),
-    tile("Support vectors", grouped(summary.support_vectors), summary.kernel && `${summary.kernel} kernel`),
+    !alarms?.guarantee &&
+      tile("Support vectors", grouped(summary.support_vectors), summary.kernel && `${summary.kernel} kernel`),
   );
 }

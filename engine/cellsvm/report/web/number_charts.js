@@ -8,7 +8,9 @@ function rowDots({ predictions, targets }, y) {
   return {
     x: predictions,
     y,
-    hovertext: targets.map((target, at) => `Predicted ${rounded(predictions[at], 5)}<br>True ${rounded(target, 5)}`),
+    hovertext: targets.map(
+      (target, at) => `Predicted ${rounded(predictions[at], 5)}<br>True ${rounded(target, 5)}`,
+    ),
     mode: "markers",
     marker: { size: 5, color: colour("text"), opacity: 0.35 },
     showlegend: false,
@@ -43,8 +45,6 @@ function bandTraces({ centres: x, levels, values }) {
   return levels.length % 2 ? [...shades, lineAt(pairs, 2)] : shades;
 }
 
-const BAND_LAYOUT = { showlegend: true };
-
 export function fitChart(sample) {
   const span = spanOf([...sample.predictions, ...sample.targets]);
   const caption = `${counted(sample.targets.length, "held-out row")}. A perfect prediction lies on the diagonal.`;
@@ -60,33 +60,37 @@ export function fitChart(sample) {
 
 export function residualChart(sample, bands) {
   const residuals = sample.targets.map((target, at) => target - sample.predictions[at]);
-  const caption = "How far held-out rows lay from their predictions, with bands of the residuals' quantiles.";
+  const caption = "How far held-out rows lay from their predictions, with quantile bands.";
   return chart("Residuals", caption, () => ({
     traces: [guideLine(spanOf(sample.predictions), [0, 0]), rowDots(sample, residuals), ...bandTraces(bands)],
     x: { title: "Predicted" },
     y: { title: "True minus predicted" },
-    layout: BAND_LAYOUT,
+    layout: { showlegend: true },
   }));
 }
 
 export function levelBandsChart(sample, bands, scenario) {
   const title = scenario === "quantile" ? "Quantile bands" : "Expectile bands";
-  const caption = "The predicted levels, averaged over rows with a like prediction. Dots are held-out true values.";
+  const caption = "The levels, averaged over like rows. Dots are held-out true values.";
   return chart(title, caption, () => ({
     traces: [rowDots(sample, sample.targets), ...bandTraces(bands)],
     x: { title: `Prediction at ${levelName(sample.level)}` },
     y: { title: "Target" },
-    layout: BAND_LAYOUT,
+    layout: { showlegend: true },
   }));
 }
 
 export function levelsReachedChart(levels, reached, scenario) {
   const measure = scenario === "quantile" ? "held-out rows" : "the held-out residuals' total size";
-  return diagonalChart("Calibration", `The share of ${measure} below each level. It should equal the level.`, {
-    x: levels,
-    y: reached,
-    hovertext: levels.map((level, at) => `Level ${levelName(level)}<br>${percent(reached[at])} below`),
-    xTitle: "Level",
-    yTitle: "Share below",
-  });
+  return diagonalChart(
+    "Calibration",
+    `The share of ${measure} below each level. It should equal the level.`,
+    {
+      x: levels,
+      y: reached,
+      hovertext: levels.map((level, at) => `Level ${levelName(level)}<br>${percent(reached[at])} below`),
+      xTitle: "Level",
+      yTitle: "Share below",
+    },
+  );
 }

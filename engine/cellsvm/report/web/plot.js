@@ -64,7 +64,11 @@ export function chart(title, caption, describe) {
 
 function layoutOf(width, { x, y, height = 310, layout }) {
   const font = { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("muted") };
-  const hoverlabel = { bgcolor: colour("text"), bordercolor: colour("text"), font: { color: colour("card") } };
+  const hoverlabel = {
+    bgcolor: colour("text"),
+    bordercolor: colour("text"),
+    font: { color: colour("card") },
+  };
   return {
     width,
     height,

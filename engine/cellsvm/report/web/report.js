@@ -3,14 +3,15 @@
 import { bars } from "./bars.js";
 import { calibrationChart, confusionChart, rocChart } from "./class_charts.js";
 import { badge, card, dataTable, el, facts, hint, warningNote } from "./dom.js";
-import { counted, grouped, percent, rounded } from "./format.js";
+import { SCENARIO_NAMES, counted, grouped, percent, rounded } from "./format.js";
 import { headline } from "./headline.js";
 import { fitChart, levelBandsChart, levelsReachedChart, residualChart } from "./number_charts.js";
 import { chart } from "./plot.js";
+import { readingFacts } from "./reading.js";
 import { searchChart } from "./search_chart.js";
 import { clusterMapChart, clusterSizesChart, noveltyChart } from "./unlabelled_charts.js";
 
-const MOST_IMPORTANCES = 12;
+const MOST_IMPORTANCES = 10;
 
 export function reportView(report) {
   return el(
@@ -22,15 +23,23 @@ export function reportView(report) {
     machineCard(report),
     choicesCard(report.choices),
     columnsCard(report),
+    report.reading?.format && card("How the file was read", readingFacts(report.reading)),
   );
 }
 
 function picturesOf({ summary, pictures, search, importances, operating_points: points }) {
-  const { confusion, roc_curves: curves, calibration, sample, bands, levels_reached: reached } = pictures ?? {};
+  const {
+    confusion,
+    roc_curves: curves,
+    calibration,
+    sample,
+    bands,
+    levels_reached: reached,
+  } = pictures ?? {};
   const { scores, clusters } = pictures ?? {};
   return [
     confusion && confusionChart(confusion),
-    curves?.length > 0 && rocChart(curves, points),
+    curves?.length > 0 && rocChart(curves, points, summary.classes.length),
     calibration && calibrationChart(calibration),
     sample && !reached && [fitChart(sample), residualChart(sample, bands)],
     sample && reached && levelBandsChart(sample, bands, summary.scenario),
@@ -46,8 +55,8 @@ function importanceChart(importances) {
   // JavaScript puts keys that look like integers first, whatever their order was.
   const all = Object.entries(importances).sort(([, first], [, second]) => second - first);
   const entries = all.slice(0, MOST_IMPORTANCES);
-  const which = all.length > entries.length ? ` These are the largest ${entries.length}.` : "";
-  const caption = `Each column's share of what moves the scores. Read them as a ranking.${which}`;
+  const which = all.length > entries.length ? `The ${entries.length} largest shares` : "The shares";
+  const caption = `${which} of what moves the scores. Read them as a ranking.`;
   return all.length > 0 && chart("Feature importances", caption, bars(entries, percent));
 }
 
@@ -56,6 +65,7 @@ function machineCard({ summary, rows_without_target: noTarget, rows_without_weig
   return card(
     "The model",
     facts([
+      ["Scenario", SCENARIO_NAMES[summary.scenario]],
       ["Kernel", summary.kernel],
       ["gamma", rounded(summary.gamma)],
       ["degree", summary.degree],
@@ -63,6 +73,7 @@ function machineCard({ summary, rows_without_target: noTarget, rows_without_weig
       ["C", rounded(summary.C)],
       ["Loss", summary.loss],
       ["Levels", summary.levels?.join(", ")],
+      ["Support vectors", grouped(summary.support_vectors)],
       ["Cells", grouped(summary.cells)],
       ["Rows with no target", noTarget > 0 && grouped(noTarget)],
       ["Rows with no weight", noWeight > 0 && grouped(noWeight)],

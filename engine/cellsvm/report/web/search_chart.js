@@ -2,16 +2,23 @@
 
 import { el, fill } from "./dom.js";
 import { counted, rounded } from "./format.js";
-import { colour, figure, literal, plot, seriesColour } from "./plot.js";
+import { colour, figure, plot, seriesColour } from "./plot.js";
 
 const SEARCH_TITLE = "Search surface";
+const FEWEST_FOR_A_SHAPE = 6;
 
 export function searchChart(candidates, summary) {
   const surfaces = surfacesOf(candidates, summary);
   if (!surfaces.length) return null;
   const place = el("div");
-  const show = ({ points }) => fill(place, plot(SEARCH_TITLE, () => surfacePlot(points)));
-  const options = surfaces.map(({ name, points }) => el("option", {}, `${name} (${counted(points.length, "point")})`));
+  const show = ({ points }) =>
+    fill(
+      place,
+      plot(SEARCH_TITLE, () => surfacePlot(points)),
+    );
+  const options = surfaces.map(({ name, points }) =>
+    el("option", {}, `${name} (${counted(points.length, "point")})`),
+  );
   const onchange = ({ target }) => show(surfaces[target.selectedIndex]);
   show(surfaces[0]);
   return figure(
@@ -22,17 +29,31 @@ export function searchChart(candidates, summary) {
   );
 }
 
-/** First comes the fullest one with the model's own kernel and loss. */
-function surfacesOf(candidates, summary) {
-  const byName = Map.groupBy(
-    candidates.filter((point) => point.loss !== null),
-    ({ stage, kernel, training_loss: loss, space }) =>
-      `${stage === "pilot" ? "Pilot" : "Final"}: ${kernel} kernel, ${loss} loss, ${space} space`,
-  );
-  const isOwn = ([point]) => point.kernel === summary.kernel && point.training_loss === summary.loss;
-  return [...byName]
-    .map(([name, points]) => ({ name, points }))
-    .sort((first, second) => isOwn(second.points) - isOwn(first.points) || second.points.length - first.points.length);
+function searchName({ stage, kernel, training_loss: loss, space }) {
+  const scaling = space === "none" ? "unscaled" : `${space} space`;
+  return `${stage === "pilot" ? "Pilot" : "Final"}: ${kernel} kernel, ${loss} loss, ${scaling}`;
+}
+
+/** A pilot's searches use different rows, so their losses do not compare. Each is listed in rising order. */
+function startsSearch(point, before) {
+  if (!before || searchName(point) !== searchName(before)) return true;
+  return point.stage === "pilot" && (point.gamma - before.gamma || point.C - before.C) <= 0;
+}
+
+/** The latest come first, but before them those that are like the model and have a shape to show. */
+function surfacesOf(candidates, { kernel }) {
+  const searches = [];
+  candidates.forEach((point, at) => {
+    if (startsSearch(point, candidates[at - 1])) searches.unshift([]);
+    if (point.loss !== null) searches[0].push(point);
+  });
+  const { space } = candidates.at(-1) ?? {};
+  const merit = (points) =>
+    (points[0].kernel === kernel) + (points[0].space === space) + (points.length >= FEWEST_FOR_A_SHAPE);
+  return searches
+    .filter((points) => points.length > 1)
+    .sort((first, second) => merit(second) - merit(first))
+    .map((points) => ({ name: searchName(points[0]), points }));
 }
 
 function candidateWords({ gamma, C, loss, converged, cells }) {
@@ -50,9 +71,9 @@ function candidateWords({ gamma, C, loss, converged, cells }) {
 function gridAxis(title, values) {
   const step = (value) => Number((value ?? 0).toPrecision(2));
   const steps = [...new Set(values.map(step))].sort((first, second) => first - second);
-  const every = Math.ceil(steps.length / 8);
+  const every = Math.ceil(steps.length / 10);
   const tickvals = [...steps.keys()].filter((at) => at % every === 0);
-  const ticktext = tickvals.map((at) => literal(rounded(steps[at], 2)));
+  const ticktext = tickvals.map((at) => rounded(steps[at], 2));
   const range = [-0.5, steps.length - 0.5];
   return {
     steps,
@@ -69,11 +90,22 @@ function ringAt(x, y, color) {
 function surfacePlot(points) {
   const losses = points.map((point) => point.loss);
   const best = losses.indexOf(Math.min(...losses));
-  const gammas = gridAxis("gamma", points.map((point) => point.gamma));
-  const costs = gridAxis("C", points.map((point) => point.C));
+  const gammas = gridAxis(
+    "gamma",
+    points.map((point) => point.gamma),
+  );
+  const costs = gridAxis(
+    "C",
+    points.map((point) => point.C),
+  );
   if (gammas.steps.length === 1 || costs.steps.length === 1) {
     const { positions: x, axis } = gammas.steps.length === 1 ? costs : gammas;
-    const line = { x, y: losses, hovertext: points.map(candidateWords), marker: { color: seriesColour(0), size: 7 } };
+    const line = {
+      x,
+      y: losses,
+      hovertext: points.map(candidateWords),
+      marker: { color: seriesColour(0), size: 7 },
+    };
     return {
       traces: [{ ...line, mode: "lines+markers" }, ringAt(x[best], losses[best], seriesColour(1))],
       x: axis,
@@ -89,7 +121,11 @@ function surfacePlot(points) {
     [z[row][column], hovertext[row][column]] = [point.loss, candidateWords(point)];
   });
   // The shades are spent on the good candidates, between which the choice lay.
-  const colorscale = [[0, colour("accent")], [0.15, colour("accent-mid")], [1, colour("grid")]];
+  const colorscale = [
+    [0, colour("accent")],
+    [0.15, colour("accent-mid")],
+    [1, colour("grid")],
+  ];
   const colorbar = { thickness: 10, outlinewidth: 0, title: { text: "Loss", side: "top" } };
   return {
     traces: [

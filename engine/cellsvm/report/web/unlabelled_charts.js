@@ -15,13 +15,23 @@ export function noveltyChart({ edges, rows }) {
     x: own.map(({ low, high }) => (low + high) / 2),
     y: own.map(({ count }) => count),
     width: 0.9 * (edges[1] - edges[0]),
-    hovertext: own.map(({ count, low, high }) => `${counted(count, "row")} from ${rounded(low)} to ${rounded(high)}`),
+    hovertext: own.map(
+      ({ count, low, high }) => `${counted(count, "row")} from ${rounded(low)} to ${rounded(high)}`,
+    ),
     marker: { color: seriesColour(position) },
   });
   return chart("Scores", "Held-out training rows. A row that scores below 0 is flagged as novel.", () => ({
     traces: [
-      side("Novel", bins.filter(({ low }) => low < 0), 1),
-      side("Normal", bins.filter(({ low }) => low >= 0), 0),
+      side(
+        "Novel",
+        bins.filter(({ low }) => low < 0),
+        1,
+      ),
+      side(
+        "Normal",
+        bins.filter(({ low }) => low >= 0),
+        0,
+      ),
     ],
     x: { title: "Score", showgrid: false },
     y: { title: "Rows" },
@@ -37,7 +47,12 @@ export function clusterMapChart({ x, y, clusters }) {
     name: String(number),
     hovertext: `Cluster ${number}`,
     mode: "markers",
-    marker: { size: 6, opacity: 0.7, color: seriesColour(number), symbol: CLUSTER_SYMBOLS[(number >> 3) % 4] },
+    marker: {
+      size: 6,
+      opacity: 0.7,
+      color: seriesColour(number),
+      symbol: CLUSTER_SYMBOLS[(number >> 3) % 4],
+    },
   });
   const caption = `${counted(x.length, "training row")}, along the two directions in which they vary most.`;
   return chart("Clusters", caption, () => ({
@@ -50,6 +65,7 @@ export function clusterMapChart({ x, y, clusters }) {
 
 export function clusterSizesChart({ shares }) {
   const entries = shares.slice(0, MOST_CLUSTER_BARS).map((share, number) => [`Cluster ${number}`, share]);
-  const which = shares.length > entries.length ? `, for the largest ${entries.length} of ${shares.length}` : "";
+  const which =
+    shares.length > entries.length ? `, for the largest ${entries.length} of ${shares.length}` : "";
   return chart("Cluster sizes", `Each cluster's share of the training rows${which}.`, bars(entries, percent));
 }
