@@ -63,7 +63,8 @@ def _number_pictures(problem: Problem, predictions: Doubles, target: Doubles) ->
 
 def _quantiles(values: Doubles) -> Doubles:
     """np.quantile would take longer than all else here."""
-    return np.sort(values)[(np.array(RESIDUAL_LEVELS) * len(values)).astype(np.int64)]
+    ranks: Ints = (np.array(RESIDUAL_LEVELS) * len(values)).astype(np.int64)
+    return np.sort(values)[ranks]
 
 
 def novelty_pictures(outputs: NoveltyOutputs) -> Pictures:
