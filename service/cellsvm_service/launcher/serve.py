@@ -104,7 +104,8 @@ def _announce_when_ready(url: str, settings: Settings, on_ready: Callable[[str],
                 time.sleep(TICK_SECONDS)
             ready.set()
         if ready.is_set():
-            print(f"cellsvm is serving at {url} (routes: {url}/docs, data: {settings.data_dir})", flush=True)
+            places = f"console: {url}/, routes: {url}/docs, data: {settings.data_dir}"
+            print(f"cellsvm is serving at {url} ({places})", flush=True)
             on_ready(url)
 
     threading.Thread(target=announce, daemon=True).start()
