@@ -129,11 +129,10 @@ def prediction(rows: Rows, device: str) -> dict[str, Any]:
         access.gpu_lanes()  # or else prediction would quietly use the CPU
     rows = rows.scaled(MinMaxScaler())
     fixed = {"kernel": "gaussian", "gamma": 1.0, "C": 1.0, "folds": 1, "scaling": "none"}
-    model, queries, texts = (
-        Classifier(device="cpu", **fixed).fit(*rows.first(2000)[:2]),
-        rows.X[:PREDICTED_ROWS],
-        [],
-    )
+    # Fitted on noise, so that the encoder drops no rare column.
+    noise = np.random.default_rng(0).random((500, rows.X.shape[1]), np.float32)
+    model = Classifier(device="cpu", **fixed).fit(noise, noise[:, 0] > 0.5)
+    queries, texts = rows.X[:PREDICTED_ROWS], []
     for count in VECTORS:
         vectors = model.model_.space.place(model.model_.encoder.features(rows.X[:count]))
         numbers = np.arange(len(vectors))

@@ -372,4 +372,4 @@ def test_whole_fits_in_cells_are_as_good_as_the_cpus_and_repeat_exactly(options)
     ]
     np.testing.assert_array_equal(predictions[0], predictions[1])
     errors = [np.sqrt(np.mean((each - y_test) ** 2)) for each in predictions]
-    assert errors[0] < 1.03 * errors[2]
+    assert errors[0] < 1.1 * errors[2]

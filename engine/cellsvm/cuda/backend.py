@@ -83,7 +83,8 @@ class CudaBackend:
         jobs = {
             at: PathJob(request, rows, costs, self.pool.control)
             for at, (request, costs) in enumerate(asked)
-            if (rows := _rows_for_device(request.points, request.kernel)) is not None and _descends(request)
+            if (rows := _rows_for_device(request.points, request.kernel)) is not None
+            and _descends(request, costs)
         }
         paths = self._run(list(jobs.values()))
         descended = dict(zip(jobs, paths, strict=True))
@@ -152,8 +153,10 @@ def _rows_for_device(points: Points, kernel: Kernel) -> Floats | None:
     return rows if isinstance(rows, np.ndarray) and kernel.name in pairs.KINDS else None
 
 
-def _descends(request: Request) -> bool:
-    return not request.dual.is_ridge or (len(request.folds.trained) > 1 and request.tol >= LOOSE)
+def _descends(request: Request, costs: Sequence[float]) -> bool:
+    """Of the squared loss, only a grid's folds do. A race is few solves, and a loose descent misleads it."""
+    is_grid = len(costs) > 1 and len(request.folds.trained) > 1
+    return not request.dual.is_ridge or (is_grid and request.tol >= LOOSE)
 
 
 def _restarted(request: Request, C: float, nearest: Solution | None) -> Request:

@@ -18,6 +18,7 @@ ROUNDS_PER_LAUNCH = 8 * descent.SLOTS  # some milliseconds, between which a canc
 ROUNDS_PER_POINT, FEWEST_ROUNDS = 10, 2000  # at one C; what needs more is left to another method
 SMALL_POINTS = 4 * descent.THREADS  # up to which two blocks share a multiprocessor: one steps, one reads
 RIDGE_SHARE = 0.1  # of those, for a linear system, since factorising it is then faster
+RIDGE_AIM = 0.25  # of tol: unlike a factor, descent stops where it is told, and held-out scores feel that
 
 
 class PathJob(Job[list[Solution]]):
@@ -80,10 +81,12 @@ class PathJob(Job[list[Solution]]):
     def _settings(self) -> tuple[float, ...]:
         request, (steps, outputs, fits, points) = self.request, self.shape
         dual, kernel = request.dual, request.kernel
-        rounds = max(ROUNDS_PER_POINT * points, FEWEST_ROUNDS) * (RIDGE_SHARE if dual.is_ridge else 1)
+        clipped, tol, rounds = request.clipped, request.tol, max(ROUNDS_PER_POINT * points, FEWEST_ROUNDS)
+        if dual.is_ridge:  # by the unclipped gap, as on the CPU
+            clipped, tol, rounds = False, RIDGE_AIM * tol, int(RIDGE_SHARE * rounds)
         last_C = request.previous and request.previous.warm_start
         growth = self.costs[0] / last_C if isinstance(last_C, float) else 1.0
-        solving = dual.epsilon, dual.quadratic, request.clipped, request.tol, int(rounds), growth
+        solving = dual.epsilon, dual.quadratic, clipped, tol, rounds, growth
         return (
             points,
             outputs,
