@@ -40,6 +40,7 @@ UNBOUNDED = 1e18
 MARGIN = 0.95  # a solve aims for this share of tol, which leaves room for float32's rounding
 DRIFT = 2e-8  # of the gap, for each unit of the coefficients' norm, from that rounding
 REFRESHES = 4
+HOPELESS = 4  # times tol: after a C that ends further off, larger ones are left to another method
 BOUND_SHARE = 0.3  # with more of its support vectors at the bound, a solution grows with C
 
 # A task's row. A task is one request, and has a problem for each output and fit.
@@ -472,6 +473,9 @@ def descend(
         if used == 0:
             _start(room, inputs, task, step, bounds, y_at, matrices, results, b_at, g, g_at)
             used, is_new, is_fresh = 1, True, False
+            if step > 0 and inputs[cost_at] > inputs[cost_at - 1]:  # `_start` has then passed a barrier
+                last_gap = results[int(inputs[task + GAPS_AT]) + (step - 1) * problems + problem]
+                used = int(inputs[task + MOST_ROUNDS]) if last_gap > HOPELESS * inputs[task + TOL] else 1
         gap = _gap(room, inputs, task, output, bounds, results, b_at, g, g_at) / max(
             inputs[cost_at] * weight, 1e-300
         )
