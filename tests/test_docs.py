@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import get_args
 
 from cellsvm_schema.config import APPLIES_TO, Config, Scenario
+from cellsvm_worker.settings import Settings
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -20,6 +21,12 @@ def test_the_table_of_options_by_scenario_is_what_the_configuration_enforces():
 def test_every_option_is_documented():
     page = (ROOT / "docs/configuration.md").read_text()
     assert [name for name in Config.model_fields if f"`{name}`" not in page] == []
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/operations.md").read_text()
+    stated = {name.removeprefix("CELLSVM_").lower() for name in re.findall(r"\| `(\w+)` \|", page)}
+    assert set(Settings.model_fields) - stated == set()
 
 
 def test_links_between_pages_lead_somewhere():

@@ -8,6 +8,11 @@ SEED = os.environ.get("FUZZ_SEED", "0")
 
 # Most requests name things that exist, or they would all end at a 404.
 CONFIG = """
+[checks]
+enabled = false
+not_a_server_error.enabled = true
+response_schema_conformance.enabled = true
+
 [dictionaries.models]
 values = ["iris", "iris@1", "iris@live", "width"]
 [dictionaries.names]
@@ -24,6 +29,11 @@ values = ["{job}"]
 "path.dataset_id" = {{ dictionary = "datasets", probability = 0.8 }}
 "body.dataset" = {{ dictionary = "datasets", probability = 0.8 }}
 "query.wait" = 0
+
+# Its schema is that of the whole stream, which schemathesis would hold against each event.
+[[operations]]
+include-operation-id = "follow_job"
+checks.response_schema_conformance.enabled = false
 """
 
 
@@ -34,7 +44,7 @@ def test_schemathesis_finds_no_server_error(start_server, iris, tmp_path):
     server.http.put("/models/iris/aliases/live", json={"version": 1}).raise_for_status()
     (tmp_path / "schemathesis.toml").write_text(CONFIG.format(dataset=job["dataset"], job=job["id"]))
     command = [Path(sys.executable).parent / "schemathesis", "run", server.url + "/openapi.json"]
-    command += ["--checks", "not_a_server_error,response_schema_conformance", "--phases", "examples,fuzzing"]
+    command += ["--phases", "examples,fuzzing"]
     command += ["--seed", SEED, "--max-examples", EXAMPLES, "--request-timeout", "120", "--no-shrink"]
     for deleting in ("--exclude-method", "--include-method"):  # last, since it takes those things away
         result = subprocess.run([*command, deleting, "DELETE"], cwd=tmp_path, capture_output=True, text=True)
