@@ -20,7 +20,7 @@ def table(rows):
 
 @pytest.mark.timeout(600)
 def test_jobs_go_to_the_workers_that_suit_them(start_server, cellsvm, refused, eventually):
-    server = start_server(CELLSVM_DEVICE="cpu")
+    server = start_server(CELLSVM_DEVICE="cpu", CELLSVM_LARGE_JOB_ROWS="1100")
 
     def workers(kind):
         listed = server.http.get("/workers").json()["items"]
@@ -42,7 +42,9 @@ def test_jobs_go_to_the_workers_that_suit_them(start_server, cellsvm, refused, e
     try:
         (listed,) = eventually(lambda: workers("cuda"), seconds=280)
         assert listed["devices"][-1]["name"] == "numba's simulator"
-        model = server.train(table(12), ON_GPU, target="y")["model"]
+        # A large job, all of whose tasks need the GPU. Its copies of a row merge, so it stays cheap.
+        in_cells = ON_GPU | {"loss": "squared", "cell_size": 10}
+        model = server.train(pd.concat([table(18)] * 70), in_cells, target="y")["model"]
         assert server.predict(model, [[1.5, 0], [-1.5, 0]]).json()["predictions"] == ["high", "low"]
 
         eventually(lambda: not workers("cuda")[0]["job"])
