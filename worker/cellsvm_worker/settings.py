@@ -27,7 +27,7 @@ class WorkerSettings(BaseSettings):
     """A worker offers a GPU that agrees with its CPU. `cpu` never does; `cuda` will not start without one."""
     max_attempts: Annotated[int, Field(ge=1)] = 3
     """How often one task may lose its worker before its job fails."""
-    lease_seconds: Annotated[float, Field(ge=1)] = 10
+    lease_seconds: Annotated[float, Field(ge=1)] = 8
     """How long a silent worker keeps its task."""
     drain_seconds: Annotated[float, Field(ge=0)] = 5
     """How long requests and tasks get to end, once a process is told to stop."""
