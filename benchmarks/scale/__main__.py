@@ -82,7 +82,7 @@ def growth(arguments: Namespace) -> None:
             file.unlink()
             job, training = service.run(json={"dataset": dataset, "target": TARGET})
             answering, error = _timed(service.error_of, job["model"], test)
-            scoring, (scored, _) = _timed(_score_all, service, dataset, job["model"])
+            scoring, scored = _timed(_score_all, service, dataset, job["model"])
             size = service.call("GET", f"/models/{job['model']}")["file_bytes"] / 1e6
             first, peaks = first or training, service.peak_mb()
             times = (uploading, training, training / first, answering, scoring)
@@ -151,13 +151,13 @@ def _seconds_until(condition: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def _score_all(service: Service, dataset: str, model: str) -> tuple[dict[str, Any], int]:
+def _score_all(service: Service, dataset: str, model: str) -> dict[str, Any]:
     job, _ = service.run(json={"kind": "predict", "dataset": dataset, "model": model})
     with service.http.stream("GET", f"/jobs/{job['id']}/result", headers={"Accept": "text/csv"}) as result:
         lines = sum(chunk.count(b"\n") for chunk in result.iter_bytes())
     if lines != job["rows"] + 1:
         raise RuntimeError(f"The result has {lines:,} lines for {job['rows']:,} rows.")
-    return job, lines
+    return job
 
 
 def _timed(work: Any, *arguments: Any) -> tuple[float, Any]:

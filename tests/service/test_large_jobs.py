@@ -102,8 +102,7 @@ def test_a_model_larger_than_the_cache_is_served_by_every_api_process(fleet, sho
             httpx.post(url + "?outputs=scores", content=shops).json()["scores"], expected
         )
 
-    middle = len(content) - 100_000
-    file.write_bytes(content[:middle] + bytes(90_000) + content[middle + 90_000 :])
+    file.write_bytes(content[:-200_000] + bytes(200_000))  # more cells than the cache keeps
     refused(httpx.post(url, content=shops), 500, model_id, "damaged")
 
 
