@@ -1,7 +1,6 @@
-"""Hands freed memory back to the system, so that one task's peak does not add to the next one's."""
+"""Hands freed memory back to the system, so that the peaks of tasks and requests do not add up."""
 
 import ctypes
-import gc
 
 import pyarrow as pa
 
@@ -9,7 +8,6 @@ _trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # glibc's; macOS gives 
 
 
 def release_memory() -> None:
-    gc.collect()
     pa.default_memory_pool().release_unused()
     if _trim:
         _trim(0)

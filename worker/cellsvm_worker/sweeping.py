@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from cellsvm_schema.names import is_id, model_id_of
 from cellsvm_worker.idempotency import sweep_keys
+from cellsvm_worker.memory import release_memory
 from cellsvm_worker.periodic import every
 from cellsvm_worker.state import State
 from cellsvm_worker.workspace import RESULTS, WORK, Workspace
@@ -16,7 +17,11 @@ WORK_SECONDS, ORPHAN_SECONDS = 5, 600
 
 @contextmanager
 def sweeping(state: State) -> Iterator[None]:
-    with every(WORK_SECONDS, lambda: sweep_work(state)), every(ORPHAN_SECONDS, lambda: sweep_orphans(state)):
+    with (
+        every(WORK_SECONDS, lambda: sweep_work(state)),
+        every(WORK_SECONDS, release_memory),
+        every(ORPHAN_SECONDS, lambda: sweep_orphans(state)),
+    ):
         yield
 
 

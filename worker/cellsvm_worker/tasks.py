@@ -88,9 +88,8 @@ class Runner:
         log.debug(
             "%s ran %s.", task.job, task.name, extra={"fields": {"task": task.name, "seconds": seconds}}
         )
-        if task.stage == FIT:  # the next task is most likely another, which can use the same pages
-            gc.collect()
-        else:
+        gc.collect()
+        if task.stage != FIT:  # which is mostly followed by another, that can use the same pages
             release_memory()
 
     def _carry_out(self, task: Task, control: Control) -> None:
