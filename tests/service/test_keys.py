@@ -104,6 +104,7 @@ def test_a_prediction_key_gets_no_distance_to_a_training_row(keyed, refused):
     path, key = "/models/lines/predict", bearer(PREDICTION)
     assert keyed.http.post(path, json={"rows": [ROW]}, headers=key).status_code == 200
     assert "scores" in keyed.predict("lines", [ROW], outputs="scores").json()
+    assert keyed.http.get("/models/lines/schema", headers=key).json()["outputs"] == []
     for output in ("scores", "probabilities", "sets"):
         refused(keyed.http.post(f"{path}?outputs={output}", json={"rows": [ROW]}, headers=key), 403, output)
 

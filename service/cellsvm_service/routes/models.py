@@ -15,6 +15,7 @@ from cellsvm_schema.serving import Input, InputSchema
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Ref
 from cellsvm_service.exchange import whole_body
 from cellsvm_service.forms import ModelForm
+from cellsvm_service.guard import withheld_outputs
 from cellsvm_service.idempotency import Key, ticket_for
 from cellsvm_service.rules import for_prediction_keys, stores_something
 from cellsvm_service.uploads import FILE_CONTENT, media_type
@@ -69,7 +70,7 @@ def get_model(ref: Ref, service: Context) -> ModelInfo:
 
 @router.get("/{ref}/schema")
 @for_prediction_keys
-async def get_input_schema(ref: Ref, service: Context) -> InputSchema:
+async def get_input_schema(ref: Ref, request: Request, service: Context) -> InputSchema:
     """What prediction takes and gives. A prediction key reaches this."""
     model_id, model = await service.cache.get(ref)
     return InputSchema(
@@ -78,7 +79,7 @@ async def get_input_schema(ref: Ref, service: Context) -> InputSchema:
         inputs=[Input(name=column.name, kind=column.kind, used=column.used) for column in model.inputs],
         classes=model.classes,
         levels=model.levels,
-        outputs=sorted(model.outputs.extras),
+        outputs=sorted(model.outputs.extras - withheld_outputs(request, model)),
     )
 
 
