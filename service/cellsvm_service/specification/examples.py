@@ -1,5 +1,6 @@
 """An example for each body and answer. They follow one model, of Fisher's irises."""
 
+import json
 from typing import Any
 
 _DATASET, _JOB, _MODEL = (f"{kind}_06516ac3e0f2b1a47c90d5e8" for kind in ("dataset", "job", "model"))
@@ -156,10 +157,10 @@ _BY_SCHEMA: dict[str, Any] = {
     "ModelHealth": {"name": "iris", "ready": True},
 }
 _BY_SCHEMA |= {f"Page_{name}_": {"items": [item], "next": None} for name, item in _BY_SCHEMA.items()}
-_TEXT_BODIES = {"text/csv": _CSV}
-_TEXT_ANSWERS = {
+_TEXT_BODIES: dict[str, Any] = {"text/csv": _CSV}
+_TEXT_ANSWERS: dict[str, Any] = {
     "text/csv": '"prediction","warnings"\n"setosa",\n',
-    "text/event-stream": f'data: {{"id": "{_JOB}", "status": "running", "progress": 0.4, ...}}\n\n',
+    "text/event-stream": {"data": json.dumps(_BY_SCHEMA["Job"])},
     "text/html": '<!doctype html>\n<html lang="en">...',
     "text/plain": "# TYPE cellsvm_workers gauge\ncellsvm_workers 1.0\n",
 }

@@ -40,9 +40,7 @@ def fit_for_generators(operation: dict[str, Any]) -> None:
         if "application/octet-stream" in content:
             content["application/octet-stream"] = {"schema": _BINARY}
         if "text/event-stream" in content:  # `itemSchema` is not in this version of OpenAPI
-            content["text/event-stream"] = {
-                "schema": {"type": "string", "description": "Each `data` is a Job."}
-            }
+            content["text/event-stream"] = {"schema": content["text/event-stream"]["itemSchema"]}
 
 
 def _as_text_field(schema: dict[str, Any]) -> dict[str, Any]:
