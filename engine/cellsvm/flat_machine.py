@@ -14,7 +14,7 @@ import scipy  # which loads scipy.sparse on first use
 
 from cellsvm.arrays import Doubles, Ints
 from cellsvm.backend import Backend
-from cellsvm.cpu.decoders import Decoder, DirectDecoder, choose_decoder
+from cellsvm.cpu.linear.decoders import Decoder, DirectDecoder, choose_decoder
 from cellsvm.cpu.products import FEW_ROWS, Products
 from cellsvm.expansion import Expansion
 from cellsvm.kernel import Kernel

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from cellsvm.cpu.decoders import SplitDecoder
+from cellsvm.cpu.linear.decoders import SplitDecoder
 from cellsvm.cpu.postings import by_frequency
 from cellsvm.flat_machine import FlatMachine
 from cellsvm.importing import import_model

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cellsvm.cpu import decoders
-from cellsvm.cpu.decoders import DirectDecoder, SplitDecoder, choose_decoder
 from cellsvm.cpu.keys import ABSENT, Numbering
+from cellsvm.cpu.linear import decoders
+from cellsvm.cpu.linear.decoders import DirectDecoder, SplitDecoder, choose_decoder
 from cellsvm.cpu.postings import Postings, by_frequency
 from cellsvm.kernel import Kernel
 from cellsvm.sparse_rows import SparseRows

@@ -9,10 +9,10 @@ from sklearn.svm import LinearSVC
 
 from cellsvm import Classifier, Regressor
 from cellsvm.backend import Request
-from cellsvm.cpu.design import Design
 from cellsvm.cpu.kernels import padded
+from cellsvm.cpu.linear.design import Design
+from cellsvm.cpu.linear.weights import solve_by_weights
 from cellsvm.cpu.sources import CpuPoints, fill_matrix
-from cellsvm.cpu.weights import solve_by_weights
 from cellsvm.folds import Folds
 from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool

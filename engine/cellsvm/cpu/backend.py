@@ -7,12 +7,12 @@ from cellsvm.arrays import Doubles, Floats
 from cellsvm.backend import Points, Request, Solution
 from cellsvm.cpu import ridge, sources
 from cellsvm.cpu.descent import MAX_WORKING_SET
-from cellsvm.cpu.design import Designs
 from cellsvm.cpu.gradients import solve_by_gradients
+from cellsvm.cpu.linear.design import Designs
+from cellsvm.cpu.linear.weights import solve_by_weights, suits_weights
 from cellsvm.cpu.products import refuse_extremes
 from cellsvm.cpu.solver import solve_by_descent
 from cellsvm.cpu.sources import ComputedSource, CpuPoints, DenseSource, Scratch
-from cellsvm.cpu.weights import solve_by_weights, suits_weights
 from cellsvm.kernel import Kernel
 from cellsvm.pool import Pool
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from cellsvm.arrays import Doubles, Floats
-from cellsvm.cpu.decoders import choose_decoder
 from cellsvm.cpu.kernels import distances_between, to_panels
+from cellsvm.cpu.linear.decoders import choose_decoder
 from cellsvm.cpu.postings import Postings, polynomial
 from cellsvm.errors import DataError
 from cellsvm.kernel import Kernel

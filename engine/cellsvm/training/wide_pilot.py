@@ -3,7 +3,7 @@
 Such models are global, so they are tried on random rows, not neighbourhoods, and under their real loss.
 """
 
-from cellsvm.cpu.design import tuples_per_row
+from cellsvm.cpu.linear.design import tuples_per_row
 from cellsvm.features.scaling import Scaling
 from cellsvm.kernel import Kernel
 from cellsvm.machine import free_memory

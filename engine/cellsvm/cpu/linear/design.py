@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cellsvm.arrays import Doubles, Floats, Ints
 from cellsvm.cpu.keys import Numbering
-from cellsvm.cpu.tuples import EVEN, has_keys, tuple_counts, tuples_of
+from cellsvm.cpu.linear.tuples import EVEN, has_keys, tuple_counts, tuples_of
 from cellsvm.kernel import Kernel
 from cellsvm.sparse_rows import Features, SparseRows
 

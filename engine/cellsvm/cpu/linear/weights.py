@@ -8,10 +8,10 @@ import numpy as np
 from cellsvm.arrays import Doubles, Flags
 from cellsvm.backend import Request, Solution
 from cellsvm.control import Control
-from cellsvm.cpu import weight_loops as loops
-from cellsvm.cpu.design import Design, tuples_per_row
 from cellsvm.cpu.kernels import aligned
-from cellsvm.cpu.narrow_ridge import solve_narrow_ridge
+from cellsvm.cpu.linear import weight_loops as loops
+from cellsvm.cpu.linear.design import Design, tuples_per_row
+from cellsvm.cpu.linear.narrow_ridge import solve_narrow_ridge
 from cellsvm.pool import Pool
 from cellsvm.sparse_rows import Features
 

@@ -14,8 +14,8 @@ from numba import njit
 
 from cellsvm.arrays import Doubles, Flags, Ints
 from cellsvm.cpu.keys import Numbering
+from cellsvm.cpu.linear.tuples import PLAIN, WEIGHED, has_keys, tuple_counts, tuples_of
 from cellsvm.cpu.postings import DENSE_SHARE, Postings, by_frequency, transposed
-from cellsvm.cpu.tuples import PLAIN, WEIGHED, has_keys, tuple_counts, tuples_of
 from cellsvm.kernel import Kernel
 from cellsvm.sparse_rows import SparseRows
 

@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from cellsvm.arrays import Doubles, Flags, Ints
-from cellsvm.cpu.design import Compressed
+from cellsvm.cpu.linear.design import Compressed
 
 Shape = tuple[int, ...]  # as long as there are lanes, which makes their number a constant to the compiler
 

@@ -11,7 +11,7 @@ from cellsvm.arrays import Doubles
 from cellsvm.backend import Request, Solution
 from cellsvm.cells.routes import positions_by_key
 from cellsvm.control import Control
-from cellsvm.cpu.design import Design
+from cellsvm.cpu.linear.design import Design
 
 VALUES_AT_ONCE = 1 << 18
 NEGLIGIBLE = 1e-13  # of the largest eigenvalue
