@@ -8,10 +8,10 @@ import sys
 import uvicorn
 
 from cellsvm_service.app import create_app
-from cellsvm_service.connections import BoundedProtocol
+from cellsvm_service.edge.connections import BoundedProtocol
 from cellsvm_service.tensors.decoding import warm_up_decoding
 from cellsvm_worker.compiling import warm_up_in_turn
-from cellsvm_worker.logs import start_logging
+from cellsvm_worker.monitoring.logs import start_logging
 from cellsvm_worker.settings import Settings
 
 SWITCH_SECONDS = 0.0002  # how long a batch's thread may keep the GIL from a one-row request

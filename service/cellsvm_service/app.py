@@ -10,9 +10,10 @@ from starlette.types import ASGIApp
 
 from cellsvm_schema.resources import API_PREFIX
 from cellsvm_service.context import Service
-from cellsvm_service.door import Door
+from cellsvm_service.edge.door import Door
+from cellsvm_service.edge.problems import answer_errors_as_problems
+from cellsvm_service.edge.shortcut import Shortcut
 from cellsvm_service.pages import add_pages
-from cellsvm_service.problems import answer_errors_as_problems
 from cellsvm_service.routes import (
     analysis,
     datasets,
@@ -26,10 +27,9 @@ from cellsvm_service.routes import (
     predictions,
     workers,
 )
-from cellsvm_service.shortcut import Shortcut
 from cellsvm_service.specification import complete
 from cellsvm_service.uploads import MOST_FORM_FILES
-from cellsvm_worker.metrics import sharing_timings
+from cellsvm_worker.monitoring.metrics import sharing_timings
 from cellsvm_worker.periodic import every
 from cellsvm_worker.settings import Settings
 from cellsvm_worker.sweeping import sweeping

@@ -8,8 +8,8 @@ from pydantic_core import to_json
 
 from cellsvm.table.content import Content, chunks_of, opened, size_of
 from cellsvm_schema.names import Kind
-from cellsvm_worker.idempotency import Ticket
-from cellsvm_worker.store import Store
+from cellsvm_worker.storage.idempotency import Ticket
+from cellsvm_worker.storage.store import Store
 
 Key = Annotated[
     str | None,

@@ -12,7 +12,7 @@ from cellsvm.model import Model
 from cellsvm_schema.resources import ModelInfo
 from cellsvm_service.refs import Refs
 from cellsvm_worker.errors import NotFound, StoreError
-from cellsvm_worker.models import Models
+from cellsvm_worker.storage.models import Models
 
 
 class Served(NamedTuple):

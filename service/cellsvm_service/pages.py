@@ -11,7 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from cellsvm.report import page
 from cellsvm_schema.config import APPLIES_TO, UNSUPERVISED, VALUE_APPLIES_TO, Config
 from cellsvm_schema.reading import ReadOptions
-from cellsvm_service.rules import open_to_all
+from cellsvm_service.edge.rules import open_to_all
 
 WEB = Path(__file__).with_name("web")
 # Revalidated, so that an upgrade never leaves a browser with a mix of old and new modules.

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from cellsvm.table.content import CHUNK_BYTES, Content
-from cellsvm_worker.store import Store
+from cellsvm_worker.storage.store import Store
 
 MOST_FORM_FILES = 4  # one is used, and each is held in memory up to a megabyte
 

@@ -12,9 +12,9 @@ from pydantic import ValidationError
 from cellsvm.features.region import fit_region
 from cellsvm_client import ApiError, Client
 from cellsvm_service.app import create_app
-from cellsvm_service.rules import rule_finder
-from cellsvm_worker.logs import EventFormatter
-from cellsvm_worker.redaction import remember_secrets
+from cellsvm_service.edge.rules import rule_finder
+from cellsvm_worker.monitoring.logs import EventFormatter
+from cellsvm_worker.monitoring.redaction import remember_secrets
 from cellsvm_worker.settings import Settings
 
 FULL, PREDICTION, OTHER_PREDICTION, METRICS = (f"{role}-key-of-the-tests" for role in "FPOM")

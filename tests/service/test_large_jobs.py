@@ -14,10 +14,10 @@ from cellsvm.model import Model
 from cellsvm.table import read_table
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
-from cellsvm_worker import surveying
-from cellsvm_worker.datasets import Datasets
+from cellsvm_worker.scheduling import surveying
 from cellsvm_worker.settings import WorkerSettings
-from cellsvm_worker.store import Store
+from cellsvm_worker.storage.datasets import Datasets
+from cellsvm_worker.storage.store import Store
 
 CLASSES = {"target": "kind", "ignore": "size"}
 NUMBERS = {"target": "size", "ignore": "kind"}

@@ -7,9 +7,9 @@ import pytest
 
 from cellsvm.model import Model
 from cellsvm_service.model_cache import ModelCache
-from cellsvm_worker.models import Models
 from cellsvm_worker.settings import Settings
-from cellsvm_worker.store import Store
+from cellsvm_worker.storage.models import Models
+from cellsvm_worker.storage.store import Store
 
 
 def test_every_way_to_send_rows_gives_the_same_predictions(server, iris, iris_model):

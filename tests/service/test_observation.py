@@ -5,7 +5,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 from redis import Redis
 
-from cellsvm_worker.metrics import Timings
+from cellsvm_worker.monitoring.metrics import Timings
 
 PREDICT = {"method": "POST", "route": "/api/v1/models/{ref}/predict", "status": "200"}
 

@@ -8,9 +8,9 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 from cellsvm.errors import Cancelled
-from cellsvm_worker import store as store_module
 from cellsvm_worker.settings import WorkerSettings
-from cellsvm_worker.store import Store
+from cellsvm_worker.storage import store as store_module
+from cellsvm_worker.storage.store import Store
 
 ROLES = {"target": "kind", "ignore": "size"}
 

@@ -6,10 +6,10 @@ import pytest
 
 from cellsvm_service.model_cache import ModelCache
 from cellsvm_worker.errors import StoreError
-from cellsvm_worker.models import Models
-from cellsvm_worker.names import Version
 from cellsvm_worker.settings import WorkerSettings
-from cellsvm_worker.store import Store
+from cellsvm_worker.storage.models import Models
+from cellsvm_worker.storage.names import Version
+from cellsvm_worker.storage.store import Store
 
 
 @pytest.fixture

@@ -1,13 +1,13 @@
 """Everything that the API and the workers share, opened from the settings."""
 
-from cellsvm_worker.broker import Broker
-from cellsvm_worker.datasets import Datasets
-from cellsvm_worker.dispatch import Dispatch
-from cellsvm_worker.jobs import Jobs
-from cellsvm_worker.ledger import Ledger
-from cellsvm_worker.models import Models
+from cellsvm_worker.scheduling.broker import Broker
+from cellsvm_worker.scheduling.dispatch import Dispatch
+from cellsvm_worker.scheduling.jobs import Jobs
+from cellsvm_worker.scheduling.ledger import Ledger
 from cellsvm_worker.settings import WorkerSettings
-from cellsvm_worker.store import Store
+from cellsvm_worker.storage.datasets import Datasets
+from cellsvm_worker.storage.models import Models
+from cellsvm_worker.storage.store import Store
 
 
 class State:

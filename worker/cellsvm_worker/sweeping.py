@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from cellsvm_schema.names import is_id, model_id_of
-from cellsvm_worker.idempotency import sweep_keys
 from cellsvm_worker.memory import release_memory
 from cellsvm_worker.periodic import every
+from cellsvm_worker.scheduling.workspace import RESULTS, WORK, Workspace
 from cellsvm_worker.state import State
-from cellsvm_worker.workspace import RESULTS, WORK, Workspace
+from cellsvm_worker.storage.idempotency import sweep_keys
 
 ABANDONED_AFTER = timedelta(hours=1)
 WORK_SECONDS, ORPHAN_SECONDS = 5, 600

@@ -14,15 +14,15 @@ from cellsvm.cuda.access import gpu_lanes
 from cellsvm.errors import DeviceError
 from cellsvm.machine import usable_cores
 from cellsvm_schema.workers import Device
-from cellsvm_worker.broker import CPU_QUEUES, QUEUES, Broker
 from cellsvm_worker.compiling import warm_up_in_turn
 from cellsvm_worker.errors import StartError
-from cellsvm_worker.logs import start_logging
+from cellsvm_worker.monitoring.logs import start_logging
 from cellsvm_worker.periodic import every
-from cellsvm_worker.roster import Presence
+from cellsvm_worker.running.tasks import Runner, current_runner
+from cellsvm_worker.scheduling.broker import CPU_QUEUES, QUEUES, Broker
+from cellsvm_worker.scheduling.roster import Presence
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.state import State
-from cellsvm_worker.tasks import Runner, current_runner
 
 NICENESS = 10  # predictions on the same machine go first
 SMALL_JOB_SECONDS = 0.05  # how often a worker that is on a large job looks for small ones

@@ -19,11 +19,11 @@ from redis import RedisError
 from cellsvm_service.launcher.claims import claim_address, claim_folder
 from cellsvm_service.launcher.redis_server import redis_command
 from cellsvm_service.launcher.supervisor import Child, Supervisor
-from cellsvm_worker.broker import Broker
 from cellsvm_worker.errors import StartError
-from cellsvm_worker.logs import start_logging
+from cellsvm_worker.monitoring.logs import start_logging
+from cellsvm_worker.scheduling.broker import Broker
 from cellsvm_worker.settings import Settings
-from cellsvm_worker.store import Store
+from cellsvm_worker.storage.store import Store
 
 TICK_SECONDS = 0.05
 

@@ -9,11 +9,11 @@ from cellsvm import analysis
 from cellsvm_schema.analysis import EvaluateOptions, Evaluation, ExplainOptions, Explanation, Selection
 from cellsvm_schema.resources import API_PREFIX, ModelInfo
 from cellsvm_service.context import Context, Ref
+from cellsvm_service.edge.rules import stores_something
 from cellsvm_service.exchange import in_thread
 from cellsvm_service.forms import ReadFields
 from cellsvm_service.idempotency import Key, ticket_for
 from cellsvm_service.request_rows import ROWS_BODY, RequestRows
-from cellsvm_service.rules import stores_something
 
 router = APIRouter(prefix="/models", tags=["analysis"])
 

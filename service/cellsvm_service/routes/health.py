@@ -4,7 +4,7 @@ from fastapi import APIRouter, HTTPException
 
 from cellsvm_schema.resources import Health
 from cellsvm_service.context import Context
-from cellsvm_service.rules import open_to_all
+from cellsvm_service.edge.rules import open_to_all
 
 router = APIRouter(tags=["health"])
 

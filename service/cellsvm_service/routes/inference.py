@@ -26,10 +26,10 @@ from cellsvm_schema.inference import (
 )
 from cellsvm_schema.resources import ModelInfo
 from cellsvm_service.context import Context, Ref, Service, service_of
+from cellsvm_service.edge.guard import withheld_outputs
+from cellsvm_service.edge.rules import for_prediction_keys, open_to_all
+from cellsvm_service.edge.shortcut import hot
 from cellsvm_service.exchange import SMALL_BODY_BYTES, Answer, in_thread, is_quick, whole_body
-from cellsvm_service.guard import withheld_outputs
-from cellsvm_service.rules import for_prediction_keys, open_to_all
-from cellsvm_service.shortcut import hot
 from cellsvm_service.specification.schemas import reference_to
 from cellsvm_service.tensors.decoding import read_request
 from cellsvm_service.tensors.encoding import Signature

@@ -14,10 +14,10 @@ from cellsvm_schema.resources import API_PREFIX, AnyJobSpec, Job, Page, Predicti
 from cellsvm_schema.serving import MEDIA_TYPES
 from cellsvm_service.answers import TABLE_ANSWERS, accepted_format
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Wait
+from cellsvm_service.edge.rules import queues_job, takes_upload
 from cellsvm_service.forms import TrainForm
 from cellsvm_service.idempotency import Key, ticket_for
 from cellsvm_service.piping import piped
-from cellsvm_service.rules import queues_job, takes_upload
 from cellsvm_service.uploads import file_chunks, spooled
 
 router = APIRouter(tags=["jobs"])

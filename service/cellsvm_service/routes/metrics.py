@@ -12,10 +12,10 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 from redis import Redis, RedisError
 
 from cellsvm_service.context import Context
-from cellsvm_service.rules import for_metrics_key
+from cellsvm_service.edge.rules import for_metrics_key
 from cellsvm_worker.errors import StoreError
-from cellsvm_worker.metrics import ALL_TIMINGS, Timings
-from cellsvm_worker.roster import list_workers
+from cellsvm_worker.monitoring.metrics import ALL_TIMINGS, Timings
+from cellsvm_worker.scheduling.roster import list_workers
 from cellsvm_worker.state import State
 
 router = APIRouter(tags=["health"])

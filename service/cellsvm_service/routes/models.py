@@ -13,11 +13,11 @@ from cellsvm_schema.report import Report
 from cellsvm_schema.resources import API_PREFIX, ModelInfo, Page
 from cellsvm_schema.serving import Input, InputSchema
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Ref
+from cellsvm_service.edge.guard import withheld_outputs
+from cellsvm_service.edge.rules import for_prediction_keys, stores_something
 from cellsvm_service.exchange import whole_body
 from cellsvm_service.forms import ModelForm
-from cellsvm_service.guard import withheld_outputs
 from cellsvm_service.idempotency import Key, ticket_for
-from cellsvm_service.rules import for_prediction_keys, stores_something
 from cellsvm_service.uploads import FILE_CONTENT, media_type
 
 router = APIRouter(prefix="/models", tags=["models"])

@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from cellsvm_schema.resources import Page
 from cellsvm_schema.workers import Worker
 from cellsvm_service.context import Context
-from cellsvm_worker import roster
+from cellsvm_worker.scheduling import roster
 
 router = APIRouter(prefix="/workers", tags=["workers"])
 

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 
-from cellsvm_service.rules import rule_of
+from cellsvm_service.edge.rules import rule_of
 from cellsvm_service.specification.errors import ERRORS, errors_of
 from cellsvm_service.specification.examples import add_examples
 from cellsvm_service.specification.schemas import add_schemas, fit_for_generators

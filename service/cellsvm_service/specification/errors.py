@@ -4,7 +4,7 @@ from http import HTTPStatus
 from typing import Any
 
 from cellsvm_schema.problem import MEDIA_TYPE, Problem
-from cellsvm_service.rules import Rule
+from cellsvm_service.edge.rules import Rule
 from cellsvm_service.specification.schemas import reference_to
 
 # The cause, and an example of `detail`.

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from cellsvm.errors import DataError
 from cellsvm_schema.names import Kind, new_id
-from cellsvm_worker.store import Store
+from cellsvm_worker.storage.store import Store
 
 FOLDER = "idempotency-keys"
 LIFETIME = timedelta(hours=24)

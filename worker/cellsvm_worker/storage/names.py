@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pydantic import BaseModel
 
 from cellsvm_schema.serving import Alias
-from cellsvm_worker.store import Store
+from cellsvm_worker.storage.store import Store
 
 
 class Version(BaseModel):

@@ -10,7 +10,7 @@ from cellsvm.features.survey import Survey, settle_config
 from cellsvm.training import check_survey, survey_batches
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
-from cellsvm_worker.stored_table import StoredTable
+from cellsvm_worker.storage.stored_table import StoredTable
 
 # A larger table takes more than a few seconds to survey, which a request should not wait for.
 MOST_CHECKED_VALUES, MOST_CHECKED_BYTES = 50_000_000, 2**29

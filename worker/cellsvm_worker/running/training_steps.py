@@ -17,9 +17,9 @@ from cellsvm_schema.config import Config
 from cellsvm_schema.names import model_id_of
 from cellsvm_schema.resources import JobSpec
 from cellsvm_worker.errors import Damaged, NotFound
-from cellsvm_worker.steps import Step, Steps
-from cellsvm_worker.surveying import survey_stored
-from cellsvm_worker.workspace import FINISH, FIT, PLAN, ROUTE, START, SURVEY, Outline
+from cellsvm_worker.running.steps import Step, Steps
+from cellsvm_worker.scheduling.surveying import survey_stored
+from cellsvm_worker.scheduling.workspace import FINISH, FIT, PLAN, ROUTE, START, SURVEY, Outline
 
 PARTS_PER_WORKER = 16  # so that the workers end close together
 VALUES_PER_PART = 1 << 21  # of its own rows' features

@@ -16,8 +16,8 @@ from cellsvm_schema.names import is_id
 from cellsvm_schema.reading import Reading
 from cellsvm_schema.resources import AnyJobSpec, Ending, JobSpec
 from cellsvm_worker.errors import Damaged
-from cellsvm_worker.store import Store
-from cellsvm_worker.workspace import Task
+from cellsvm_worker.scheduling.workspace import Task
+from cellsvm_worker.storage.store import Store
 
 NO_ROOM = (
     "The store's disk is full. "

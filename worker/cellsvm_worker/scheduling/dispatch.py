@@ -8,14 +8,14 @@ from redis import RedisError
 
 from cellsvm_schema.names import model_id_of
 from cellsvm_schema.resources import JobSpec
-from cellsvm_worker.broker import GPU_LARGE, GPU_SMALL, LARGE, OFFERED, SMALL, Broker
 from cellsvm_worker.errors import Damaged, NotFound
-from cellsvm_worker.ledger import Ledger, Request
-from cellsvm_worker.metrics import JOBS
-from cellsvm_worker.models import Models
-from cellsvm_worker.roster import gpu_workers
-from cellsvm_worker.store import Store
-from cellsvm_worker.workspace import FINISH, START, Task, Workspace
+from cellsvm_worker.monitoring.metrics import JOBS
+from cellsvm_worker.scheduling.broker import GPU_LARGE, GPU_SMALL, LARGE, OFFERED, SMALL, Broker
+from cellsvm_worker.scheduling.ledger import Ledger, Request
+from cellsvm_worker.scheduling.roster import gpu_workers
+from cellsvm_worker.scheduling.workspace import FINISH, START, Task, Workspace
+from cellsvm_worker.storage.models import Models
+from cellsvm_worker.storage.store import Store
 
 log = logging.getLogger(__name__)
 

@@ -16,20 +16,20 @@ from cellsvm.training.devices import Shape, suits_gpu
 from cellsvm_schema.config import Scenario
 from cellsvm_schema.names import dataset_id_of, model_id_of
 from cellsvm_schema.resources import API_PREFIX, Dataset, Job, JobSpec, PredictionSpec, TrainingSpec
-from cellsvm_worker.broker import Broker
-from cellsvm_worker.catalogue import Catalogue
-from cellsvm_worker.datasets import Datasets
-from cellsvm_worker.dispatch import Dispatch
 from cellsvm_worker.errors import Conflict, NotFound, StoreError
-from cellsvm_worker.idempotency import Ticket
-from cellsvm_worker.ledger import Ledger, Request
-from cellsvm_worker.models import Models
-from cellsvm_worker.results import predictions_in
-from cellsvm_worker.roster import gpu_workers
-from cellsvm_worker.store import Store
-from cellsvm_worker.stored_table import StoredTable
-from cellsvm_worker.surveying import check_stored
-from cellsvm_worker.workspace import SURVEY, Workspace
+from cellsvm_worker.scheduling.broker import Broker
+from cellsvm_worker.scheduling.dispatch import Dispatch
+from cellsvm_worker.scheduling.ledger import Ledger, Request
+from cellsvm_worker.scheduling.results import predictions_in
+from cellsvm_worker.scheduling.roster import gpu_workers
+from cellsvm_worker.scheduling.surveying import check_stored
+from cellsvm_worker.scheduling.workspace import SURVEY, Workspace
+from cellsvm_worker.storage.catalogue import Catalogue
+from cellsvm_worker.storage.datasets import Datasets
+from cellsvm_worker.storage.idempotency import Ticket
+from cellsvm_worker.storage.models import Models
+from cellsvm_worker.storage.store import Store
+from cellsvm_worker.storage.stored_table import StoredTable
 
 
 class _Checked(NamedTuple):

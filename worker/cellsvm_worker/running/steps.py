@@ -12,11 +12,11 @@ from cellsvm.control import Control
 from cellsvm.shelf import Span
 from cellsvm_schema.resources import JobSpec
 from cellsvm_worker.errors import NotFound
-from cellsvm_worker.ledger import Request
-from cellsvm_worker.roster import gpu_workers
+from cellsvm_worker.scheduling.ledger import Request
+from cellsvm_worker.scheduling.roster import gpu_workers
+from cellsvm_worker.scheduling.workspace import Outline, Task, Workspace
 from cellsvm_worker.state import State
-from cellsvm_worker.stored_table import StoredTable
-from cellsvm_worker.workspace import Outline, Task, Workspace
+from cellsvm_worker.storage.stored_table import StoredTable
 
 VALUES_PER_SPAN = 1 << 24  # that one task holds, of features or of answers
 SPANS_PER_WORKER = 2

@@ -5,7 +5,7 @@ from typing import cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from cellsvm_service.corking import Corked
+from cellsvm_service.edge.corking import Corked
 
 MAX_HEAD_BYTES = 2**16
 HEAD_SECONDS = 30

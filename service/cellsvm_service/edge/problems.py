@@ -16,8 +16,8 @@ from cellsvm.errors import DataError, LimitError, ModelFileError
 from cellsvm_schema.inference import V2_PREFIX
 from cellsvm_schema.problem import MEDIA_TYPE, Problem, explain
 from cellsvm_worker.errors import Conflict, NotFound, StoreError, StoreFull
-from cellsvm_worker.redaction import redact
-from cellsvm_worker.store import is_lack_of_room
+from cellsvm_worker.monitoring.redaction import redact
+from cellsvm_worker.storage.store import is_lack_of_room
 
 STATUSES: dict[type[Exception], int] = {
     NotFound: 404,

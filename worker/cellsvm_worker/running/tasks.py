@@ -16,18 +16,18 @@ from cellsvm.control import Control
 from cellsvm.cuda.access import has_gpu
 from cellsvm.errors import Cancelled, CellsvmError
 from cellsvm_schema.resources import JobSpec
-from cellsvm_worker import prediction_steps, training_steps
-from cellsvm_worker.broker import GPU_SMALL, SMALL, Progress
 from cellsvm_worker.errors import Damaged, NotFound, StoreError, StoreFull
-from cellsvm_worker.ledger import Request
 from cellsvm_worker.memory import release_memory
-from cellsvm_worker.metrics import TASKS
+from cellsvm_worker.monitoring.metrics import TASKS
 from cellsvm_worker.periodic import every
-from cellsvm_worker.roster import Presence
+from cellsvm_worker.running import prediction_steps, training_steps
+from cellsvm_worker.running.steps import Memo, Step
+from cellsvm_worker.scheduling.broker import GPU_SMALL, SMALL, Progress
+from cellsvm_worker.scheduling.ledger import Request
+from cellsvm_worker.scheduling.roster import Presence
+from cellsvm_worker.scheduling.workspace import FINISH, FIT, ROUTE, SCORE, START, Task, Workspace
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.state import State
-from cellsvm_worker.steps import Memo, Step
-from cellsvm_worker.workspace import FINISH, FIT, ROUTE, SCORE, START, Task, Workspace
 
 WATCH_SECONDS = 0.2  # how soon progress shows, and a cancel is noticed
 RENEWALS_PER_LEASE = 5

@@ -12,11 +12,11 @@ from cellsvm.shelf import Bytes
 from cellsvm_schema.names import is_id, is_name
 from cellsvm_schema.resources import ModelInfo, Page
 from cellsvm_schema.serving import Alias, NameInfo
-from cellsvm_worker.catalogue import Catalogue
 from cellsvm_worker.errors import Conflict, NotFound
-from cellsvm_worker.idempotency import Ticket
-from cellsvm_worker.names import Names
-from cellsvm_worker.store import Store
+from cellsvm_worker.storage.catalogue import Catalogue
+from cellsvm_worker.storage.idempotency import Ticket
+from cellsvm_worker.storage.names import Names
+from cellsvm_worker.storage.store import Store
 
 FILES = "model-files"
 LOADED_PER_STORED = 3  # a cell's memory once it has been used, for each of its bytes in the file

@@ -12,10 +12,10 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 
 from cellsvm_worker.errors import StartError
+from cellsvm_worker.scheduling.workspace import START, Task
 from cellsvm_worker.settings import WorkerSettings
-from cellsvm_worker.workspace import START, Task
 
-FUNCTION = "cellsvm_worker.tasks.run_task"
+FUNCTION = "cellsvm_worker.running.tasks.run_task"
 SMALL, LARGE = "cellsvm-small", "cellsvm-large"
 GPU_SMALL, GPU_LARGE = "cellsvm-gpu-small", "cellsvm-gpu-large"  # for `device: cuda`
 OFFERED = "cellsvm-gpu-offered"  # to an idle GPU worker; a task that none takes counts as lost

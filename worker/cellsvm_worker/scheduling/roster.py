@@ -14,7 +14,7 @@ from redis import Redis, RedisError
 
 from cellsvm.machine import free_memory
 from cellsvm_schema.workers import Device, Worker
-from cellsvm_worker.metrics import sharing_timings
+from cellsvm_worker.monitoring.metrics import sharing_timings
 from cellsvm_worker.periodic import every
 
 IDS_KEY = "cellsvm:workers"

@@ -8,7 +8,7 @@ from fastapi import HTTPException, Request
 
 from cellsvm.model import Model
 from cellsvm_schema.loopback import is_loopback
-from cellsvm_service.rules import Role, Rule
+from cellsvm_service.edge.rules import Role, Rule
 from cellsvm_worker.settings import Settings, keys_in
 
 HeaderMap = dict[bytes, bytes]

@@ -6,7 +6,7 @@ from fastapi import HTTPException
 from pydantic import ByteSize
 from starlette.types import Message, Receive
 
-from cellsvm_service.rules import Body
+from cellsvm_service.edge.rules import Body
 from cellsvm_worker.settings import Settings
 
 MAX_OPTIONS_SIZE = ByteSize(2**21)

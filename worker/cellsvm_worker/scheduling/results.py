@@ -7,7 +7,7 @@ from typing import Self
 from cellsvm.arrays import Doubles, Flags, Ints
 from cellsvm.outputs.prediction import Prediction, RowWarning
 from cellsvm_schema.config import Label
-from cellsvm_worker.workspace import SCORE, Workspace
+from cellsvm_worker.scheduling.workspace import SCORE, Workspace
 
 _SHARED = ("probabilities", "scores", "intervals", "sets", "classes", "levels")
 

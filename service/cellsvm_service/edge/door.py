@@ -15,12 +15,12 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cellsvm.errors import CellsvmError
-from cellsvm_service.guard import Guard
-from cellsvm_service.limits import BodyLimits, MeteredBody
-from cellsvm_service.problems import answer_error
-from cellsvm_service.rules import Rule, rule_finder
-from cellsvm_worker.logs import request_id
-from cellsvm_worker.metrics import REQUESTS
+from cellsvm_service.edge.guard import Guard
+from cellsvm_service.edge.limits import BodyLimits, MeteredBody
+from cellsvm_service.edge.problems import answer_error
+from cellsvm_service.edge.rules import Rule, rule_finder
+from cellsvm_worker.monitoring.logs import request_id
+from cellsvm_worker.monitoring.metrics import REQUESTS
 from cellsvm_worker.settings import Settings
 
 METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})

@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from cellsvm_worker.redaction import redact, remember_secrets
+from cellsvm_worker.monitoring.redaction import redact, remember_secrets
 from cellsvm_worker.settings import WorkerSettings
 
 request_id: ContextVar[bytes] = ContextVar("request_id", default=b"")

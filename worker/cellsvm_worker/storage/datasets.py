@@ -12,10 +12,10 @@ from cellsvm.control import Control
 from cellsvm.table.stored import Stored, write_parquet
 from cellsvm_schema.reading import Reading
 from cellsvm_schema.resources import Dataset
-from cellsvm_worker.catalogue import Catalogue
-from cellsvm_worker.idempotency import Ticket
-from cellsvm_worker.store import Store
-from cellsvm_worker.stored_table import StoredTable
+from cellsvm_worker.storage.catalogue import Catalogue
+from cellsvm_worker.storage.idempotency import Ticket
+from cellsvm_worker.storage.store import Store
+from cellsvm_worker.storage.stored_table import StoredTable
 
 TABLES = "dataset-tables"
 

@@ -16,10 +16,10 @@ from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
 from cellsvm.shelf import Bytes, Source, Span
-from cellsvm_worker.drafts import draft_in, sweep_drafts
 from cellsvm_worker.errors import Damaged, NotFound, StartError, StoreError, StoreFull
-from cellsvm_worker.redaction import redact
+from cellsvm_worker.monitoring.redaction import redact
 from cellsvm_worker.settings import WorkerSettings
+from cellsvm_worker.storage.drafts import draft_in, sweep_drafts
 
 RECORD_FORMAT = 1
 UPLOAD_BYTES = 2**25  # of one request to S3, which takes 10,000 of them for an object

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from fastapi import HTTPException
 from redis import RedisError
 
-from cellsvm_service.rules import Rule
+from cellsvm_service.edge.rules import Rule
 from cellsvm_worker.settings import Settings
 from cellsvm_worker.state import State
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from cellsvm.model_file import file_chunks, open_file, verify_file
 from cellsvm.shelf import Source, Span
 from cellsvm_worker.errors import Damaged, NotFound
-from cellsvm_worker.store import Store
+from cellsvm_worker.storage.store import Store
 
 START, ROUTE, FIT, SCORE, FINISH = "start", "route", "fit", "score", "finish"
 SURVEY, PLAN = "survey", "plan"

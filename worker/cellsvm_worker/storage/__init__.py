@@ -1,0 +1,1 @@
+"""What lasts: the store, and the data sets, models and names in it."""
