@@ -73,7 +73,7 @@ def samples(tmp_path_factory, server, iris):
         "sales.csv": bank,
         "iris.csv": iris,
     }
-    tables |= {"new-customers.csv": new[:20], "one-customer.csv": new[:1]}
+    tables |= {"customers.csv": new, "new-customers.csv": new[:20], "one-customer.csv": new[:1]}
     X, y = load_wine(return_X_y=True, as_frame=True)
     for name, table in (tables | {"wine.csv": X.assign(y=y)}).items():
         table.to_csv(folder / name, index=False)
