@@ -19,8 +19,8 @@ def audit_gaps(fit: Callable[[], Any], grid_points: int) -> dict[str, float]:
     by_matrix: dict[tuple[int, float], list[Solved]] = {}
     solve = CpuBackend._solve
 
-    def recording(backend: CpuBackend, request: Request) -> Solution:
-        solution = solve(backend, request)
+    def recording(backend: CpuBackend, request: Request, on_path: bool = False) -> Solution:
+        solution = solve(backend, request, on_path)
         assert request.kernel.name == "gaussian"
         key = id(request.points), request.kernel.gamma
         by_matrix.setdefault(key, []).append((request, solution.coefficients.astype(np.float64)))

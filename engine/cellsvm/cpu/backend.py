@@ -10,7 +10,7 @@ from cellsvm.cpu.descent import MAX_WORKING_SET
 from cellsvm.cpu.gradients import solve_by_gradients
 from cellsvm.cpu.linear.design import Designs
 from cellsvm.cpu.linear.weights import solve_by_weights, suits_weights
-from cellsvm.cpu.products import refuse_extremes
+from cellsvm.cpu.products import needs_products, refuse_extremes
 from cellsvm.cpu.solver import solve_by_descent
 from cellsvm.cpu.sources import ComputedSource, CpuPoints, DenseSource, Scratch
 from cellsvm.kernel import Kernel
@@ -18,6 +18,20 @@ from cellsvm.pool import Pool
 
 # Folds of the squared loss are factorised if they are small or the tolerance is tight, and else iterated.
 LARGEST_FACTORISED, LOOSE = 900, 5e-6
+
+# Past this size a matrix leaves the cache, and with so few features its rows are about as quick to compute.
+LARGEST_CACHED, FEW_FEATURES = 2048, 40
+
+
+def _is_wasteful(request: Request, points: CpuPoints, is_single: bool, on_path: bool) -> bool:
+    """Whether a whole matrix would not be read often enough to repay filling it."""
+    if request.dual.quadratic:
+        return False
+    if is_single:  # it reads only its support vectors' rows
+        return len(points) > MAX_WORKING_SET
+    is_plain = not request.kernel.function and not needs_products(points.rows, request.kernel)
+    is_cheap = is_plain and points.rows.shape[1] <= FEW_FEATURES
+    return is_cheap and len(points) > LARGEST_CACHED and len(request.dual.y) == 1 and not on_path
 
 
 @dataclass(frozen=True)
@@ -37,9 +51,9 @@ class CpuBackend:
         """A request's whole path runs at once, so that its kernel matrix is filled once and stays cached."""
 
         def walk(request: Request) -> list[Solution]:
-            path = [self._solve(replace(request, C=costs[0]))]
+            path = [self._solve(replace(request, C=costs[0]), on_path=True)]
             for C in costs[1:]:
-                path.append(self._solve(replace(request, C=C, previous=path[-1])))
+                path.append(self._solve(replace(request, C=C, previous=path[-1]), on_path=True))
             return path
 
         paths = self.pool.map(walk, batch)
@@ -49,7 +63,7 @@ class CpuBackend:
         assert isinstance(points, CpuPoints)
         return sources.evaluate(queries, points, kernel, coefficients, self.pool)
 
-    def _solve(self, request: Request) -> Solution:
+    def _solve(self, request: Request, on_path: bool = False) -> Solution:
         self.pool.control.check()
         points = request.points
         assert isinstance(points, CpuPoints)
@@ -60,9 +74,9 @@ class CpuBackend:
         if request.folds.leave_one_out:
             return ridge.solve_once(request, points, self.scratch, self.pool)
         is_single = len(request.folds.trained) == 1 and bool(request.folds.trained.all())
-        # One fit reads only its support vectors' rows, so a whole matrix would be mostly wasted.
-        is_wasteful = is_single and len(points) > MAX_WORKING_SET and not request.dual.quadratic
-        is_dense = len(points) <= self.largest_matrix and not is_wasteful
+        is_dense = len(points) <= self.largest_matrix and not _is_wasteful(
+            request, points, is_single, on_path
+        )
         if request.dual.is_ridge and is_dense and is_single:
             return ridge.solve_once(request, points, self.scratch, self.pool)
         source = (DenseSource if is_dense else ComputedSource)(
