@@ -130,12 +130,25 @@ def test_a_bad_date_outside_the_sample_is_refused_too(survey, shop):
         survey(shop, sample_rows=10)
 
 
+@pytest.mark.parametrize("options", [{"class_weight": "balanced"}, {"weight": "w"}])
+def test_weights_that_follow_the_class_put_no_label_into_a_rare_category(survey, options):
+    rng = np.random.default_rng(0)
+    y = rng.random(2000) < 0.05
+    data = {"ip": [f"host {number}" for number in rng.integers(0, 1200, 2000)], "y": y}
+    sample = survey(data | ({"w": 1 + 18.0 * y} if "weight" in options else {}), **options).sample
+    for feature in sample.features.T[sample.features.std(axis=0) > 0]:  # the label is pure chance
+        assert abs(np.corrcoef(feature, sample.target)[0, 1]) < 0.15
+
+
 def test_weights_act_as_repeated_and_removed_rows(survey, shop):
     del shop["code"]
     weight = np.random.default_rng(2).integers(0, 3, 600)
     weighted = survey({**shop, "w": weight}, weight="w", class_weight="balanced")
     repeated = survey(take(shop, np.repeat(np.arange(600), weight)), class_weight="balanced")
-    np.testing.assert_allclose(weighted.encoder.features(shop), repeated.encoder.features(shop), atol=1e-5)
+    names = [column.name for column in weighted.encoder.inputs]
+    by_frequency = np.flatnonzero(weighted.encoder.sources == names.index("town"))[:5]
+    ours, theirs = (np.delete(each.encoder.features(shop), by_frequency, 1) for each in (weighted, repeated))
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
     assert weighted.rows_without_weight == (weight == 0).sum()
     mass = np.bincount(weighted.sample.target.astype(int), weighted.sample.weight)
     np.testing.assert_allclose(mass, weight.sum() / 3)
@@ -174,3 +187,8 @@ def test_copies_share_an_identity_and_roles_give_groups_and_times(survey):
     plain = survey(data, target=None, ignore=("g", "t", "y"), scenario="one_class").sample
     assert plain.time.tolist() == [0, 1, 2, 3]
     assert plain.group.tolist() == rows.identity.tolist()
+
+
+def test_an_accountants_dash_is_zero(survey):
+    table = read_table(b'amount,y\n" $1,200.50 ",a\n $-   ,b\n($3.00),a\n- \xe2\x82\xac,b\n')
+    assert survey(table).sample.features[:, 0].tolist() == [1200.5, 0, -3, 0]

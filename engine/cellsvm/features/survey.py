@@ -184,7 +184,7 @@ def _tally_words(census: _Census, sources: list[int]) -> list[WordTally]:
     tallies = [WordTally(source) for source in sources]
     for piece in census.pieces() if tallies else ():
         for tally in tallies:
-            tally.add(piece.cells, piece.weight)
+            tally.add(piece.cells)
     return tallies
 
 

@@ -49,19 +49,21 @@ class NumberTally:
 
 
 class WordTally:
-    """The rows and the weight of a column's gaps, and of its first MAX_CATEGORIES distinct texts."""
+    """The rows of a column's gaps, and of its first MAX_CATEGORIES distinct texts.
+
+    Weights do not count. They often follow the class, so a rare text's weight would betray its label.
+    """
 
     def __init__(self, source: int) -> None:
         self.source = source
         self.slots = {"": 0}
-        self._totals = np.zeros((2, 2))  # the last slot is for the texts that came too late
+        self._rows = np.zeros(2, np.int64)  # the last slot is for the texts that came too late
 
-    def add(self, cells: Cells, weight: Doubles) -> None:
+    def add(self, cells: Cells) -> None:
         texts, known = cells.texts(self.source), len(self.slots)
         slots = np.array([self._slot(category_of(text)) for text in texts.distinct])[texts.codes]
-        self._totals = np.insert(self._totals, [known] * (len(self.slots) - known), 0, axis=1)
-        np.add.at(self._totals[0], slots, 1.0)
-        np.add.at(self._totals[1], slots, weight)
+        self._rows = np.insert(self._rows, [known] * (len(self.slots) - known), 0)
+        np.add.at(self._rows, slots, 1)
 
     def _slot(self, key: str) -> int:
         if len(self.slots) > MAX_CATEGORIES:
@@ -70,17 +72,15 @@ class WordTally:
 
     @property
     def gaps(self) -> int:
-        return int(self._totals[0, 0])
+        return int(self._rows[0])
 
     @property
     def counts(self) -> dict[str, int]:
         """Rows by text, gaps apart."""
-        return {key: int(count) for key, count in zip(self.slots, self._totals[0], strict=False) if key}
+        return {key: int(count) for key, count in zip(self.slots, self._rows, strict=False) if key}
 
     @property
     def shares(self) -> dict[str, float]:
-        """Each text's share of all the weight, largest first. The empty text is the gaps."""
-        shares = zip(self.slots, (self._totals[1] / self._totals[1].sum()).tolist(), strict=False)
-        return dict(
-            sorted((pair for pair in shares if pair[1]), key=lambda pair: (-round(pair[1], 12), pair[0]))
-        )
+        """Each text's share of the rows, largest first. The empty text is the gaps."""
+        shares = zip(self.slots, (self._rows / self._rows.sum()).tolist(), strict=False)
+        return dict(sorted((pair for pair in shares if pair[1]), key=lambda pair: (-pair[1], pair[0])))

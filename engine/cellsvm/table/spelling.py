@@ -30,6 +30,7 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_ACCOUNTING_ZERO = re.compile(r"[$€£¥₹] ?-|- ?[$€£¥₹]")
 _INFINITY = re.compile(r"[-+]?inf(inity)?")
 
 
@@ -81,6 +82,8 @@ def number_of(text: str, decimal: DecimalMark) -> float | None:
         return math.nan
     match = _NUMBER[decimal].fullmatch(key) if len(key) <= _LONGEST_NUMBER else None
     if match is None:
+        if _ACCOUNTING_ZERO.fullmatch(key):
+            return 0.0
         return float(key) if _INFINITY.fullmatch(key) else None
     sign, late_sign, whole, fraction, power, unit, close = match.groups("")
     signs = sign + late_sign + close
