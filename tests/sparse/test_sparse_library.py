@@ -18,10 +18,10 @@ from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.roles import Roles
 
 
-def as_text(X, y, zero_based, **options):
+def as_text(X, y, zero_based, is_told=False):
     file = io.BytesIO()
     dump_svmlight_file(X, y, file, zero_based=zero_based)
-    return read_table(file.getvalue(), ReadOptions(**options))
+    return read_table(file.getvalue(), ReadOptions(zero_based=zero_based if is_told else None))
 
 
 @pytest.mark.parametrize(
@@ -140,18 +140,27 @@ def test_text_matrices_and_objects_name_the_same_features(words, zero_based):
         np.testing.assert_allclose(model.predict(rows, ["scores"]).scores, expected, atol=1e-9)
 
 
-def test_a_model_from_a_matrix_reads_zero_based_text_only_when_told(words):
+@pytest.mark.parametrize("zero_based", [False, True])
+def test_a_model_from_a_matrix_reads_text_only_when_told_where_it_counts_from(words, zero_based):
     X, y = words(200)
-    model = Classifier(kernel="linear").fit(X, y)
+    model, told = Classifier(kernel="linear").fit(X, y), as_text(X, y, zero_based, is_told=True)
+    assert (model.predict(told) == model.predict(X)).all()
+    assert model.evaluate(told).metrics == pytest.approx(model.evaluate(X, y).metrics)
+    lacks_first = X[:, 0].toarray().ravel() == 0
+    for rows in (as_text(X, y, zero_based), as_text(X[lacks_first], y[lacks_first], zero_based), ["3:1"]):
+        with pytest.raises(DataError, match=r"zero_based=true .* zero_based=false"):
+            model.predict(rows)
+
+
+def test_a_dense_model_reads_text_that_is_told_or_reaches_its_last_column():
+    X = np.random.default_rng(0).standard_normal((60, 3)).round(2)
+    model = Regressor(gamma=1, C=1).fit(X, y := X @ [1, 2, 3])
     assert (model.predict(as_text(X, y, zero_based=False)) == model.predict(X)).all()
-    assert model.evaluate(as_text(X, y, False)).metrics == pytest.approx(model.evaluate(X, y).metrics)
-    file = io.BytesIO()
-    dump_svmlight_file(X, y, file)
-    assert (
-        model.predict(read_table(file.getvalue(), ReadOptions(zero_based=True))) == model.predict(X)
-    ).all()
-    with pytest.raises(DataError, match="zero_based=true"):
-        model.predict(read_table(file.getvalue()))
+    middle = X * [0, 1, 0]
+    for zero_based in (False, True):
+        assert (model.predict(as_text(middle, y, zero_based, is_told=True)) == model.predict(middle)).all()
+        with pytest.raises(DataError, match="zero_based"):
+            model.predict(as_text(middle, y, zero_based))
 
 
 @pytest.mark.parametrize(

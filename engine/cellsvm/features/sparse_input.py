@@ -96,21 +96,24 @@ def first_key(entries: Entries, zero_based: bool | None, trained: int | None) ->
         return (trained or 0) if entries.numbering == AS_TRAINED else 0
     if zero_based is not None:
         return int(not zero_based)
-    if trained is None and not entries.keys.all():
-        # Other rows from the same source may lack feature 0, and would then be misread without a sign.
+    if trained is None and len(entries.keys):
+        # Even with an index 0 here, the next rows from the same source may lack one.
         raise DataError(
-            "The LIBSVM text has an index 0, but this model learned from a matrix, and takes index 1 for its "
-            "first column. Set zero_based=true whenever the indices count from 0."
+            "This model did not learn from LIBSVM text, so it cannot tell which index is its first column. "
+            "Set zero_based=true for a file whose indices count from 0, or zero_based=false if they count "
+            "from 1. In JSON, send objects or lists, not strings."
         )
-    return 1 if trained is None else trained
+    return trained or 0
 
 
 def dense_blocks(table: pa.Table, source: int, width: int, first_row: int) -> Iterator[tuple[int, Doubles]]:
     """A sparse column as matrices of a dense model's width, each with its first row."""
-    step = max(DENSE_AT_ONCE // width, 1)
+    step, whole = max(DENSE_AT_ONCE // width, 1), entries_of(table.column(source))
+    ends_at_width = whole.keys.max(initial=0) >= width and whole.keys.all()  # so it cannot count from 0
+    first = first_key(whole, reading_of(table).zero_based, 1 if ends_at_width else None)
     for start in range(0, max(len(table), 1), step):
         entries = entries_of(table.column(source).slice(start, step))
-        columns = entries.keys - first_key(entries, reading_of(table).zero_based, None)
+        columns = entries.keys - first
         if (is_outside := (columns < 0) | (columns >= width)).any():
             at = int(is_outside.argmax())
             raise DataError(
