@@ -54,6 +54,7 @@ def test_a_foreign_model_is_imported_and_served(server, refused):
     assert answer["predictions"] == [1, -1, -1]
     assert [scores[1] for scores in answer["scores"]] == [2.5, -0.5, -8.5]
     assert server.http.post("/models/light/predict", content=b"0\n").json()["predictions"] == [-1]
+    assert server.http.post("/models/light/predict", content=b"1\n").json()["predictions"] == [-1]
     assert server.http.get("/models/light/report").json()["summary"]["kernel"] == "polynomial"
     refused(server.http.post("/models", content=SVMLIGHT[:-9]), 422, "SVMlight", "cut short")
     refused(server.http.post("/models/light/select", json={"threshold": 1}), 422, "imported")

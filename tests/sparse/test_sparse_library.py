@@ -164,6 +164,21 @@ def test_a_dense_model_reads_text_that_is_told_or_reaches_its_last_column():
 
 
 @pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        (b"1\n", [{}]),
+        (b"+1 # none\n\n-1\n", [{}, {}]),
+        (b"3:2\n", [{"3": 2}]),
+        (b"1,0,2\n", [{"1": 1, "3": 2}]),
+    ],
+)
+def test_a_model_from_text_knows_text_that_looks_like_a_table(words, text, rows):
+    model = train(as_text(*words(60), zero_based=False), Roles(), Config(kernel="linear", C=1))
+    scores = model.predict(model.encoder.read(text, ReadOptions()), ["scores"]).scores
+    assert scores.tolist() == model.predict(rows, ["scores"]).scores.tolist()
+
+
+@pytest.mark.parametrize(
     ("rows", "cause"),
     [
         ([{"1": 1}, {"a": 1}], "Row 2 is"),

@@ -1,6 +1,6 @@
 """What the two formats have in common: lines of coefficients and vectors, and the model round them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow.compute as pc
@@ -19,6 +19,7 @@ from cellsvm.table.libsvm_lines import numbers_of, parse_lines
 from cellsvm.table.sparse import FEATURES, LABEL, Entries
 from cellsvm.table.spelling import shown
 from cellsvm_schema.config import MAX_DEGREE, Scenario
+from cellsvm_schema.reading import Reading
 from cellsvm_schema.report import Choice, Report, Summary
 
 
@@ -91,6 +92,7 @@ def build_model(
     labels = None if classes is None else Labels([*sorted(classes)], are_numbers=True)
     outcomes = Outcomes(None if scenario == "one_class" else 0, None, labels, None)
     encoder = Encoder.of_sparse(vocabulary, np.zeros(vocabulary.width, bool), [LABEL, FEATURES], 1, outcomes)
+    encoder = replace(encoder, reading=Reading(format="libsvm"))
     summary = Summary(
         scenario=scenario,
         rows=0,

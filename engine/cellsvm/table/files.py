@@ -69,12 +69,10 @@ def _opened(source: Source, request: ReadRequest) -> Callable[[], Iterator[pa.Ta
     content, packing = unpacked(_content_of(source, request), request)
     kind, encoding = binary_format(content, request.options.format), None
     if kind is None:
-        content, encoding = as_utf8(
-            content, request, (request.options.format or text_format(content)) in ("csv", "tsv")
-        )
+        content, encoding = as_utf8(content, request, text_format(content, request) in ("csv", "tsv"))
         if all(block.isspace() for block in line_blocks(content)):
             raise DataError("The file is empty: it has no rows. Send a table with data in it.")
-        kind = request.options.format or text_format(content)
+        kind = text_format(content, request)
     return lambda: _recorded(READERS[kind](content, request), request, {**packing, "encoding": encoding})
 
 

@@ -65,8 +65,15 @@ def binary_format(content: Content, asked: Format | None) -> Format | None:
     return None
 
 
-def text_format(content: Content) -> Format:
+def text_format(content: Content, request: ReadRequest) -> Format:
+    if request.options.format:
+        return request.options.format
     start = first_text(content, 2 * JUDGED_BYTES)
     if _JSON_START.match(start):
         return "json"
-    return "arff" if _ARFF_START.match(start) else "libsvm" if looks_like_libsvm(start) else "csv"
+    if _ARFF_START.match(start):
+        return "arff"
+    was_libsvm = request.trained is not None and request.trained.format == "libsvm"
+    return (
+        "libsvm" if looks_like_libsvm(start, was_libsvm or request.options.zero_based is not None) else "csv"
+    )

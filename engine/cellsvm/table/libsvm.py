@@ -20,20 +20,28 @@ _LINE = re.compile(
     rb"[ \t]*+(?:[^\s:#;]++(?![:;])[ \t]*+)?+(?:qid:[^\s:#]++[ \t]*+)?+"
     rb"(\d++:[-+]?+[\d.]++(?:[eE][-+]?+\d++)?+(?![^\s#])[ \t]*+)*+(?:#.*+)?+\r?"
 )
+_AT_MOST_A_NUMBER = re.compile(
+    rb"\s*+(?:[-+]?+[\d.]++(?:[eE][-+]?+\d++)?+)?+\s*+(?:qid:[^\s#]++\s*+)?+(?:#.*+)?+"
+)
 
 
-def looks_like_libsvm(content: bytes) -> bool:
-    """Whether the first line with a pair, and every line above it, is of this format."""
+def looks_like_libsvm(content: bytes, is_expected: bool = False) -> bool:
+    """Whether the first line with a pair, and every line above it, is of this format.
+
+    Where it `is_expected`, so is a lone pair, and so are labels with no features.
+    """
     lines = content[:JUDGED_BYTES].split(b"\n")
     if len(content) > JUDGED_BYTES:
         lines[-1] = lines[-1].rpartition(b" ")[0]
     for line in lines:
         if not (match := _LINE.fullmatch(line)):
             return False
+        if match[1] and is_expected:
+            return True
         if match[1]:
             # A table may begin with a time of day, or with one name over a column of them.
             return line.partition(b"#")[0].count(b":") > 1 or bool(re.match(rb"\s*[^\s:,]+\s+\d", line))
-    return False
+    return is_expected and all(map(_AT_MOST_A_NUMBER.fullmatch, lines))
 
 
 def libsvm_batches(chunks: Iterable[bytes], options: ReadOptions) -> Iterator[pa.Table]:
