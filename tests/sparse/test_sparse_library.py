@@ -178,6 +178,20 @@ def test_a_model_from_text_knows_text_that_looks_like_a_table(words, text, rows)
     assert scores.tolist() == model.predict(rows, ["scores"]).scores.tolist()
 
 
+@pytest.mark.parametrize("from_text", [False, True])
+def test_evaluation_takes_the_rows_that_prediction_takes(words, from_text, tmp_path):
+    X, y = words(60)
+    model = Classifier(kernel="linear", C=1).fit(X, y)
+    objects = [{k + from_text: v for k, v in zip(row.indices, row.data, strict=True)} for row in X]
+    forms = [objects, X.toarray()]
+    if from_text:
+        train(as_text(X, y, zero_based=False), Roles(), Config(kernel="linear", C=1)).save(tmp_path / "model")
+        model = load(tmp_path / "model")
+        forms.append([" ".join(f"{k}:{v}" for k, v in row.items()) for row in objects])
+    for rows in forms:
+        assert model.evaluate(rows, y).metrics == model.evaluate(X, y).metrics
+
+
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [

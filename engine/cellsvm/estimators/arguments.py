@@ -11,12 +11,10 @@ from sklearn.exceptions import DataConversionWarning
 
 from cellsvm.errors import DataError
 from cellsvm.features.outcomes import Labels
-from cellsvm.features.sparse_input import entries_in
 from cellsvm.model import GivenLabel, Model
 from cellsvm.table import as_table, reading_of
 from cellsvm.table.frames import from_columns
 from cellsvm.table.names import listed, positional_names
-from cellsvm.table.sparse import column_of as sparse_column
 from cellsvm.table.sparse import sparse_position
 from cellsvm.table.spelling import fold, shown, text_of
 from cellsvm_schema.roles import Roles
@@ -58,10 +56,9 @@ def gather(X: Any, given: Mapping[str, Any], has_classes: bool) -> Arguments:
 
 def with_target(X: Any, y: Any, model: Model) -> pa.Table:
     """X with y as the model's target column."""
-    table, names = feature_table(X), [column.name for column in model.inputs]
+    vocabulary, names = model.encoder.vocabulary, [column.name for column in model.inputs]
+    table = vocabulary.table(X) if vocabulary else feature_table(X)
     column = column_of(y, "y", len(table))
-    if model.encoder.vocabulary and sparse_position(table) is None:
-        table = pa.table({names[0]: sparse_column(entries_in(X, 0)[0])})
     if sparse_position(table) is None and not (reading_of(table).header and has_names(model)):
         if table.num_columns != len(names):
             raise DataError(

@@ -9,17 +9,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numba import njit
 
 from cellsvm.arrays import Doubles, Hashes, Ints
 from cellsvm.cpu.keys import Numbering
 from cellsvm.errors import DataError
 from cellsvm.features.hashing import mix
-from cellsvm.features.sparse_input import entries_in, first_key, refuse_bad_entries, row_of
+from cellsvm.features.sparse_input import AS_TRAINED, entries_in, first_key, refuse_bad_entries, row_of
 from cellsvm.sparse_rows import Features, SparseRows
 from cellsvm.table.libsvm_lines import sort_rows
-from cellsvm.table.sparse import Entries
-from cellsvm_schema.reading import InputColumn
+from cellsvm.table.metadata import with_reading
+from cellsvm.table.sparse import COLUMN, FEATURES, INDEX, Entries, column_of
+from cellsvm_schema.reading import InputColumn, Reading
 
 LARGEST_VALUE = 1e30
 UNSEEN = "unseen"  # the name of the last feature
@@ -54,6 +56,13 @@ class Vocabulary:
         return self.shaped(
             self.encode(entries, zero_based, range(first_row, first_row + len(entries.starts)))
         )
+
+    def table(self, data: Any) -> pa.Table:
+        """Any rows that `features` takes, as one sparse column that means the same to this model."""
+        entries, zero_based = entries_in(data, 0)
+        if entries.numbering == AS_TRAINED:
+            entries = entries._replace(numbering=COLUMN if self.first_index is None else INDEX)
+        return with_reading(pa.table({FEATURES: column_of(entries)}), Reading(zero_based=zero_based))
 
     def shaped(self, rows: SparseRows) -> Features:
         return rows.to_dense() if self.is_dense else rows
