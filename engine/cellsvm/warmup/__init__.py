@@ -15,9 +15,9 @@ from cellsvm.model import Model
 from cellsvm.outputs.calibration import KNOTS, Link
 from cellsvm.pool import Pool
 from cellsvm.problems import Problem
-from cellsvm.sparse_warmup import warm_up_sparse
 from cellsvm.table import as_table, read_table
 from cellsvm.training import train
+from cellsvm.warmup.sparse import warm_up_sparse
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 
