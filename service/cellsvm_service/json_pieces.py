@@ -1,4 +1,4 @@
-"""Parsing JSON a piece at a time. A parser holds the GIL, so one long call would stall other requests."""
+"""A request's JSON: whole, or a long array's items as they are parsed, so that they are never all held."""
 
 import re
 from collections.abc import Iterator
@@ -9,8 +9,7 @@ from fastapi import HTTPException
 from pydantic_core import from_json
 
 from cellsvm.table.limits import check_json_values
-
-PIECE_BYTES = 2**16
+from cellsvm.table.long_json import PIECE_BYTES, parse_in_pieces
 
 _FIRST_SIGN = re.compile(rb"\s*+(.?)", re.DOTALL)
 _ENDS = {b"[": re.compile(rb"\]\s*+,"), b"{": re.compile(rb"\}\s*+,")}
@@ -20,7 +19,7 @@ _COMMA = re.compile(rb",")
 def parse_json(text: bytes) -> Any:
     check_json_values(text)
     try:
-        return _parse(text)
+        return parse_in_pieces(text, _parse)
     except ValueError as error:
         raise HTTPException(400, f"The body is not valid JSON: {error}.") from error
 
@@ -42,7 +41,7 @@ def array_pieces(body: bytes, start: int, stop: int) -> Iterator[list[Any]]:
         cut = found.end() - 1 if found else stop
         check_json_values(piece := b"[%b]" % body[start:cut])
         try:
-            items = _parse(piece)
+            items = parse_in_pieces(piece, _parse)
         except ValueError:
             if cut == stop:
                 raise BadPiece from None

@@ -11,10 +11,11 @@ from cellsvm.features.pieces import InPieces
 from cellsvm.features.plain_rows import JsonRows
 from cellsvm.model import Model
 from cellsvm.table.limits import ReadLimits
+from cellsvm.table.long_json import PIECE_BYTES, LongList
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import Rows
 from cellsvm_service.exchange import whole_body
-from cellsvm_service.json_pieces import PIECE_BYTES, BadPiece, array_pieces, parse_json
+from cellsvm_service.json_pieces import BadPiece, array_pieces, parse_json
 from cellsvm_service.specification.schemas import reference_to
 from cellsvm_service.uploads import FILE_CONTENT
 
@@ -65,7 +66,7 @@ class RequestRows(NamedTuple):
         rows: Any
         if _ROWS_OBJECT.match(self.body):
             document = parse_json(self.body)
-            if len(document) > 1 or type(rows := document.get("rows")) is not list:
+            if len(document) > 1 or not isinstance(rows := document.get("rows"), list):
                 raise HTTPException(
                     422,
                     f"The body must hold only a list `rows`, but has {[key[:80] for key in document][:5]}. "
@@ -79,7 +80,7 @@ class RequestRows(NamedTuple):
         else:
             return None
         self.limits.check_shape(len(rows), 0)
-        return JsonRows(rows)
+        return rows if isinstance(rows, LongList) else JsonRows(rows)
 
     @property
     def _has_reading_options(self) -> bool:

@@ -1,13 +1,16 @@
 """Parsing in pieces, against parsing whole."""
 
+import gc
 import json
 import random
 
 import pytest
 from fastapi import HTTPException
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from cellsvm.errors import DataError
+from cellsvm.table import frames, long_json, read_table
 from cellsvm.table.limits import NO_LIMITS
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_service import json_pieces, request_rows
@@ -34,7 +37,7 @@ CELLS = [
 @pytest.fixture
 def piece_bytes(monkeypatch):
     def use(size):
-        for module in (json_pieces, request_rows, parsing):
+        for module in (long_json, json_pieces, request_rows, parsing):
             monkeypatch.setattr(module, "PIECE_BYTES", size)
 
     return use
@@ -51,7 +54,8 @@ def outcome(work, body):
     try:
         return json.dumps(work(body))
     except (HTTPException, ValidationError, DataError) as error:
-        return type(error), getattr(error, "detail", None)
+        detail = getattr(error, "detail", "")
+        return type(error), detail.partition(": ")[0] if "not valid JSON" in detail else detail
 
 
 def test_rows_and_errors_are_those_of_the_whole(piece_bytes):
@@ -98,3 +102,61 @@ def test_tensors_and_errors_are_those_of_the_whole(piece_bytes):
         type(read_request(json.dumps({"inputs": [tensor()]}).encode(), {}, NO_LIMITS)[1][0].values)
         is not list
     )
+
+
+def test_any_document_is_parsed_as_it_is_whole(piece_bytes):
+    def value(depth):
+        if not depth or chance.random() < 0.2:
+            return chance.choice(CELLS)
+        members = [value(depth - 1) for _ in range(chance.randrange(5))]
+        return chance.choice([members, dict(zip(["a", '"[', "}, ", "é"], members, strict=False))])
+
+    def parsed(parse, text):
+        try:
+            return json.dumps(parse(text))
+        except ValueError:
+            return None
+
+    chance = random.Random(0)
+    for _ in range(4000):
+        piece_bytes(chance.choice([1, 8, 40]))
+        text = damaged(chance, value(3))
+        assert parsed(long_json.parse_in_pieces, text) == parsed(from_json, text), text
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_the_parser_sees_only_pieces_and_a_mistake_keeps_its_place(indent):
+    text = json.dumps({"a": {"b": ["x,]"] * 50_000, "c": [[1.5]] * 50_000 + [[7]]}}, indent=indent).encode()
+    seen = []
+    assert long_json.parse_in_pieces(text, lambda piece: seen.append(len(piece)) or from_json(piece))
+    assert max(seen) <= long_json.PIECE_BYTES + 2
+    with pytest.raises(ValueError, match="line") as whole:
+        from_json(broken := text.replace(b"7", b"?"))
+    with pytest.raises(ValueError, match=f"^{whole.value}$"):
+        long_json.parse_in_pieces(broken)
+
+
+def test_a_table_read_in_parts_is_the_table_read_whole(piece_bytes, monkeypatch):
+    def read(body, size):
+        piece_bytes(size)
+        monkeypatch.setattr(frames, "VALUES_AT_ONCE", size)
+        try:
+            table = read_table(body)
+        except DataError as error:
+            return str(error)
+        return table.schema.types, table.to_pydict()
+
+    chance = random.Random(0)
+    for _ in range(300):
+        a, b = ([cell for cell in chance.choices([*CELLS, 2, 0.5], k=2) for _ in range(3)] for _ in "ab")
+        rows = list(zip(a, b, strict=True))
+        shapes = [
+            rows,
+            [{"a": x, "b": y} for x, y in rows],
+            {"a": a, "b": b},
+            {"columns": ["a", "b"], "data": rows},
+            {"a": dict(enumerate(a)), "b": dict(enumerate(b))},
+        ]
+        body = json.dumps(chance.choice(shapes)).encode()
+        assert read(body, 3) == read(body, 10**6), body
+    assert gc.isenabled()

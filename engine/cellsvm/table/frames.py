@@ -1,8 +1,9 @@
 """Data frames, arrays and lists of rows as an Arrow table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
+from dataclasses import dataclass
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from cellsvm.errors import DataError, LimitError
 from cellsvm.table.columns import pooled_array
+from cellsvm.table.long_json import VALUES_AT_ONCE
 from cellsvm.table.metadata import reading_of, with_reading
 from cellsvm.table.names import check_width, positional_names, tidy_names
 from cellsvm.table.sparse import is_sparse, matrix_table
@@ -24,6 +26,23 @@ CELLS_IN_CACHE = 2**16
 MAX_CELLS_PER_VALUE = 100
 _ALWAYS_ALLOWED_CELLS = 10**6
 _UNNAMED = Reading(header=False)
+
+
+@dataclass
+class _Across:
+    """A column of rows, picked as it is read. Like the loops here, that lets other threads run meanwhile."""
+
+    rows: Sequence[Any]
+    pick: Callable[[Any], Any]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, part: slice) -> list[Any]:
+        return list(map(self.pick, self.rows[part]))
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.pick, self.rows)
 
 
 def as_table(data: Any) -> pa.Table:
@@ -62,7 +81,7 @@ def as_matrix(data: Any) -> NDArray[Any]:
 
 def check_rows(rows: Sequence[Any], kind: Any, first_row: int = 0) -> None:
     """Refuse rows that are not all of this kind, and unnamed rows of different lengths."""
-    if kind is Mapping and set(map(type, rows)) <= {dict}:
+    if kind is Mapping and {type(row) for row in rows} <= {dict}:
         return
     for number, row in enumerate(rows, first_row + 1):
         if not isinstance(row, kind):
@@ -101,21 +120,27 @@ def _from_array(matrix: NDArray[Any]) -> pa.Table:
     return with_reading(table, _UNNAMED)
 
 
+def columns_of(rows: Sequence[Any], width: int) -> list[Any]:
+    return [_Across(rows, itemgetter(at)) for at in range(width)]
+
+
 def _from_lists(rows: Sequence[Any]) -> pa.Table:
     check_rows(rows, (list, tuple, np.ndarray))
-    return _unnamed(list(zip(*rows, strict=True)))
+    return _unnamed(columns_of(rows, len(rows[0]) if rows else 0))
 
 
 def _from_records(rows: Sequence[Any]) -> pa.Table:
     check_rows(rows, Mapping)
-    keys = list(dict.fromkeys(chain.from_iterable(rows)))
+    keys = list({key: None for row in rows for key in row})
     check_width(len(keys))
-    if len(keys) * len(rows) > max(MAX_CELLS_PER_VALUE * sum(map(len, rows)), _ALWAYS_ALLOWED_CELLS):
+    if len(keys) * len(rows) > max(
+        MAX_CELLS_PER_VALUE * sum(len(row) for row in rows), _ALWAYS_ALLOWED_CELLS
+    ):
         raise LimitError(
             f"The {len(rows):,} rows use {len(keys):,} different keys, and fill under 1 in "
             f"{MAX_CELLS_PER_VALUE} of the table's cells. Use the same keys in every row."
         )
-    return from_columns(keys, [[row.get(key) for row in rows] for key in keys])
+    return from_columns(keys, [_Across(rows, methodcaller("get", key)) for key in keys])
 
 
 def _unnamed(columns: Sequence[Any]) -> pa.Table:
@@ -137,11 +162,36 @@ def from_columns(written: Sequence[object], columns: Sequence[Any]) -> pa.Table:
 
 def _column(cells: Any, name: str) -> pa.Array:
     with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
-        column = pa.array(cells, from_pandas=True)
+        column = _array(cells)
         if not isinstance(getattr(column.type, "value_type", column.type), pa.ExtensionType):
             return _plain(column, name)
     # Text can hold mixed types, and pandas' periods and intervals.
-    return pa.array([text.encode(errors="replace") for text in cell_texts(cells, name)], pa.string())
+    return pa.concat_arrays(
+        [
+            pa.array([text.encode(errors="replace") for text in cell_texts(part, name, start)], pa.string())
+            for start, part in _parts(cells)
+        ]
+    )
+
+
+def _parts(cells: Any) -> Iterator[tuple[int, Any]]:
+    """Arrow holds the GIL while it converts Python's values, so a long list goes in parts."""
+    if not isinstance(cells, list | _Across):
+        return iter([(0, cells)])
+    return ((at, cells[at : at + VALUES_AT_ONCE]) for at in range(0, len(cells) or 1, VALUES_AT_ONCE))
+
+
+def _array(cells: Any) -> pa.Array:
+    arrays = [pa.array(part, from_pandas=True) for _, part in _parts(cells)]
+    if len(arrays) == 1:
+        return arrays[0]
+    kinds = {array.type for array in arrays} - {pa.null()} or {pa.null()}
+    if kinds == {pa.int64(), pa.float64()}:
+        kinds = {pa.float64()}
+    if len(kinds) > 1:
+        return pa.array(cells[:], from_pandas=True)
+    kind = kinds.pop()
+    return pa.concat_arrays([array.cast(kind) for array in arrays])
 
 
 def _from_arrow(table: pa.Table) -> pa.Table:

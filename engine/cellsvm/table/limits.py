@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from cellsvm.errors import LimitError
+from cellsvm.table.long_json import count_in
 
 MAX_COLUMNS = 50_000
 MAX_LINE_BYTES = 2**21
-MAX_JSON_VALUES = 10_000_000  # parsed at once. Each takes up to 100 bytes, from as few as 2 in the text
+MAX_JSON_VALUES = 10_000_000  # held at once. Each takes up to 100 bytes, from as few as 2 in the text
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,10 @@ NO_LIMITS = ReadLimits()
 
 def check_json_values(text: bytes) -> None:
     """Before `text` is parsed. Every value but the first follows one of these signs."""
-    if len(text) > MAX_JSON_VALUES and sum(map(text.count, b",[{")) > MAX_JSON_VALUES:
+    if (
+        len(text) > MAX_JSON_VALUES
+        and sum(count_in(text, sign, len(text)) for sign in (b",", b"[", b"{")) > MAX_JSON_VALUES
+    ):
         raise LimitError(
             f"The JSON has to be read in one piece, and holds more than {MAX_JSON_VALUES:,} values, which is "
             "the limit for that. Send the table as CSV, JSON Lines or Parquet."

@@ -1,19 +1,20 @@
 """JSON and JSON Lines: rows as objects or lists, or an object of columns."""
 
+import io
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import pyarrow as pa
-from pydantic_core import from_json
 
 from cellsvm.errors import DataError, LimitError
 from cellsvm.table.columns import is_numeric
 from cellsvm.table.content import CHUNK_BYTES, Content, line_blocks, part_of, size_of
-from cellsvm.table.frames import as_table, check_rows, from_columns
+from cellsvm.table.frames import as_table, check_rows, columns_of, from_columns
 from cellsvm.table.header import HEAD_ROWS, has_header
 from cellsvm.table.limits import NO_LIMITS, check_json_values
+from cellsvm.table.long_json import LongList, collector_paused, parse_in_pieces
 from cellsvm.table.metadata import reading_of, with_reading
 from cellsvm.table.names import check_width
 from cellsvm.table.request import ReadRequest
@@ -42,21 +43,22 @@ def read_json(content: Content, request: ReadRequest) -> Iterator[pa.Table]:
 def _whole_table(text: bytes, is_lines: bool, request: ReadRequest) -> pa.Table:
     if request.limits != NO_LIMITS:
         check_json_values(text)
-    document = _parse_lines(text, 1) if is_lines else _parse(text, "The file")
-    return _table_in(document, request.options.header, request.expected)
+    header, expected = request.options.header, request.expected
+    with collector_paused():
+        return _table_in(_parse_lines(text, 1) if is_lines else _parse(text, "The file"), header, expected)
 
 
 def _has_a_value_a_line(content: Content) -> bool:
     first_line, _, rest = part_of(content, 0, CHUNK_BYTES).strip().partition(b"\n")
     try:
-        return bool(rest) and from_json(first_line) is not None
+        return bool(rest) and parse_in_pieces(first_line) is not None
     except ValueError:
         return False
 
 
 def _parse_lines(text: bytes, first: int) -> list[Any]:
-    lines = enumerate(text.split(b"\n"), first)
-    return [_parse(line, f"Line {number}") for number, line in lines if line.strip()]
+    lines = enumerate(io.BytesIO(text), first)
+    return LongList(_parse(line.rstrip(b"\n"), f"Line {number}") for number, line in lines if line.strip())
 
 
 def _tables_of_lines(content: Content, request: ReadRequest) -> Iterator[pa.Table]:
@@ -97,7 +99,7 @@ def _with_one_schema(tables: Callable[[], Iterator[pa.Table]]) -> Iterator[pa.Ta
 
 def _parse(text: bytes, where: str) -> Any:
     try:
-        return from_json(text)  # takes the NaN that Python writes, too
+        return parse_in_pieces(text)  # takes the NaN that Python writes, too
     except ValueError as error:
         if "recursion limit" in str(error):
             raise LimitError(f"{where} is nested over 200 levels deep. Send a list of flat rows.") from None
@@ -132,7 +134,9 @@ def _table_in_object(
         # pandas' default has columns that are objects keyed by row; its orient="index" is the transpose.
         if all(map(str.isdecimal, document)) and not all(map(str.isdecimal, values[0])):
             return as_table(values)
-        return as_table({name: [column[row] for row in values[0]] for name, column in document.items()})
+        return as_table(
+            {name: LongList(column[row] for row in values[0]) for name, column in document.items()}
+        )
     return as_table(document if lists else [document])
 
 
@@ -147,4 +151,4 @@ def _are_names(rows: list[Any], header: bool | None, expected: Sequence[str] | N
 
 def _with_names(names: list[Any], rows: list[Any]) -> pa.Table:
     check_rows([names, *rows], list)
-    return from_columns(names, [[row[at] for row in rows] for at in range(len(names))])
+    return from_columns(names, columns_of(rows, len(names)))

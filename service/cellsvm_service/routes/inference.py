@@ -11,6 +11,7 @@ from starlette.concurrency import run_in_threadpool
 
 from cellsvm.errors import DataError
 from cellsvm.model import Model
+from cellsvm.table.long_json import collector_paused
 from cellsvm.table.names import listed
 from cellsvm.table.spelling import shown
 from cellsvm_schema.inference import (
@@ -62,7 +63,8 @@ async def infer(ref: Ref, request: Request) -> Response:
     info, model, signature = await _served(service, ref)
 
     def read() -> tuple[InferenceRequest, Any, int]:
-        asked, tensors = read_request(body, headers, service.batch_limits)
+        with collector_paused():
+            asked, tensors = read_request(body, headers, service.batch_limits)
         return asked, *rows_for(model, tensors)
 
     small = read() if len(body) <= SMALL_BODY_BYTES and b"content-encoding" not in headers else None

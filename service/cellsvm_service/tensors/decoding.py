@@ -2,7 +2,6 @@
 
 import math
 import zlib
-from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from cellsvm.arrays import Ints
 from cellsvm.errors import DataError
 from cellsvm.table.limits import ReadLimits
+from cellsvm.table.long_json import LongList, warm_up_parsing
 from cellsvm.table.spelling import shown
 from cellsvm_schema.inference import JSON_LENGTH_HEADER, InferenceRequest, InputTensor
 from cellsvm_service.tensors.parsing import parse_request
@@ -69,6 +69,7 @@ def read_request(
 
 
 def warm_up_decoding() -> None:
+    warm_up_parsing()
     _binary_values(InputTensor(name="", shape=[1], datatype="BYTES"), np.frombuffer(bytes(4), np.uint8))
 
 
@@ -94,10 +95,11 @@ def _unpacked(body: bytes, encoding: bytes, limits: ReadLimits) -> bytes:
 
 def _json_values(given: InputTensor) -> Values:
     data: Any = given.data  # long arrays of numbers come parsed
-    if type(data) is list:
-        if data and type(data[0]) is list:
+    if isinstance(data, list):
+        if data and isinstance(data[0], list):
             _check_rows(given, data)
-            data = list(chain.from_iterable(data))
+            data = LongList(cell for row in data for cell in row)
+            vars(given)["data"] = data  # frees the rows
     elif type(data) is not np.ndarray:
         raise _mistake(given, "needs a list in `data`, or `binary_data_size` in its parameters")
     if len(data) != math.prod(given.shape):
@@ -108,7 +110,7 @@ def _json_values(given: InputTensor) -> Values:
 def _check_rows(given: InputTensor, rows: list[Any]) -> None:
     width = given.shape[-1]
     for number, row in enumerate(rows, 1):
-        if type(row) is not list or len(row) != width:
+        if not isinstance(row, list) or len(row) != width:
             raise _mistake(given, f"has {shown(row)} in row {number}, which is not a list of {width} values")
 
 

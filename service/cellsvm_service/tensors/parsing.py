@@ -1,4 +1,4 @@
-"""A request's JSON. Long arrays of numbers are parsed in pieces, and anything unusual is parsed whole."""
+"""A request's JSON. A long array of numbers goes straight to NumPy, and all else becomes Python's values."""
 
 import re
 from collections.abc import Iterator
@@ -10,8 +10,9 @@ import numpy as np
 from fastapi import HTTPException
 
 from cellsvm.arrays import Doubles
+from cellsvm.table.long_json import PIECE_BYTES
 from cellsvm_schema.inference import InferenceRequest, InputTensor
-from cellsvm_service.json_pieces import PIECE_BYTES, BadPiece, array_pieces, parse_json
+from cellsvm_service.json_pieces import BadPiece, array_pieces, parse_json
 
 _DATA = re.compile(rb'"data"\s*+:\s*+\[')
 _NUMBERS = frozenset({float, int, type(None)})

@@ -1,6 +1,6 @@
 """From tensors to rows: one tensor of shape [rows, columns], or one for each column."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,16 +38,14 @@ def rows_for(model: Model, tensors: Sequence[Tensor]) -> tuple[Any, int]:
                 f"[rows, columns], or one for each column, all of shape [{count}] or [{count}, 1]."
             )
     names, columns = tidy_names([tensor.name for tensor in tensors]), [tensor.values for tensor in tensors]
-    if count > FEW_ROWS and not any(type(values) is list for values in columns):
+    if count > FEW_ROWS and not any(isinstance(values, list) for values in columns):
         return pa.table(columns, names), count
 
     def records(start: int) -> list[dict[str, Any]]:
         cells = zip(*(_as_list(values[start : start + ROWS_AT_ONCE]) for values in columns), strict=True)
         return [dict(zip(names, row, strict=True)) for row in cells]
 
-    return records(0) if count <= ROWS_AT_ONCE else InPieces(
-        map(records, range(0, count, ROWS_AT_ONCE))
-    ), count
+    return _in_pieces(records, count), count
 
 
 def _is_one_text_a_row(tensor: Tensor) -> bool:
@@ -66,7 +64,15 @@ def _unnamed_rows(values: Values, count: int, width: int) -> Any:
         columns = [values.take(np.arange(column, count * width, width)) for column in range(width)]
         return with_reading(pa.table(columns, positional_names(width)), Reading(header=False))
     cells = _as_list(values)
-    return [cells[start : start + width] for start in range(0, len(cells), width)]
+
+    def rows(start: int) -> list[list[Any]]:
+        return [cells[at * width : (at + 1) * width] for at in range(start, min(start + ROWS_AT_ONCE, count))]
+
+    return _in_pieces(rows, count)
+
+
+def _in_pieces(rows_from: Callable[[int], list[Any]], count: int) -> list[Any] | InPieces:
+    return rows_from(0) if count <= ROWS_AT_ONCE else InPieces(map(rows_from, range(0, count, ROWS_AT_ONCE)))
 
 
 def _as_list(values: Values) -> list[Any]:
