@@ -38,6 +38,8 @@ class Evaluation(_Record):
     """Of two classes, the one that F1 and the false-alarm and detection rates are about."""
     confusion_matrix: list[list[int]] | None = None
     """A row for each true class and a column for each predicted one, following `classes`."""
+    unseen_classes: dict[str, int] | None = None
+    """The rows of each class that training lacked, for the commonest 100. They count as errors."""
     levels: list[float] | None = None
     level_metrics: dict[str, list[float | None]] | None = None
     """Each list follows `levels`."""

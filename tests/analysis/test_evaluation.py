@@ -147,3 +147,27 @@ def test_a_model_without_folds_has_no_metric_of_probabilities(trained, fresh):
 def test_unusable_rows_are_refused_with_the_cause(trained, fresh, change, cause):
     with pytest.raises(DataError, match=cause):
         evaluate(trained("binary"), change(fresh))
+
+
+@pytest.mark.parametrize(("name", "target"), [("binary", "fraud"), ("multiclass", "grade")])
+def test_a_class_that_training_lacked_counts_as_errors_and_is_named(trained, fresh, name, target):
+    truth = np.array(["rare", "new", "new", *fresh[target][3:].astype(str)], object)
+    found = evaluate(trained(name), fresh.assign(**{target: [*truth[:2], " NEW", *truth[3:]]}))
+    rest, guess = evaluate(trained(name), fresh[3:]), answers(trained(name), fresh)["predictions"].astype(str)
+    assert (found.rows, found.unseen_classes, rest.unseen_classes) == (
+        len(fresh),
+        {"new": 2, "rare": 1},
+        None,
+    )
+    assert "3 of the rows, so they count as errors: 'new', 'rare'" in found.warnings[0]
+    assert found.confusion_matrix == rest.confusion_matrix
+    sought = ["fraud"] if name == "binary" else None
+    expected = {
+        "error": 1 - metrics.accuracy_score(truth, guess),
+        "balanced_error": 1 - metrics.balanced_accuracy_score(truth, guess),
+        "f1": metrics.f1_score(truth, guess, labels=sought, average="macro"),
+        "set_coverage": rest.metrics["set_coverage"] * rest.rows / found.rows,
+        "auc": rest.metrics["auc"],
+        "log_loss": rest.metrics["log_loss"],
+    }
+    assert {key: found.metrics[key] for key in expected} == pytest.approx(expected, rel=1e-4)

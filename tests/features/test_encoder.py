@@ -91,7 +91,7 @@ def test_a_headerless_file_predicts_with_or_without_its_target(survey):
     encoder = survey(table, target="c1").encoder
     for data in (table, [[1.5, 7], [2.5, 9]], read_table(b"p,q\n1.5,7\n2.5,9\n")):
         assert encoder.features(data).tolist() == [[1.5, 7], [2.5, 9]]
-    assert encoder.targets(table).tolist() == [0, 1]
+    assert encoder.targets(table)[0].tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(
@@ -126,13 +126,13 @@ def test_a_name_in_another_case_never_stands_in_for_its_twin(survey):
 
 def test_targets_are_read_for_scoring(survey):
     words = survey({"x": [1, 2], "y": ["keep", "drop"]}).encoder
-    np.testing.assert_equal(words.targets(as_table({"Y": ["drop", None, " KEEP"]})), [0, np.nan, 1])
+    np.testing.assert_equal(words.targets(as_table({"Y": ["drop", None, " KEEP"]}))[0], [0, np.nan, 1])
     with pytest.raises(DataError, match="row 2, column 'y', 'ask' is not a class"):
-        words.targets(as_table({"y": ["drop", "ask"]}))
+        words.targets(as_table({"y": ["drop", "ask", "ask"]}))
     whole = survey({"x": [1, 2], "y": [-1, 1]}).encoder
-    np.testing.assert_equal(whole.targets(as_table({"y": ["1.0", "NA", "-1"]})), [1, np.nan, 0])
+    np.testing.assert_equal(whole.targets(as_table({"y": ["1.0", "NA", "-1"]}))[0], [1, np.nan, 0])
     amounts = survey({"x": [1, 2], "y": [0.5, 1]}).encoder
-    np.testing.assert_equal(amounts.targets(as_table({"y": ["1,200.5", ""]})), [1200.5, np.nan])
+    np.testing.assert_equal(amounts.targets(as_table({"y": ["1,200.5", ""]}))[0], [1200.5, np.nan])
 
 
 def test_hashes_are_the_same_in_another_process(survey, shop, tmp_path):

@@ -15,14 +15,17 @@ from cellsvm.outputs.prediction import EXTRAS, Prediction
 from cellsvm.problems import Problem
 from cellsvm.report.alarms import alarm_rate
 from cellsvm.report.validation import headline, headline_losses, headline_of
-from cellsvm.search.judging import log_losses, row_losses
+from cellsvm.search.judging import label_losses, log_losses, row_losses
 from cellsvm.table import as_table
+from cellsvm.table.names import listed
 from cellsvm.table.spelling import shown
 from cellsvm_schema.analysis import Evaluation
 from cellsvm_schema.config import Metric
 
 Metrics = dict[str, float | None]
 NEED_COVERAGE = {"intervals", "sets"}
+OF_LABELS: tuple[Metric, ...] = ("error", "balanced_error", "f1")
+MOST_UNSEEN_NAMED = 100
 
 
 def evaluate(model: Model, data: Any, coverage: float = 0.9, threads: int | None = None) -> Evaluation:
@@ -32,7 +35,7 @@ def evaluate(model: Model, data: Any, coverage: float = 0.9, threads: int | None
         raise DataError("There are no rows to evaluate on. Send at least one.")
     if model.target is None:
         return _unlabelled(model, model.predict(table, ["scores"], coverage, threads))
-    target = model.encoder.targets(table)
+    target, unseen = model.encoder.targets(table)
     known = np.flatnonzero(~np.isnan(target))
     if not len(known):
         raise DataError(f"None of the {len(table):,} rows has a value in {shown(model.target)}. Fill it in.")
@@ -45,6 +48,14 @@ def evaluate(model: Model, data: Any, coverage: float = 0.9, threads: int | None
     judge = _classes if model.classes else _numbers
     with np.errstate(over="ignore", invalid="ignore"):
         findings = judge(model, _only(answers, known), target[known])
+    if model.classes and unseen:
+        counts = np.bincount(target[known].astype(np.int64))[len(model.classes) :]
+        order = np.argsort(-counts, kind="stable")
+        findings["unseen_classes"] = {unseen[at]: int(counts[at]) for at in order[:MOST_UNSEEN_NAMED]}
+        warnings.append(
+            f"Training lacked the class of {counts.sum():,} of the rows, so they count as errors: "
+            f"{listed([unseen[at] for at in order])}."
+        )
     return Evaluation(
         scenario=model.scenario,
         rows=len(known),
@@ -67,26 +78,26 @@ def _defined(value: Any) -> float | None:
 def _classes(model: Model, answers: Prediction, target: Doubles) -> dict[str, Any]:
     assert model.classes
     count, truth, guess = len(model.classes), target.astype(np.int64), answers.predictions
-    problem, weight = Problem("squared", count), np.ones(len(truth))
     positive = positive_class(model) if count == 2 else None
-    votes = problem.targets(guess)  # scores whose largest is the label, whatever decided it
+    metrics: Metrics = {
+        name: float(label_losses(name, truth, guess, np.ones(len(truth)), positive).mean())
+        for name in OF_LABELS
+    }
+    has_f1 = positive is None or positive in truth or positive in guess
+    metrics["f1"] = 1 - (metrics["f1"] or 0) if has_f1 else None
 
-    def mean_loss(metric: Metric, scores: Doubles) -> float:
-        return float(row_losses(metric, problem, target, scores, weight, positive).mean())
-
+    # A class that training lacked has no score, probability or cost, and is in no set.
+    rows, sets, seen = len(truth), answers.sets, np.flatnonzero(truth < count)
+    answers, truth, guess, weight = _only(answers, seen), truth[seen], guess[seen], np.ones(len(seen))
     # Saturated probabilities tie, but with more than two classes only they compare between rows.
     ranks = answers.scores if count == 2 or answers.probabilities is None else answers.probabilities
-    has_f1 = positive is None or positive in truth or positive in guess
-    metrics: Metrics = {
-        "error": mean_loss("error", votes),
-        "balanced_error": mean_loss("balanced_error", votes),
-        "f1": 1 - mean_loss("f1", votes) if has_f1 else None,
-        "auc": 1 - mean_loss("auc", ranks.T[count == 2 :]) if ranks is not None and np.ptp(truth) else None,
-    }
+    metrics["auc"] = None
+    if ranks is not None and np.ptp(truth):
+        losses = row_losses("auc", Problem("squared", count), target[seen], ranks.T[count == 2 :], weight)
+        metrics["auc"] = 1 - float(losses.mean())
     if answers.probabilities is not None:
-        sets = answers.sets
         metrics["log_loss"] = float(log_losses(answers.probabilities.T, truth).mean())
-        metrics["set_coverage"] = None if sets is None else float(sets[np.arange(len(truth)), truth].mean())
+        metrics["set_coverage"] = None if sets is None else float(sets[seen, truth].sum() / rows)
         metrics["set_size"] = None if sets is None else float(sets.sum(axis=1).mean())
     if positive is not None:
         metrics["false_alarm_rate"] = alarm_rate(guess == positive, weight * (truth != positive))

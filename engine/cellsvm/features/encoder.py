@@ -18,7 +18,7 @@ from cellsvm.features.codes import Categories, Code, Dates, TextSize
 from cellsvm.features.hashing import hash_rows, hash_texts, mix
 from cellsvm.features.matching import Matcher
 from cellsvm.features.numbers import Numbers
-from cellsvm.features.outcomes import Clock, Outcomes, read_group, read_target
+from cellsvm.features.outcomes import Clock, Outcomes, read_group, read_truth
 from cellsvm.features.pieces import InPieces
 from cellsvm.features.plain_rows import PlainRows
 from cellsvm.features.region import Region, fit_region
@@ -123,8 +123,8 @@ class Encoder:
             for source, rows in sorted(unseen.items())
         ]
 
-    def targets(self, table: pa.Table) -> Doubles:
-        """Each row's class position or number; NaN where it has none."""
+    def targets(self, table: pa.Table) -> tuple[Doubles, list[str]]:
+        """Each row's class position or number, NaN where it has none; and the labels that training lacked."""
         if self.target is None:
             raise DataError("The model has no target, so there is nothing to score it against.")
         table = as_table(table)
@@ -133,7 +133,7 @@ class Encoder:
         source = Names(names).require(LABEL if is_libsvm else self.target, "which is the model's target")
         if not reading.header and len(names) == len(self.inputs):
             raise DataError(f"The rows hold only the model's {len(names)} inputs. Add the target column.")
-        return read_target(
+        return read_truth(
             TableCells(table.columns, names, range(len(table)), reading), source, self.outcomes.labels
         )
 

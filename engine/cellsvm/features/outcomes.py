@@ -63,6 +63,34 @@ def read_target(cells: Cells, source: int, labels: Labels | None) -> Doubles:
     return positions
 
 
+def read_truth(cells: Cells, source: int, labels: Labels | None) -> tuple[Doubles, list[str]]:
+    """As `read_target`, with the labels that training lacked, whose positions follow the classes'.
+
+    Where most rows have such a label, the column is not the model's, and is refused.
+    """
+    if labels is None:
+        return read_target(cells, source, None), []
+    texts = cells.texts(source)
+    places: dict[object, int] = {}
+    unseen: list[str] = []
+
+    def place(text: str) -> float:
+        if (position := labels.position(text)) is not None:
+            return position
+        key = label_key(text, labels.are_numbers)
+        if (key := fold(text) if key is None else key) not in places:
+            places[key] = len(labels.classes) + len(unseen)
+            unseen.append(text)
+        return places[key]
+
+    positions = spread(list(map(place, texts.distinct)), texts).values
+    is_unseen = positions >= len(labels.classes)
+    if 2 * is_unseen.sum() > np.isfinite(positions).sum():
+        reason = f"is not a class of the model, nor are most rows' labels. It has {listed(labels.classes)}"
+        cells.refuse(int(is_unseen.argmax()), source, reason)
+    return positions, unseen
+
+
 def read_weight(cells: Cells, source: int | None) -> Doubles:
     if source is None:
         return np.ones(len(cells))

@@ -59,16 +59,11 @@ def metric_losses(cell: Cell, kernel: Kernel, solutions: Sequence[Solution], met
 
 
 def row_losses(
-    metric: Metric,
-    problem: Problem,
-    target: Doubles,
-    scores: Doubles,
-    weight: Doubles,
-    positive: int | None = None,
+    metric: Metric, problem: Problem, target: Doubles, scores: Doubles, weight: Doubles
 ) -> Doubles:
     """Numbers whose weighted mean is the metric, or 1 minus it where higher is better.
 
-    With two classes, F1 is that of the `positive` one, or else of the rarer one.
+    With two classes, F1 is that of the rarer one.
     """
     if metric in ("mse", "mae"):
         scale = problem.scale
@@ -76,16 +71,7 @@ def row_losses(
         return (residual / _deviation(target)) ** (2 if metric == "mse" else 1)
     truth, by_class = target.astype(np.int64), problem.class_scores(scores)
     guess, totals = by_class.argmax(axis=0), np.bincount(truth, weight, problem.classes)
-    is_wrong: Doubles = (guess != truth).astype(np.float64)
     match metric:
-        case "balanced_error":
-            return np.asarray(is_wrong * weight.sum() / (totals[truth] * np.count_nonzero(totals)))
-        case "f1":  # 1 - F1 of a class is its mistakes over its true and its predicted weight
-            mass = totals + np.bincount(guess, weight, problem.classes)
-            sought = totals.argmin() if positive is None else positive
-            counted = np.arange(problem.classes) == sought if problem.classes == 2 else mass > 0
-            price = counted / np.maximum(mass, 1e-300) * weight.sum() / counted.sum()
-            return np.asarray(is_wrong * (price[truth] + price[guess]))
         case "auc":
             present = [
                 k for k in range(problem.classes == 2, problem.classes) if 0 < totals[k] < weight.sum()
@@ -98,6 +84,22 @@ def row_losses(
             return losses
         case "log_loss":
             return log_losses(fit_link(by_class, truth, weight, shifts=False).probabilities(by_class), truth)
+    sought = int(totals.argmin()) if problem.classes == 2 else None
+    return label_losses(metric, truth, guess, weight, sought)
+
+
+def label_losses(metric: Metric, truth: Ints, guess: Ints, weight: Doubles, sought: int | None) -> Doubles:
+    """As `row_losses`, where only labels count. F1 is that of the `sought` class, or else the mean."""
+    classes = max(truth.max(initial=0), guess.max(initial=0)) + 1
+    totals = np.bincount(truth, weight, classes)
+    is_wrong: Doubles = (guess != truth).astype(np.float64)
+    if metric == "balanced_error":
+        return np.asarray(is_wrong * weight.sum() / (totals[truth] * np.count_nonzero(totals)))
+    if metric == "f1":  # 1 - F1 of a class is its mistakes over its true and its predicted weight
+        mass = totals + np.bincount(guess, weight, classes)
+        counted = mass > 0 if sought is None else np.arange(classes) == sought
+        price = counted / np.maximum(mass, 1e-300) * weight.sum() / max(counted.sum(), 1)
+        return np.asarray(is_wrong * (price[truth] + price[guess]))
     return is_wrong
 
 
