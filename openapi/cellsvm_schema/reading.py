@@ -73,6 +73,8 @@ class Reading(BaseModel):
     """The rows of units above the data and of totals and notes below it, which were skipped."""
     empty_rows: int = 0
     """How many rows with nothing in any cell were skipped."""
+    rows_of_gaps: int = 0
+    """How many of those were lines like `,,,` above other rows, which would get a prediction."""
     repeated_headers: int = 0
     """How many copies of the header stood among the rows, and were skipped."""
     types: dict[str, ColumnType] = {}

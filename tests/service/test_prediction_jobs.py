@@ -84,6 +84,17 @@ def test_a_job_that_cannot_work_is_refused(fleet, kinds, refused):
     refused(submit(fleet, dataset, "kinds", kind="guess"), 422, "'train' or 'predict'")
 
 
+def test_answers_never_shift_against_a_file_with_a_row_of_gaps(fleet, kinds, strangers, refused):
+    header, first, second = strangers.splitlines()[:3]
+    gaps = b"," * header.count(b",")
+    csv = b"\n".join([header, first, gaps, second])
+    refused(submit(fleet, upload(fleet, csv), "kinds"), 422, "all_rows=true")
+    whole = fleet.http.post("/datasets?all_rows=true", content=csv).json()["id"]
+    assert submit(fleet, whole, "kinds").json()["rows"] == 3
+    harmless = upload(fleet, b"\n".join([header, first, b"", second, gaps]))
+    assert submit(fleet, harmless, "kinds").json()["rows"] == 2
+
+
 def test_a_damaged_result_is_named(fleet, kinds, refused):
     job = submit(fleet, kinds["dataset"], "kinds").json()
     (fleet.data_dir / "store" / "results" / job["id"] / "score_1").write_bytes(b"torn")

@@ -55,6 +55,7 @@ class _DataRows:
     def __init__(self, body: Body, header: list[str], request: ReadRequest) -> None:
         self.body, self.header, self.request = body, header, request
         self.empty_rows = self.repeated_headers = 0
+        self.skips_among_rows = False
 
     def read(self, reading: Reading) -> Iterator[pa.Table]:
         options, delimiter = self.request.options, self.body.delimiter
@@ -84,6 +85,7 @@ class _DataRows:
             "decimal": decimal,
             "decimal_is_known": bool(decimals.proofs),
             "empty_rows": empty_rows,
+            "rows_of_gaps": self._count_rows_of_gaps() if self.skips_among_rows else 0,
             "repeated_headers": repeated_headers,
             "margin_rows": tuple(map(delimiter.join, margins)),
         }
@@ -107,8 +109,18 @@ class _DataRows:
     def _filled(self) -> Iterator[pa.Table]:
         for table in self.body:
             is_empty = _rows_of(table, repeat(""))
+            self.skips_among_rows |= bool((~is_empty & (self.empty_rows + is_empty.cumsum() > 0)).any())
             self._skip(int(is_empty.sum()))
             yield table.filter(~is_empty) if is_empty.any() else table
+
+    def _count_rows_of_gaps(self) -> int:
+        """The empty rows that a reading for a model would keep: not blank lines, nor those at the end."""
+        body, seen, among = replace(self.body, keeps_empty_lines=self.body.width == 1), 0, 0
+        for table in body:
+            is_empty = _rows_of(table, repeat(""))
+            among = int((seen + is_empty.cumsum())[~is_empty].max(initial=among))
+            seen += int(is_empty.sum())
+        return among
 
     def _up_to_last(self) -> Iterator[pa.Table]:
         """Only the empty rows at the end are left out."""

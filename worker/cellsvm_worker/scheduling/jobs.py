@@ -69,6 +69,11 @@ class Jobs(Catalogue[Job]):
             return self._accept(ticket.claim(), spec, dataset, checked)
         if not dataset.rows:
             raise DataError(f"{dataset.id} has no rows to predict for.")
+        if gaps := dataset.reading.rows_of_gaps:
+            raise DataError(
+                f"{dataset.id} was stored without {gaps:,} of its rows, whose cells are all empty, so the "
+                "predictions would not line up with the file. Upload it again with all_rows=true."
+            )
         spec = spec.model_copy(update={"model": self._models.resolve(spec.model).id})
         model, _ = self._models.load(spec.model, room=0)
         model.predict(table.read((0, 1)), spec.outputs, spec.coverage, threads=1)
