@@ -164,12 +164,15 @@ def test_no_key_reaches_the_log_or_a_command_line(keyed):
 @pytest.mark.parametrize("as_json", [True, False])
 def test_passwords_in_urls_are_hidden_in_messages_and_tracebacks(as_json):
     remember_secrets(Settings(redis_url="redis://user:own%2Fword@127.0.0.1/0"))
-    error = ValueError('s3://id:an@other/"word@bucket/x unix:///r.sock?db=1&password=third-word')
+    error = ValueError(
+        's3://id:an@other/"word@bucket/x unix:///r.sock?db=1&password=third-word \x1b[2J\nforged'
+    )
     record = logging.makeLogRecord({"msg": "own/word own%2Fword\nforged", "levelname": "ERROR"})
     record.exc_info = (ValueError, error, None)
     line = EventFormatter("api", as_json=as_json).format(record)
     assert "word" not in line.replace("password", "")
     assert "\nforged" not in line
+    assert "\x1b" not in line
     assert "@bucket/x" in (json.loads(line)["exception"] if as_json else line)
 
 

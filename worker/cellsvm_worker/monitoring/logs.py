@@ -66,8 +66,12 @@ def _cleaned(value: Any) -> Any:
 
 
 def _as_text(event: dict[str, Any]) -> str:
-    # Escaped, so that a path or a column's name can neither forge a line nor drive the terminal.
-    message = _CONTROL.sub(lambda found: repr(found[0])[1:-1], event["message"])
+    message = _escaped(event["message"])
     request = f" [{event['request_id']}]" if "request_id" in event else ""
-    trace = f"\n{event['exception']}" if "exception" in event else ""
+    trace = "".join(f"\n  {_escaped(line)}" for line in event.get("exception", "").splitlines())
     return f"{event['time'].astimezone():%Y-%m-%d %H:%M:%S} {event['process']}: {message}{request}{trace}"
+
+
+def _escaped(text: str) -> str:
+    """So that a path or a column's name can neither forge a line nor drive the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
