@@ -1,5 +1,6 @@
 """A model from a file that somebody else made. Nothing in it is trusted."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from cellsvm.errors import LimitError, ModelFileError
@@ -7,13 +8,23 @@ from cellsvm.foreign import read_foreign_model
 from cellsvm.kernel import KernelFunction
 from cellsvm.machine import free_memory
 from cellsvm.model import Model
-from cellsvm.model_file import read_model_file
+from cellsvm.model_file import open_file, read_model_file
+from cellsvm.shelf import Bytes, Source, Span
 from cellsvm.soundness import check_model
+from cellsvm.table.content import Content
 
 
-def import_model(content: bytes) -> Model:
-    """Raises ModelFileError unless the bytes are a model that is safe to predict with."""
-    model = read_foreign_model(content) or read_model_file(Model, content)
+def import_model(content: Content, most_at_once: int | None = None) -> Model:
+    """Raises ModelFileError unless the content is a model that is safe to predict with.
+
+    The cells of a file above `most_at_once` bytes stay in it, so it must last as long as the model.
+    """
+    source = Source.at(content) if isinstance(content, Path) else Source.of(content)
+    if most_at_once is None or source.size <= most_at_once:
+        whole = content.read_bytes() if isinstance(content, Path) else content
+        model = read_foreign_model(whole) or read_model_file(Model, whole)
+    else:
+        model = _open_in_pieces(source, most_at_once)
     check_model(model)
     if model.report.summary.kernel == "callable":
         raise ModelFileError("The model's kernel is a Python function, so only the library can use it.")
@@ -26,3 +37,19 @@ def open_model(path: Path, kernel: KernelFunction | None = None) -> Model:
     """From a local file in any of the formats."""
     content = path.read_bytes()
     return read_foreign_model(content) or Model.from_bytes(content, kernel)
+
+
+def _open_in_pieces(source: Source, most: int) -> Model:
+    too_large = LimitError(
+        f"More than {most:,} bytes of this model would have to be read in one piece, which is the limit. "
+        "Only a cellsvm model with many cells is read in smaller ones. Raise --max-batch-size."
+    )
+
+    def read(spans: Sequence[Span]) -> Sequence[Bytes]:
+        if any(stop - start > most for start, stop in spans):
+            raise too_large
+        return source.read(spans)
+
+    if source.read([(8, 9)])[0] != b"{":  # where a safetensors header starts
+        raise too_large
+    return open_file(Model, Source(source.size, read), room=0)

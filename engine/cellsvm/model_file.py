@@ -12,11 +12,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import safetensors.numpy
-from safetensors import SafetensorError
 
 from cellsvm.arrays import Record, Tensors, from_tensors, to_tensors
 from cellsvm.errors import CellsvmError
-from cellsvm.shelf import DAMAGED, Bytes, Shelf, Shelving, Source
+from cellsvm.shelf import DAMAGED, UNREADABLE, Bytes, Shelf, Shelving, Source
 
 FORMAT, VERSION = "cellsvm", 1
 SHELF, SIZES, CHECKSUMS = "shelf", "shelf_sizes", "shelf_checksums"
@@ -74,7 +73,7 @@ def _as_damage(source: Source) -> Iterator[None]:
         yield
     except CellsvmError:
         raise
-    except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except UNREADABLE as error:
         raise source.error(f"This is not a cellsvm model file, or it is damaged: {error}") from None
 
 

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
+from pathlib import Path
 from typing import Any, Generic, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from cellsvm.errors import ModelFileError
 
 BYTES_AT_ONCE = 1 << 25
 DAMAGED = "The file is damaged: its checksum does not match."
+UNREADABLE = (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 Span = tuple[int, int]
 Bytes = bytes | memoryview
@@ -36,6 +38,14 @@ class Source:
     def of(cls, content: bytes) -> Self:
         view = memoryview(content)
         return cls(len(content), lambda spans: [view[start:stop] for start, stop in spans])
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        def read(spans: Sequence[Span]) -> list[Bytes]:
+            with path.open("rb") as file:
+                return [file.read(stop - file.seek(start)) for start, stop in spans]
+
+        return cls(path.stat().st_size, read)
 
     @classmethod
     def join(cls, pieces: Sequence["Source"]) -> Self:
@@ -104,7 +114,7 @@ class Shelf(Sequence[Record], Generic[Record]):
         for at, content in zip(missing, self._read(missing), strict=True):
             try:
                 found[at] = unpack(self.kind, bytes(content))
-            except (SafetensorError, ValueError, KeyError) as error:
+            except UNREADABLE as error:
                 raise self.source.error(f"The file is damaged: {error}") from None
             if len(content) <= self.room:
                 with self._lock:

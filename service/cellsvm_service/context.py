@@ -15,6 +15,7 @@ from cellsvm_worker.state import State
 
 PAGE_SIZE = 100
 EXPLANATIONS_AT_ONCE = 2  # each can hold a thread for seconds, and predictions need those threads
+IMPORTS_AT_ONCE = 2  # each can hold a largest batch in memory
 
 
 class Service(State):
@@ -27,6 +28,7 @@ class Service(State):
         self.cache = ModelCache(self.models, settings.model_cache_size)
         self.watch = JobWatch(self, on_new_model=self.cache.forget_refs)
         self.explaining = asyncio.Semaphore(EXPLANATIONS_AT_ONCE)
+        self.importing = asyncio.Semaphore(IMPORTS_AT_ONCE)
 
 
 async def service_of(request: Request) -> Service:

@@ -20,6 +20,7 @@ import psutil
 import pyarrow as pa
 import pytest
 
+from cellsvm import Regressor
 from cellsvm.errors import LimitError
 from cellsvm.table import read_table
 from cellsvm.table.limits import ReadLimits
@@ -175,10 +176,28 @@ def test_a_compressed_arrow_batch_must_fit_in_memory(monkeypatch, open_writer):
 def test_a_body_past_its_limit_is_refused_however_it_travels(limited, refused):
     form = {"content-type": "multipart/form-data; boundary=b"}
     part = b'--b\r\nContent-Disposition: form-data; name="file"; filename="f"\r\n\r\n'
-    for route, most in {"/datasets": 24, "/train": 24, PREDICT: 4, "/models": 4, "/jobs": 2}.items():
+    for route, most in {"/datasets": 24, "/train": 24, PREDICT: 4, "/models": 24, "/jobs": 2}.items():
         large = bytes(most * MIB + 1)
         refused(limited.http.post(route, content=large), 413, f"{most}.0MiB")
         refused(limited.http.post(route, content=iter([part, large]), headers=form), 413, f"{most}.0MiB")
+
+
+def test_a_model_larger_than_a_batch_is_imported_if_its_cells_are_smaller(limited, refused):
+    rows = np.random.default_rng(0).normal(size=(4000, 400))
+
+    def file_with(**cells):
+        model = Regressor(kernel="gaussian", loss="squared", gamma=1e-3, C=1, folds=1, **cells)
+        return model.fit(rows, rows[:, 0]).model_.to_bytes()
+
+    content = file_with(cell_size=200)
+    assert len(content) > 4 * MIB
+    for body in ({"content": content}, {"files": {"file": content}}):
+        model = limited.http.post("/models", **body).raise_for_status().json()["id"]
+        assert limited.http.get(f"/models/{model}/file").content == content
+    refused(limited.http.post("/models", content=content[:-1] + bytes([content[-1] ^ 1])), 422, "damaged")
+    for whole in (file_with(cells="none"), b"svm_type c_svc\n".ljust(4 * MIB + 1)):
+        refused(limited.http.post("/models", content=whole), 413, "4,194,304", "--max-batch-size")
+    assert not limited.leftovers()
 
 
 def test_large_batches_take_turns_and_all_are_answered(limited):

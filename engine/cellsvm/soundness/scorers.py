@@ -1,6 +1,7 @@
 """What turns points into scores: kernel expansions and their routers, feature lines and clusters."""
 
 import math
+from itertools import chain
 
 import numpy as np
 
@@ -70,7 +71,7 @@ def _check_expansion(expansion: Expansion, features: int, is_sparse: bool, is_ca
     require(expansion.intercepts.size, "intercepts")
     _check_router(expansion.router, SKETCH_WIDTH if is_sparse else features)
     require(expansion.router.count == len(expansion.cells), "router")
-    for support in filter(None, [expansion.shared, *expansion.cells]):
+    for support in filter(None, chain([expansion.shared], expansion.cells)):
         _check_support(support, features, is_sparse, expansion.outputs)
         require(all((term.kernel.name == "callable") == is_callable for term in support.terms), "kernel")
     require(expansion.vectors_in_cells == sum(cell.vectors_met for cell in expansion.cells), "cells")

@@ -1,5 +1,7 @@
 """Stored models."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -14,11 +16,10 @@ from cellsvm_schema.resources import API_PREFIX, ModelInfo, Page
 from cellsvm_schema.serving import Input, InputSchema
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Ref
 from cellsvm_service.edge.guard import withheld_outputs
-from cellsvm_service.edge.rules import for_prediction_keys, stores_something
-from cellsvm_service.exchange import whole_body
+from cellsvm_service.edge.rules import for_prediction_keys, takes_upload
 from cellsvm_service.forms import ModelForm
 from cellsvm_service.idempotency import Key, ticket_for
-from cellsvm_service.uploads import FILE_CONTENT, media_type
+from cellsvm_service.uploads import FILE_CONTENT, MOST_FORM_FILES, file_chunks, media_type, spooled
 
 router = APIRouter(prefix="/models", tags=["models"])
 
@@ -35,7 +36,7 @@ def list_models(service: Context, limit: Limit = PAGE_SIZE, after: After = None)
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": {"required": True, "content": _FILE}})
-@stores_something
+@takes_upload
 async def upload_model(
     request: Request,
     response: Response,
@@ -46,20 +47,32 @@ async def upload_model(
     ] = None,
 ) -> ModelInfo:
     """Import a model file, from the raw body or a multipart form with `file` and, if wanted, `name`."""
-    content, name = await _file_and_name(request, name)
-    ticket = await run_in_threadpool(ticket_for, service.store, "model", key, name, file=content)
-    info = await run_in_threadpool(service.models.add, lambda: import_model(content), name, ticket)
+
+    def store() -> ModelInfo:
+        ticket = ticket_for(service.store, "model", key, name, file=file)
+        return service.models.add(lambda: import_model(file, service.batch_limits.max_bytes), name, ticket)
+
+    async with (
+        _file_and_name(request, name) as (chunks, name),
+        spooled(chunks, service.store) as file,
+        service.importing,
+    ):
+        info = await run_in_threadpool(store)
     service.cache.forget_refs()
     response.headers["Location"] = f"{API_PREFIX}/models/{info.id}"
     return info
 
 
-async def _file_and_name(request: Request, name: str | None) -> tuple[bytes, str | None]:
+@asynccontextmanager
+async def _file_and_name(
+    request: Request, name: str | None
+) -> AsyncIterator[tuple[AsyncIterator[bytes], str | None]]:
     if media_type(request) != "multipart/form-data":
-        return await whole_body(request, {}), name
-    async with request.form() as fields:
+        yield request.stream(), name
+        return
+    async with request.form(max_files=MOST_FORM_FILES, max_fields=MOST_FORM_FILES) as fields:
         form = ModelForm.model_validate({"name": name, **fields})
-        return await form.file.read(), form.name
+        yield file_chunks(form.file), form.name
 
 
 @router.get("/{ref}")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from cellsvm.control import Control
+from cellsvm.shelf import Source
 from cellsvm.table.stored import Stored, write_parquet
 from cellsvm_schema.reading import Reading
 from cellsvm_schema.resources import Dataset
@@ -27,7 +28,7 @@ class Draft(NamedTuple):
     found: Stored
 
     def table(self) -> StoredTable:
-        return StoredTable.at(self.path, self.found.reading)
+        return StoredTable(Source.at(self.path), self.found.reading)
 
 
 class Datasets(Catalogue[Dataset]):

@@ -1,11 +1,9 @@
 """A data set's Parquet, read a row group at a time."""
 
 import io
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
-from pathlib import Path
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -30,14 +28,6 @@ class StoredTable:
         self.names: list[str] = self._file.schema_arrow.names
         self.is_sparse = any(map(is_sparse, self._file.schema_arrow.types))
         self.file_bytes = source.size
-
-    @classmethod
-    def at(cls, path: Path, reading: Reading) -> Self:
-        def read(spans: Sequence[Span]) -> list[Bytes]:
-            with pa.OSFile(str(path)) as file:
-                return [file.read_at(stop - start, start) for start, stop in spans]
-
-        return cls(Source(path.stat().st_size, read), reading)
 
     def batches(self, span: Span | None = None, only: Collection[int] | None = None) -> Iterator[pa.Table]:
         """The rows in `span`. With `only`, the columns at other positions are left empty."""
