@@ -93,7 +93,7 @@ class Job(Resource):
     progress: float
     """From 0 to 1."""
     stage: str | None = None
-    """What a running job is doing."""
+    """What a running job is doing, or what holds a job up."""
     model: str | None = None
     """The id of the model that was trained, once the job has succeeded; or of the one that predicts."""
     result: str | None = None

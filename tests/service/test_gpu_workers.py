@@ -1,5 +1,7 @@
 """A service with a CPU worker, joined by a worker whose GPU is numba's simulator."""
 
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -11,6 +13,15 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="numba-cuda is i
 ON_GPU = {"device": "cuda", "loss": "hinge", "kernel": "gaussian", "gamma": 0.5, "C": 1.0, "folds": 2}
 # Enough work for `auto` to want a GPU. It is cancelled as soon as a worker has it.
 HEAVY = {"search": "grid", "loss": "hinge", "kernel": "gaussian", "grid_size": 30, "folds": 50, "tol": 1e-9}
+WORKER_WHOSE_GPU_FAILS = """
+from cellsvm.cuda.access import gpu_lanes
+from cellsvm_worker import worker
+from cellsvm_worker.settings import WorkerSettings
+
+devices = worker._checked_gpus(settings := WorkerSettings())
+gpu_lanes().failure, worker._checked_gpus = "it fell off the bus", lambda _: devices
+worker.work(settings)
+"""
 
 
 def table(rows):
@@ -36,9 +47,8 @@ def test_jobs_go_to_the_workers_that_suit_them(start_server, cellsvm, refused, e
     assert stubborn.returncode
     assert "must have a GPU" in stubborn.stderr
 
-    gpu = cellsvm(
-        "worker", background=True, **settings | {"CELLSVM_DEVICE": "auto", "NUMBA_ENABLE_CUDASIM": "1"}
-    )
+    settings |= {"CELLSVM_DEVICE": "auto", "NUMBA_ENABLE_CUDASIM": "1"}
+    gpu = cellsvm("worker", background=True, **settings)
     try:
         (listed,) = eventually(lambda: workers("cuda"), seconds=280)
         assert listed["devices"][-1]["name"] == "numba's simulator"
@@ -52,14 +62,27 @@ def test_jobs_go_to_the_workers_that_suit_them(start_server, cellsvm, refused, e
         eventually(lambda: workers("cuda")[0]["job"] == heavy["id"])
 
         # The idle CPU worker passes over a job that needs the busy GPU, and takes a later one.
-        waiting = server.post_train(table(12), ON_GPU, target="y").json()
+        doomed, waiting = (server.post_train(table(12), ON_GPU, target="y").json() for _ in range(2))
         server.train(table(12), target="y")
         assert server.job(waiting["id"])["status"] == "queued"
     finally:
         gpu.kill()
         gpu.wait()
 
-    # The `auto` job goes on without a GPU; the other waits for one.
+    # The `auto` job goes on without a GPU; the others wait for one.
     eventually(lambda: workers("cpu")[0]["job"] == heavy["id"])
     assert server.http.post(f"/jobs/{heavy['id']}/cancel").json()["status"] == "cancelled"
+    eventually(lambda: server.job(waiting["id"])["stage"] == "waiting for a worker with a GPU")
     assert server.job(waiting["id"])["status"] == "queued"
+
+    # A GPU's fault fails one job, and its worker leaves the next to another.
+    faulty = subprocess.Popen([sys.executable, "-c", WORKER_WHOSE_GPU_FAILS], env=os.environ | settings)
+    try:
+        eventually(lambda: server.job(doomed["id"])["error"], seconds=280)
+        assert "fell off the bus" in server.job(doomed["id"])["error"]
+        eventually(lambda: not workers("cuda"))
+        server.train(table(12), target="y")
+        assert server.job(waiting["id"])["status"] == "queued"
+    finally:
+        faulty.kill()
+        faulty.wait()

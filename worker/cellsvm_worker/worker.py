@@ -34,7 +34,12 @@ class TrainingWorker(SimpleWorker):
     def perform_job(self, job: Job, queue: Queue, execution: Execution) -> bool:
         # A stock SimpleWorker is silent during a job, and RQ would take it for dead.
         with every(self.job_monitoring_interval, lambda: self.maintain_heartbeats(job, execution)):
-            return super().perform_job(job, queue, execution)
+            is_success = super().perform_job(job, queue, execution)
+        if (
+            not current_runner.get().offers_gpu
+        ):  # one whose GPU has failed would fail every job that needs one
+            self._ordered_queues = [each for each in self.queues if each.name in CPU_QUEUES]
+        return is_success
 
     def handle_warm_shutdown_request(self) -> None:
         current_runner.get().drain()

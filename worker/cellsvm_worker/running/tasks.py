@@ -56,6 +56,10 @@ class Runner:
     def is_stopping(self) -> bool:
         return self._stop_by < math.inf
 
+    @property
+    def offers_gpu(self) -> bool:
+        return self._presence.offers_gpu
+
     def drain(self) -> None:
         """Take no more tasks, and hand back those that do not end in time."""
         self._stop_by = time.monotonic() + self._settings.drain_seconds
@@ -63,7 +67,7 @@ class Runner:
     def run_small_jobs(self) -> None:
         """For a second thread, so that small jobs do not wait while every worker is on a large one."""
         while self._is_on_large_job.is_set() and not self.is_stopping:
-            queues = (GPU_SMALL, SMALL) if self._presence.offers_gpu else (SMALL,)
+            queues = (GPU_SMALL, SMALL) if self.offers_gpu else (SMALL,)
             if (task := next(filter(None, map(self._state.broker.pop, queues)), None)) is None:
                 return
             self.run(task)
@@ -96,9 +100,8 @@ class Runner:
         ledger, workspace = self._state.ledger, Workspace(self._state.store, task.job)
         request = ledger.open_request(task.job)
         if request and not workspace.has(task.name) and ledger.outcome(task.job) is None:
-            has_gpu_now = self._presence.offers_gpu
             step = Step(
-                self._state, task, request, workspace, self._threads, control, self._memo, has_gpu_now
+                self._state, task, request, workspace, self._threads, control, self._memo, self.offers_gpu
             )
             try:
                 self._attempt(step)
@@ -108,7 +111,7 @@ class Runner:
                 except StoreFull:  # not even a folder has room for another name
                     workspace.clear(with_results=False)
                     ledger.fail_for_lack_of_room(task.job)
-            if self._presence.offers_gpu and not has_gpu():
+            if self.offers_gpu and not has_gpu():
                 self._presence.withdraw_gpu()
         if self._state.dispatch.settle(task.job):
             self._memo.forget(task.job)

@@ -178,12 +178,13 @@ class Jobs(Catalogue[Job]):
         with suppress(RedisError):
             progress = self._broker.progress(item_id)
         if request := self._ledger.open_request(item_id):
-            running = progress and {
-                "status": "running",
-                "progress": progress.fraction,
-                "stage": progress.stage,
-            }
-            return _queued(item_id, request).model_copy(update=running or {})
+            now: dict[str, object] = {}
+            if progress:
+                now = {"status": "running", "progress": progress.fraction, "stage": progress.stage}
+            with suppress(RedisError):
+                if request.needs_gpu and not gpu_workers(self._broker.redis):
+                    now["stage"] = "waiting for a worker with a GPU"
+            return _queued(item_id, request).model_copy(update=now)
         if (request := self._ledger.closed_request(item_id)) and (outcome := self._ledger.outcome(item_id)):
             success: dict[str, object] = {}
             if outcome.status == "succeeded" and request.spec.kind == "train":
