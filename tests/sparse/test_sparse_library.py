@@ -201,11 +201,19 @@ def test_evaluation_takes_the_rows_that_prediction_takes(words, from_text, tmp_p
         ([{"1": None}], "[Rr]ow 1"),
         ([{"1": 1, "01": 2}], "feature 1 twice"),
         (["3:x"], "'3:x' is not a finite number"),
+        (["", "hello"], "Row 2 is 'hello', not index:value pairs"),
     ],
 )
 def test_a_bad_sparse_row_is_named(words, rows, cause):
     with pytest.raises(DataError, match=cause):
         Classifier(kernel="linear").fit(*words(60)).predict(rows)
+
+
+def test_rows_with_no_features_each_get_an_answer(words):
+    model = Classifier(kernel="linear", C=1).fit(*words(60))
+    expected = model.decision_function(sp.csr_array((2, 5))).tolist()
+    for rows in ([{}, {}], [[], []], ["", "+1"]):
+        assert model.decision_function(rows).tolist() == expected
 
 
 def test_a_sparse_model_is_selected_and_explained(words):

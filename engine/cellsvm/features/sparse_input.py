@@ -13,6 +13,7 @@ from cellsvm.features.cells import TableCells
 from cellsvm.sparse_rows import SparseRows
 from cellsvm.table import as_table, reading_of
 from cellsvm.table.frames import as_matrix
+from cellsvm.table.libsvm import AT_MOST_A_NUMBER
 from cellsvm.table.sparse import COLUMN, FEATURES, INDEX, Entries, entries_of, matrix_entries, sparse_position
 from cellsvm.table.spelling import shown
 
@@ -30,6 +31,8 @@ def entries_in(data: Any, first_row: int) -> tuple[Entries, bool | None]:
             return _mapped(rows, first_row), None
         if all(isinstance(row, str) for row in rows):
             return _written(rows, first_row), None
+        if all(isinstance(row, list | tuple) and not row for row in rows):  # a table would lose them
+            return _positional(np.zeros((len(rows), 0))), None
     if isinstance(data, np.ndarray) and (matrix := as_matrix(data)).dtype.kind in "fiub":
         return _positional(matrix), None
     table = as_table(data)
@@ -54,6 +57,9 @@ def _positional(matrix: Any) -> Entries:
 def _written(lines: Sequence[str], first_row: int) -> Entries:
     from cellsvm.table.libsvm_lines import parse_lines
 
+    for number, line in enumerate(lines, first_row + 1):
+        if ":" not in line and not AT_MOST_A_NUMBER.fullmatch(line.encode(errors="replace")):
+            raise DataError(f"Row {number} is {shown(line)}, not index:value pairs such as '3:0.5 17:1'.")
     # A label keeps a row with no features from being a blank line.
     text = "".join(f"0 {' '.join(line.split())}\n" for line in lines)
     return parse_lines(text.encode(errors="replace"), first_row + 1, head_words=2).entries

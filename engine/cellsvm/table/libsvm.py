@@ -20,7 +20,7 @@ _LINE = re.compile(
     rb"[ \t]*+(?:[^\s:#;]++(?![:;])[ \t]*+)?+(?:qid:[^\s:#]++[ \t]*+)?+"
     rb"(\d++:[-+]?+[\d.]++(?:[eE][-+]?+\d++)?+(?![^\s#])[ \t]*+)*+(?:#.*+)?+\r?"
 )
-_AT_MOST_A_NUMBER = re.compile(
+AT_MOST_A_NUMBER = re.compile(
     rb"\s*+(?:[-+]?+[\d.]++(?:[eE][-+]?+\d++)?+)?+\s*+(?:qid:[^\s#]++\s*+)?+(?:#.*+)?+"
 )
 
@@ -41,7 +41,7 @@ def looks_like_libsvm(content: bytes, is_expected: bool = False) -> bool:
         if match[1]:
             # A table may begin with a time of day, or with one name over a column of them.
             return line.partition(b"#")[0].count(b":") > 1 or bool(re.match(rb"\s*[^\s:,]+\s+\d", line))
-    return is_expected and all(map(_AT_MOST_A_NUMBER.fullmatch, lines))
+    return is_expected and all(map(AT_MOST_A_NUMBER.fullmatch, lines))
 
 
 def libsvm_batches(chunks: Iterable[bytes], options: ReadOptions) -> Iterator[pa.Table]:
