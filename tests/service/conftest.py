@@ -197,6 +197,12 @@ def iris_model(server, iris):
 
 
 @pytest.fixture(scope="session")
+def libsvm_model():
+    header = b"svm_type c_svc\nkernel_type linear\nnr_class 2\ntotal_sv 2\nrho 0\nlabel 1 -1\nnr_sv 1 1\n"
+    return header + b"SV\n1 1:1\n-1 2:1\n"
+
+
+@pytest.fixture(scope="session")
 def refused():
     """Checks that a response is problem details with this status, and that they hold these words."""
 

@@ -40,17 +40,6 @@ CHARTS = {
     "one_class": ["Scores", "Feature importances"],
     "clustering": ["Clusters", "Cluster sizes", "Feature importances"],
 }
-LIBSVM_MODEL = b"""svm_type c_svc
-kernel_type linear
-nr_class 2
-total_sv 2
-rho 0
-label 1 -1
-nr_sv 1 1
-SV
-1 1:1
--1 2:1
-"""
 
 
 @pytest.fixture(scope="module")
@@ -206,7 +195,7 @@ def test_each_scenario_trains_draws_its_charts_and_predicts(server, visit, scena
         expect(page.locator(".halves dt")).to_have_text(["20%", "50%", "80%"])
 
 
-def test_sparse_rows_train_and_a_libsvm_model_is_imported(server, visit):
+def test_sparse_rows_train_and_a_libsvm_model_is_imported(server, visit, libsvm_model):
     page = visit(server.url + "/")
     lines = [f"{row % 2} {1 + row % 2}:1 {3 + row}:0.5\n" for row in range(80)]
     choose(page, "".join(lines).encode(), "rows.svm")
@@ -219,7 +208,7 @@ def test_sparse_rows_train_and_a_libsvm_model_is_imported(server, visit):
 
     follow(page, "Models")
     expect(page.get_by_role("heading", name="Import a model")).to_be_visible()
-    choose(page, LIBSVM_MODEL)
+    choose(page, libsvm_model)
     expect(page.get_by_role("row", name="imported")).to_contain_text("LIBSVM")
     follow(page, "Try a prediction")
     page.get_by_label("Features").fill("2:3")

@@ -29,17 +29,6 @@ NOT_CODE = ("", "text", "json")
 PROGRAMS = {"r": "Rscript", "java": "java", "matlab": "octave"}
 SUFFIXES = {"r": ".R", "java": ".java", "matlab": ".m", "python": ".py"}
 SHELL = 'set -euo pipefail\ncurl() { command curl --fail-with-body --silent --show-error "$@"; }\n'
-LIBSVM_MODEL = """svm_type c_svc
-kernel_type linear
-nr_class 2
-total_sv 2
-rho 0
-label 1 -1
-nr_sv 1 1
-SV
-1 1:1
--1 2:1
-"""
 
 
 def sessions():
@@ -59,7 +48,7 @@ def sessions():
 
 
 @pytest.fixture(scope="module")
-def samples(tmp_path_factory, server, iris):
+def samples(tmp_path_factory, server, libsvm_model, iris):
     """The files and the served model that the examples speak of."""
     folder, random = tmp_path_factory.mktemp("samples"), np.random.default_rng(0)
     bank = pd.DataFrame({name: random.integers(18, 90, 500) for name in ("age", "balance", "duration")})
@@ -79,7 +68,7 @@ def samples(tmp_path_factory, server, iris):
         table.to_csv(folder / name, index=False)
     for name in ("news.svm", "later.svm"):
         dump_svmlight_file(X / X.max(), y, str(folder / name), zero_based=False)
-    (folder / "chunker.model").write_text(LIBSVM_MODEL)
+    (folder / "chunker.model").write_bytes(libsvm_model)
     Classifier().fit(new, bank.y).save(folder / "bank.cellsvm")
     with Client(server.url) as client:
         for _ in range(3):
