@@ -170,3 +170,12 @@ def test_a_damaged_model_file_is_refused_wherever_the_damage_is(wavy):
         ):
             with pytest.raises(ModelFileError):
                 Model.from_bytes(damaged)
+
+
+def test_a_search_in_one_cell_reports_its_progress(wavy):
+    shares = []
+    config = Config(search="grid", gamma=[0.1, 1], C=[1, 10], kernel="gaussian", n_jobs=1)
+    control = Control(lambda share, stage: shares.append(share))
+    train(table_of(*wavy(200)), ROLES, config, control)
+    assert shares == sorted(shares)
+    assert sum(0.2 < share < 0.95 for share in set(shares)) == 3

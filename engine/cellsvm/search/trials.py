@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,13 +45,14 @@ class Trials:
         metric: Metric | None = None,
         deadline: float = math.inf,
         per_fold: bool = False,
+        on_fit: Callable[[int], None] = lambda solved: None,
     ) -> None:
         self.cells, self.lattice, self.tol, self.metric, self.deadline = cells, lattice, tol, metric, deadline
         self.outcomes: dict[Spot, Outcome] = {}
         self.losses: dict[Spot, Floats] = {}
         self.fold_bests: dict[int, tuple[tuple[float, Spot], Fit]] = {}
         self._best: Fit | None = None
-        self._per_fold = per_fold
+        self._per_fold, self._on_fit = per_fold, on_fit
         self._weight = sum(float(cell.weight[cell.scored].sum()) for cell in cells)
         self._lock = threading.Lock()
 
@@ -101,6 +102,7 @@ class Trials:
                 self._best = fit
             if self._per_fold:
                 self._offer_to_folds(fit, losses)
+            self._on_fit(len(self.outcomes))
         return fit
 
     def solve(self, spot: Spot, previous: Fit | None = None, looseness: float = 1.0) -> tuple[Fit, Doubles]:

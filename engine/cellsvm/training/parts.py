@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from cellsvm.search.trials import Fit, Outcome, Trials, optimism
 from cellsvm.training.planning import Plan
 from cellsvm.training.recurrence import mostly_recur
 from cellsvm.training.session import Session
+
+RACE_LENGTH = 6  # candidates that a race is taken to have still before it
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,8 @@ def _fit_cell(plan: Plan, rows: Distinct, is_core: Flags, session: Session, dead
     offset = plan.global_term.scores(rows.features, backend) if plan.global_term else None
     cell = Cell(rows, wanted, plan.problem, plan.folding, backend, offset)
     metric = None if config.metric == "auto" or not plan.cells_search else config.metric
-    trials = Trials([cell], plan.lattice, config.tol, metric, deadline, per_fold=config.refit == "per_fold")
+    on_fit = partial(_report_search, plan, session)
+    trials = Trials([cell], plan.lattice, config.tol, metric, deadline, config.refit == "per_fold", on_fit)
     if not plan.cells_search or not cell.blocks:
         refine(trials, plan.start, plan.pilot_loss)
     elif config.search == "grid":
@@ -164,6 +168,14 @@ def _fit_cell(plan: Plan, rows: Distinct, is_core: Flags, session: Session, dead
         time.time() > deadline and (plan.cells_search or not chosen.converged),
     )
     return _Fitted(cell.intercept, terms, log if cell.blocks else None, held_out)
+
+
+def _report_search(plan: Plan, session: Session, solved: int) -> None:
+    """Where one cell is the whole job, its candidates are the only measure of progress."""
+    if plan.router.count == 1 and plan.cells_search:
+        points = len(plan.lattice.gammas.proper) * len(plan.lattice.costs.proper)
+        expected = points if plan.config.search == "grid" else solved + RACE_LENGTH
+        session.report_cells(min(solved / expected, 1))
 
 
 def _refit(plan: Plan, cell: Cell, trials: Trials, best: Fit) -> tuple[list[Term], Doubles, Outcome]:

@@ -44,4 +44,7 @@ class Session:
     def end_cell(self, cells: int) -> None:
         with self._lock:
             self._cells_done += 1
-            self.control.on_progress(0.2 + 0.75 * self._cells_done / cells, "fitting cells")
+            self.report_cells(self._cells_done / cells)
+
+    def report_cells(self, share: float) -> None:
+        self.control.on_progress(0.2 + 0.75 * share, "fitting cells")
