@@ -12,6 +12,7 @@ from cellsvm.importing import open_model
 from cellsvm.model import Model
 from cellsvm.table import read_batches
 from cellsvm.table.metadata import joined
+from cellsvm_cli.failure import Failure
 from cellsvm_cli.files import source_of
 from cellsvm_cli.interrupts import on_interrupt
 from cellsvm_schema.progress import ROWS, Advance, on_terminal, progress_bar
@@ -19,6 +20,8 @@ from cellsvm_schema.reading import ReadOptions
 
 
 def model_in(file: str) -> Model:
+    if not (Path(file).suffix or Path(file).exists()):
+        raise Failure(f"There is no file {file}. For a model in a service, add --url.")
     return open_model(Path(file))
 
 

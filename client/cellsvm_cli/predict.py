@@ -15,20 +15,10 @@ from cellsvm_cli.terminal import standard_output
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import PredictOptions
 from cellsvm_schema.saving import replacing
-from cellsvm_schema.serving import AnswerFormat
+from cellsvm_schema.serving import FORMAT_OF_SUFFIX, AnswerFormat
 
 if TYPE_CHECKING:
     from cellsvm.outputs.prediction import Prediction
-
-FORMATS: dict[str, AnswerFormat] = {
-    ".csv": "csv",
-    ".json": "json",
-    ".parquet": "parquet",
-    ".arrow": "arrow",
-    ".feather": "arrow",
-    "": "csv",
-    ".txt": "csv",
-}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -55,7 +45,7 @@ def output_of(arguments: Namespace, **inputs: Path | None) -> Iterator[tuple[IO[
             file.write(b"\n" * arguments.json)
         return
     check_writable(path, "-o", **inputs)
-    if (format := "json" if arguments.json else FORMATS.get(path.suffix.lower())) is None:
+    if (format := "json" if arguments.json else FORMAT_OF_SUFFIX.get(path.suffix.lower())) is None:
         raise Failure(
             f"Predictions cannot be saved as {path.suffix}. Use .csv, .json, .parquet or .arrow.", BAD_USAGE
         )

@@ -54,7 +54,7 @@ def cell(value: object) -> str:
         case None:
             return "-"
         case float():
-            return f"{value:.4g}"
+            return f"{value:.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
         case datetime():
             return f"{value.astimezone():%Y-%m-%d %H:%M:%S}"
         case list() | tuple():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from cellsvm_client.connection import Connection, parsed, route
 from cellsvm_client.errors import ClientError, JobFailed, Unreachable, WaitTimeout
-from cellsvm_client.kinds import Destination
+from cellsvm_client.kinds import Destination, format_for
 from cellsvm_client.retries import is_passing
 from cellsvm_schema.progress import SHARE, progress_bar
 from cellsvm_schema.resources import Job
@@ -91,9 +91,9 @@ class JobHandle:
 
 class PredictionJob(JobHandle):
     def save(
-        self, destination: Destination, format: AnswerFormat = "csv", timeout: float | None = None
+        self, destination: Destination, format: AnswerFormat | None = None, timeout: float | None = None
     ) -> None:
         """Waits for the job, and writes its predictions to a path or an open file."""
         self.join(timeout)
-        headers = {"Accept": MEDIA_TYPES[format]}
+        headers = {"Accept": MEDIA_TYPES[format or format_for(destination)]}
         self._connection.download(destination, "GET", route("jobs", self.id, "result"), headers=headers)

@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import IO, Any, Protocol, TypeGuard
+
+from cellsvm_schema.serving import FORMAT_OF_SUFFIX, AnswerFormat
 
 
 class Frame(Protocol):
@@ -28,6 +31,12 @@ Lists = Sequence[Mapping[str, Any]] | Sequence[Sequence[Any]]
 Matrix = Array | SparseMatrix
 Rows = File | Lists | Frame | Matrix
 Destination = str | os.PathLike[str] | IO[bytes]
+
+
+def format_for(destination: Destination) -> AnswerFormat:
+    """What a path's suffix asks for, or else CSV."""
+    suffix = Path(destination).suffix if isinstance(destination, str | os.PathLike) else ""
+    return FORMAT_OF_SUFFIX.get(suffix.lower(), "csv")
 
 
 def is_file(rows: object) -> TypeGuard[File]:

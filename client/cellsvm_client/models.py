@@ -12,7 +12,7 @@ from cellsvm_client.bodies import Body, rows_body
 from cellsvm_client.connection import Connection, route
 from cellsvm_client.errors import FORBIDDEN, TOO_LARGE, ApiError, ClientError
 from cellsvm_client.jobs import JobHandle, OnProgress, PredictionJob
-from cellsvm_client.kinds import Destination, File, Frame, Lists, Matrix, Rows, is_file, is_list
+from cellsvm_client.kinds import Destination, File, Frame, Lists, Matrix, Rows, format_for, is_file, is_list
 from cellsvm_schema.analysis import Evaluation, Explanation
 from cellsvm_schema.examples import Example
 from cellsvm_schema.report import Report
@@ -93,12 +93,13 @@ class ModelHandle:
         return all_outputs(self._table_answer(rows, options), rows)
 
     def predict_to(
-        self, destination: Destination, rows: Rows, answer: AnswerFormat = "csv", **options: Any
+        self, destination: Destination, rows: Rows, answer: AnswerFormat | None = None, **options: Any
     ) -> None:
         """Streams the predictions to a path or an open file. `options` are also `outputs` and `coverage`.
 
         A table that is too large for one request is scored by a job, which is deleted afterwards.
         """
+        answer = answer or format_for(destination)
         path, headers = self._route("predict"), {"Accept": MEDIA_TYPES[answer]}
         with rows_body(rows) as body:
             try:

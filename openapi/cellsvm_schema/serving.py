@@ -18,6 +18,15 @@ MEDIA_TYPES: dict[AnswerFormat, str] = {
     "arrow_stream": "application/vnd.apache.arrow.stream",
     "parquet": "application/vnd.apache.parquet",
 }
+FORMAT_OF_SUFFIX: dict[str, AnswerFormat] = {
+    ".csv": "csv",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".arrow": "arrow",
+    ".feather": "arrow",
+    "": "csv",
+    ".txt": "csv",
+}
 # In a table, the name of an output's column, or what its columns' names start with.
 HEADINGS = {
     "predictions": "prediction",

@@ -43,10 +43,12 @@ def gather(X: Any, given: Mapping[str, Any], has_classes: bool) -> Arguments:
         if values is None:
             continue
         column = column_of(values, argument, len(table))
-        if argument == "y" and has_classes:
-            column, labels = spelt_out(column)
         name = getattr(values, "name", None)
         name = name.strip() if isinstance(name, str) and name.strip() else argument
+        if argument == "y" and name in table.column_names and table[name].equals(pa.chunked_array([column])):
+            raise DataError(f"X holds the target {shown(name)} itself. Drop that column from X.")
+        if argument == "y" and has_classes:
+            column, labels = spelt_out(column)
         taken = set(map(fold, table.column_names))
         while fold(name) in taken:
             name += "_"
@@ -86,6 +88,8 @@ def feature_table(X: Any) -> pa.Table:
 def column_of(values: Any, argument: str, rows: int) -> pa.Array:
     if hasattr(values, "tocsr"):
         raise DataError(f"{argument} is sparse, which is not supported. Give one value for each row.")
+    if isinstance(values, str):
+        raise DataError(f"{argument} takes values, not a column's name. Give X.pop({shown(values)}).")
     if hasattr(values, "to_arrow") and not hasattr(values, "columns"):
         values = values.to_arrow()
     if not isinstance(values, pa.Array | pa.ChunkedArray):
@@ -103,7 +107,7 @@ def column_of(values: Any, argument: str, rows: int) -> pa.Array:
             values = values.ravel()
         if values.dtype.kind == "c":
             raise DataError(f"Complex data not supported, but {argument} is complex. Give real numbers.")
-    if len(shape := getattr(values, "shape", (len(values),))) != 1 or len(values) != rows:
+    if (shape := values.shape if isinstance(values, np.ndarray) else (len(values),)) != (rows,):
         raise DataError(
             f"{argument} has shape {shape}, but X has {rows:,} rows. {argument} should be a 1d array with "
             "one value for each row."

@@ -87,7 +87,9 @@ class Cells(ABC):
 
     def place(self, row: int, source: int) -> str:
         number, text = self.row_numbers[row] + 1, self.text_at(row, source)
-        return f"In row {number}, column {shown(self.names[source])}, {shown(text)}"
+        has_other_mark = number_of(text, self.reading.decimal) is None and number_of(text, ",") is not None
+        why = " (written for a decimal comma, but read with a decimal point)" * has_other_mark
+        return f"In row {number}, column {shown(self.names[source])}, {shown(text)}{why}"
 
     def refuse(self, row: int, source: int, reason: str) -> NoReturn:
         raise DataError(f"{self.place(row, source)} {reason}.")

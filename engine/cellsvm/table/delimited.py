@@ -32,6 +32,11 @@ def read_delimited(content: Content, request: ReadRequest) -> Iterator[pa.Table]
     titles = count_titles([line.cells for line in head], options.header, expected)
     rows = [line.cells for line in head[titles:]]
     header = has_header(rows, expected) if options.header is None else options.header
+    if header and len(head) == 1 and sum(map(is_value, rows[0])) > _FEWEST_ROWS:
+        raise DataError(
+            f"The file is one line of {len(rows[0]):,} cells, with no rows under its header. If it was sent "
+            "with curl -d, which drops line ends, use --data-binary."
+        )
     # Predictions are matched to the user's rows by position, so a row of gaps must keep its place.
     keeps_places = expected is not None or bool(options.all_rows)
     start = head[titles].end if header else 0 if keeps_places and not titles else head[titles].start

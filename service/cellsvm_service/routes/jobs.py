@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Depends, Form, Header, Response
+from fastapi import APIRouter, Body, Depends, Form, Header, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 from fastapi.sse import EventSourceResponse
 from starlette.concurrency import run_in_threadpool
@@ -23,7 +23,13 @@ from cellsvm_service.uploads import file_chunks, spooled
 router = APIRouter(tags=["jobs"])
 
 
-@router.post("/train", status_code=202)
+async def _only_wait_in_query(request: Request) -> None:
+    """Or `?ignore=...` would be dropped, and the wrong model trained."""
+    if stray := next((key for key in request.query_params if key != "wait"), None):
+        raise HTTPException(422, f"{stray[:80]}: The query takes only `wait`. Options go in the body.")
+
+
+@router.post("/train", status_code=202, dependencies=[Depends(_only_wait_in_query)])
 @takes_upload
 @queues_job
 async def train(
@@ -47,7 +53,7 @@ async def train(
     return await _accepted(job, service, response, wait)
 
 
-@router.post("/jobs", status_code=202)
+@router.post("/jobs", status_code=202, dependencies=[Depends(_only_wait_in_query)])
 @queues_job
 async def create_job(
     spec: Annotated[AnyJobSpec, Body()], service: Context, response: Response, wait: Wait = 0, key: Key = None
