@@ -52,6 +52,8 @@ class RequestParameters(_Part):
     binary_data_output: bool = False
     coverage: Fraction = 0.9
     """The share of true values that intervals and sets are to hold."""
+    zero_based: bool | None = None
+    """Whether texts of index:value pairs count their features from 0, and not from 1."""
 
 
 class InferenceRequest(_Part):

@@ -104,8 +104,10 @@ def test_a_sparse_model_takes_a_matrix_or_a_line_of_pairs_for_each_row(client, s
     model_id = server.http.post("/models", content=library.model_.to_bytes()).json()["id"]
     lines = np.array([" ".join(f"{at + 1}:{row[at]}" for at in row.nonzero()[0]) for row in matrix], object)
     for values in (matrix, lines, lines[:, None]):
-        found = client.infer(model_id, [tensor("x", values)]).as_numpy("predictions")
-        assert found == pytest.approx(library.predict(matrix))
+        answer = client.infer(model_id, [tensor("x", values)], parameters={"zero_based": False})
+        assert answer.as_numpy("predictions") == pytest.approx(library.predict(matrix))
+    with pytest.raises(InferenceServerException, match="zero_based"):
+        client.infer(model_id, [tensor("x", lines)])
 
 
 @pytest.mark.parametrize("algorithm", ["gzip", "deflate"])

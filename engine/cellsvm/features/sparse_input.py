@@ -106,8 +106,8 @@ def first_key(entries: Entries, zero_based: bool | None, trained: int | None) ->
         # Even with an index 0 here, the next rows from the same source may lack one.
         raise DataError(
             "This model did not learn from LIBSVM text, so it cannot tell which index is its first column. "
-            "Set zero_based=true for a file whose indices count from 0, or zero_based=false if they count "
-            "from 1. In JSON, send objects or lists, not strings."
+            "Set zero_based=true if the indices count from 0, or zero_based=false if they count from 1. "
+            'In a list of rows, send objects such as {"3": 0.5}, which count from 0, in place of strings.'
         )
     return trained or 0
 

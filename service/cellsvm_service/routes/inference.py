@@ -65,7 +65,7 @@ async def infer(ref: Ref, request: Request) -> Response:
     def read() -> tuple[InferenceRequest, Any, int]:
         with collector_paused():
             asked, tensors = read_request(body, headers, service.batch_limits)
-        return asked, *rows_for(model, tensors)
+        return asked, *rows_for(model, tensors, (asked.parameters or _DEFAULTS).zero_based)
 
     small = read() if len(body) <= SMALL_BODY_BYTES and b"content-encoding" not in headers else None
 

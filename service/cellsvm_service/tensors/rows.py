@@ -19,12 +19,15 @@ FEW_ROWS = 32  # up to here, Python's values are quicker than a table
 ROWS_AT_ONCE = 1024
 
 
-def rows_for(model: Model, tensors: Sequence[Tensor]) -> tuple[Any, int]:
+def rows_for(model: Model, tensors: Sequence[Tensor], zero_based: bool | None) -> tuple[Any, int]:
     """What `Model.predict` takes, and how many rows it holds."""
     first = tensors[0]
     count = first.shape[0]
-    if model.encoder.vocabulary and len(tensors) == 1 and _is_one_text_a_row(first):
-        return _as_list(first.values), count  # a sparse row in each, such as "3:0.5 17:1"
+    if (vocabulary := model.encoder.vocabulary) and len(tensors) == 1 and _is_one_text_a_row(first):
+        lines = _as_list(first.values)  # a sparse row in each, such as "3:0.5 17:1"
+        if zero_based is None:
+            return lines, count
+        return with_reading(vocabulary.table(lines), Reading(zero_based=zero_based)), count
     if len(tensors) == 1 and not _is_a_column_of(model, first):
         is_one_row = len(first.shape) == 1 and len(model.inputs) > 1
         count, width = (1, count) if is_one_row else (count, first.shape[1] if first.shape[1:] else 1)

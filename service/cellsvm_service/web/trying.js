@@ -39,11 +39,19 @@ function columnInputs(inputs, { row, categories }) {
   };
 }
 
+// An object names features as the model does, whatever it learned from. The service names the fault in other text.
+function sparseRow(text) {
+  const pairs = text.trim().split(/\s+/).map((word) => /^(\d+):(.+)$/.exec(word));
+  if (!pairs.every((pair) => pair && Number.isFinite(Number(pair[2])))) return text;
+  const row = Object.fromEntries(pairs.map(([, index, value]) => [index, Number(value)]));
+  return Object.keys(row).length === pairs.length ? row : text;
+}
+
 function sparseInput() {
   const control = el("textarea", { rows: 4, placeholder: "3:0.5 17:1" });
   return {
-    node: field("Features", control, "Pairs of index:value, as in a line of LIBSVM text without its label."),
-    row: () => control.value,
+    node: field("Features", control, "Pairs of index:value, numbered as in training. A matrix's columns count from 0."),
+    row: () => sparseRow(control.value),
   };
 }
 
