@@ -192,3 +192,16 @@ def test_copies_share_an_identity_and_roles_give_groups_and_times(survey):
 def test_an_accountants_dash_is_zero(survey):
     table = read_table(b'amount,y\n" $1,200.50 ",a\n $-   ,b\n($3.00),a\n- \xe2\x82\xac,b\n')
     assert survey(table).sample.features[:, 0].tolist() == [1200.5, 0, -3, 0]
+
+
+def test_nested_values_are_refused_only_in_a_column_that_is_used(survey):
+    log = [{"x": x, "kind": "ab"[x % 2], "tags": ["a"] * x or None, "y": "ab"[x % 2]} for x in range(4)]
+    with pytest.raises(DataError, match=r"Row 2, column 'tags' holds a list.*ignore"):
+        survey(log)
+    encoder = survey(log, ignore=["tags"]).encoder
+    assert encoder.features(as_table(log))[:, 0].tolist() == [0, 1, 2, 3]
+    for name in ("x", "kind"):
+        rows = [log[0], log[1] | {name: {"deep": 1}}]
+        for given in (rows, as_table(rows)):
+            with pytest.raises(DataError, match=f"Row 2, column '{name}' holds a list or an object"):
+                encoder.features(given)

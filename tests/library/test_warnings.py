@@ -46,6 +46,6 @@ def test_each_odd_row_is_reported_with_its_column_and_still_predicted(kind, tmp_
 def test_fresh_rows_of_the_same_kind_are_not_far_and_a_large_table_keeps_its_row_numbers():
     seen, fresh = draw(0), draw(1, 200_000).assign(shop="shop 1")
     fresh.loc[199_999, "shop"] = "moon"
-    warned = found(Regressor().fit(seen, seen.height), fresh)
+    warned = found(Regressor().fit(seen, seen.height.to_numpy()), fresh)
     assert warned.pop(("unseen_category", "shop")) == [199_999]
     assert sum(map(len, warned.values())) < 0.001 * len(fresh)

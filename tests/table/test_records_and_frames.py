@@ -34,7 +34,6 @@ def test_every_usual_shape_of_json_gives_the_same_table(text):
     [
         ('{"a": 1}\n{"a": }\n', "Line 2 is not valid JSON"),
         ('[{"a": 1},\n{"a": 2},]', "line 2"),
-        ('[{"a": 1}, {"a": [2]}]', "Row 2, column 'a'"),
         ("[[1, 2], [3]]", "Row 2 has 1 cells"),
         ('[{"a": 1}, 5]', "Row 2 is 5"),
         ("[1, 2, 3]", "Row 1 is 1"),

@@ -16,7 +16,7 @@ from cellsvm.arrays import Doubles, Ints
 from cellsvm.errors import DataError
 from cellsvm.table.columns import Parsed, Texts, iso_seconds, numbers_in, pooled_array, spread, texts_in
 from cellsvm.table.dates import find_order, seconds_of, serial_seconds, stated_order
-from cellsvm.table.frames import cell_texts
+from cellsvm.table.frames import NESTED_CELL, cell_texts
 from cellsvm.table.spelling import number_of, shown, text_of
 from cellsvm_schema.reading import DateOrder, Reading
 
@@ -91,6 +91,16 @@ class Cells(ABC):
         why = " (written for a decimal comma, but read with a decimal point)" * has_other_mark
         return f"In row {number}, column {shown(self.names[source])}, {shown(text)}{why}"
 
+    def _unless_nested(self, texts: Texts, source: int) -> Texts:
+        if NESTED_CELL in texts.distinct:
+            row = int((texts.codes == texts.distinct.index(NESTED_CELL)).argmax())
+            raise DataError(
+                f"Row {self.row_numbers[row] + 1}, column {shown(self.names[source])} holds a list or an "
+                "object, but a cell must be one value. Give each nested value a column of its own, or "
+                "train with this column in ignore."
+            )
+        return texts
+
     def refuse(self, row: int, source: int, reason: str) -> NoReturn:
         raise DataError(f"{self.place(row, source)} {reason}.")
 
@@ -102,7 +112,7 @@ class TableCells(Cells):
         self.columns, self.names, self.row_numbers, self.reading = columns, names, row_numbers, reading
 
     def texts(self, source: int) -> Texts:
-        return texts_in(self.columns[source])
+        return self._unless_nested(texts_in(self.columns[source]), source)
 
     def parsed(self, source: int) -> Parsed:
         return numbers_in(self.columns[source], self.reading.decimal)
@@ -119,25 +129,22 @@ class ListCells(Cells):
         self.rows, self.positions, self.names = rows, positions, names
         self.row_numbers = range(first_row, first_row + len(rows))
 
-    def _as_texts(self, cells: Sequence[Any], source: int) -> list[str]:
-        return cell_texts(cells, self.names[source], self.row_numbers[0] if len(cells) else 0)
-
     def _column(self, source: int) -> list[Any]:
         return list(map(itemgetter(self.positions[source]), self.rows))
 
     def texts(self, source: int) -> Texts:
         cells = self._column(source)
         if len(cells) == 1:
-            return Texts(self._as_texts(cells, source), _FIRST_ROW)
+            return self._unless_nested(Texts(cell_texts(cells), _FIRST_ROW), source)
         if not set(map(type, cells)) <= _PLAIN_TEXTS:  # as keys, 1 and True would be the same
-            cells = self._as_texts(cells, source)
+            cells = cell_texts(cells)
         codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
         rows = np.fromiter(map(codes.__getitem__, cells), np.int64, len(cells))
-        return Texts(list(map(text_of, codes)), rows)
+        return self._unless_nested(Texts(list(map(text_of, codes)), rows), source)
 
     def parsed(self, source: int) -> Parsed:
         cells = [int(cell) if isinstance(cell, bool | np.bool_) else cell for cell in self._column(source)]
-        texts = Texts(self._as_texts(cells, source), np.arange(len(cells)))
+        texts = Texts(cell_texts(cells), np.arange(len(cells)))
         return spread([number_of(text, ".") for text in texts.distinct], texts)
 
     def numbers(self, sources: Sequence[int]) -> NDArray[Any]:

@@ -1,6 +1,6 @@
 """Data frames, arrays and lists of rows as an Arrow table."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import itemgetter, methodcaller
@@ -21,6 +21,7 @@ from cellsvm.table.spelling import shown, text_of
 from cellsvm_schema.reading import Reading
 
 NESTED = (list, tuple, dict, set, np.ndarray)
+NESTED_CELL = "[a list or an object]"  # stands in for one, which is refused only if its column is used
 CELLS_IN_CACHE = 2**16
 # Records that share few keys would make a table far larger than they are.
 MAX_CELLS_PER_VALUE = 100
@@ -96,14 +97,8 @@ def check_rows(rows: Sequence[Any], kind: Any, first_row: int = 0) -> None:
             )
 
 
-def cell_texts(cells: Sequence[Any], name: str, first_row: int = 0) -> list[str]:
-    for number, cell in enumerate(cells, first_row + 1):
-        if isinstance(cell, NESTED):
-            raise DataError(
-                f"Row {number}, column {shown(name)} holds {shown(cell)}, but a cell must be one value. "
-                "Give each nested value a column of its own."
-            )
-    return [text_of(cell) for cell in cells]
+def cell_texts(cells: Iterable[Any]) -> list[str]:
+    return [NESTED_CELL if isinstance(cell, NESTED) else text_of(cell) for cell in cells]
 
 
 def _from_array(matrix: NDArray[Any]) -> pa.Table:
@@ -157,32 +152,32 @@ def from_columns(written: Sequence[object], columns: Sequence[Any]) -> pa.Table:
                 f"Column {shown(name)} has {len(column)} cells, but {shown(names[0])} has {len(columns[0])}. "
                 "Give every column the same length."
             )
-    return pa.Table.from_arrays(list(map(_column, columns, names)), names)
+    return pa.Table.from_arrays(list(map(_column, columns)), names)
 
 
-def _column(cells: Any, name: str) -> pa.Array:
+def _column(cells: Any) -> pa.Array:
     with suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
         column = _array(cells)
         if not isinstance(getattr(column.type, "value_type", column.type), pa.ExtensionType):
-            return _plain(column, name)
+            return _plain(column)
     # Text can hold mixed types, and pandas' periods and intervals.
     return pa.concat_arrays(
         [
-            pa.array([text.encode(errors="replace") for text in cell_texts(part, name, start)], pa.string())
-            for start, part in _parts(cells)
+            pa.array([text.encode(errors="replace") for text in cell_texts(part)], pa.string())
+            for part in _parts(cells)
         ]
     )
 
 
-def _parts(cells: Any) -> Iterator[tuple[int, Any]]:
+def _parts(cells: Any) -> Iterator[Any]:
     """Arrow holds the GIL while it converts Python's values, so a long list goes in parts."""
     if not isinstance(cells, list | _Across):
-        return iter([(0, cells)])
-    return ((at, cells[at : at + VALUES_AT_ONCE]) for at in range(0, len(cells) or 1, VALUES_AT_ONCE))
+        return iter([cells])
+    return (cells[at : at + VALUES_AT_ONCE] for at in range(0, len(cells) or 1, VALUES_AT_ONCE))
 
 
 def _array(cells: Any) -> pa.Array:
-    arrays = [pa.array(part, from_pandas=True) for _, part in _parts(cells)]
+    arrays = [pa.array(part, from_pandas=True) for part in _parts(cells)]
     if len(arrays) == 1:
         return arrays[0]
     kinds = {array.type for array in arrays} - {pa.null()} or {pa.null()}
@@ -196,13 +191,13 @@ def _array(cells: Any) -> pa.Array:
 
 def _from_arrow(table: pa.Table) -> pa.Table:
     names, columns = tidy_names(table.column_names), table.columns
-    plain = list(map(_plain, columns, names))
+    plain = list(map(_plain, columns))
     if names == table.column_names and all(new is old for new, old in zip(plain, columns, strict=True)):
         return table
     return with_reading(pa.Table.from_arrays(plain, names), reading_of(table))
 
 
-def _plain(column: Any, name: str) -> Any:
+def _plain(column: Any) -> Any:
     """The column in one of the few types that later stages know."""
     kind, types = column.type, pa.types
     if types.is_float64(kind) or types.is_string(kind) or types.is_integer(kind) or types.is_float32(kind):
@@ -219,5 +214,5 @@ def _plain(column: Any, name: str) -> Any:
         return column.cast(pa.dictionary(kind.index_type, pa.string()))
     if types.is_temporal(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         return column.cast(pa.string())
-    texts = pa.array(cell_texts(column.to_pylist(), name), pa.string())
+    texts = pa.array(cell_texts(column.to_pylist()), pa.string())
     return texts.dictionary_encode() if types.is_dictionary(kind) else texts
