@@ -17,7 +17,7 @@ import pyarrow as pa
 from benchmarks.data import Array, load_split
 from benchmarks.markdown import header, line, yes
 from benchmarks.runner import cpu_model
-from benchmarks.serving.calls import as_arrow, as_binary_tensor, as_csv, as_rows, as_tensor
+from benchmarks.serving.calls import as_arrow, as_binary_tensor, as_csv, as_other_json, as_rows, as_tensor
 from benchmarks.serving.load import Call, measure, under_load
 from benchmarks.serving.servers import cellsvm_service, mlserver
 from cellsvm import Classifier, Regressor
@@ -160,6 +160,7 @@ def stalls(bench: Bench) -> None:
     calls = {
         f"JSON to {name}": call for name, call in bench.of_both_routes(np.ascontiguousarray(large)).items()
     }
+    calls |= as_other_json(bench.url, "magic", large)
     calls["CSV"] = as_csv(bench.url, "magic", large)
     calls["Arrow"] = as_arrow(bench.url, "magic", pa.Table.from_pandas(large, preserve_index=False))
     for name, call in calls.items():

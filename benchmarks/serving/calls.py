@@ -1,5 +1,6 @@
 """The same rows as each kind of request."""
 
+import gzip
 import io
 from typing import Any
 
@@ -18,8 +19,18 @@ def as_rows(url: str, model: str, rows: Any, query: str = "") -> Call:
     return Call(f"{url}/api/v1/models/{model}/predict{query}", body)
 
 
-def as_tensor(url: str, model: str, rows: Array, output: str) -> Call:
-    tensor = {"name": "x", "shape": rows.shape, "datatype": "FP64", "data": rows.ravel().tolist()}
+def as_other_json(url: str, model: str, frame: pd.DataFrame) -> dict[str, Call]:
+    """Those that are held whole as Python's values."""
+    rows = as_rows(url, model, frame.to_numpy().tolist())
+    return {
+        "JSON in gzip": Call(rows.url, gzip.compress(rows.body, 1)),
+        "JSON columns": Call(rows.url, orjson.dumps(frame.to_dict("list"))),
+        "texts to `/v2`": as_tensor(url, model, frame.to_numpy().astype(str), "predictions", "BYTES"),
+    }
+
+
+def as_tensor(url: str, model: str, rows: Array, output: str, datatype: str = "FP64") -> Call:
+    tensor = {"name": "x", "shape": rows.shape, "datatype": datatype, "data": rows.ravel().tolist()}
     return Call(
         f"{url}/v2/models/{model}/infer", orjson.dumps({"inputs": [tensor], "outputs": [{"name": output}]})
     )

@@ -55,7 +55,7 @@ def under_load(call: Call, connections: int, seconds: int) -> Iterator[Load]:
             yield load
             output = wrk.communicate()[0]
     requests, microseconds, *latencies, failures = json.loads(output.splitlines()[-1])
-    if failures or not requests:
+    if failures:
         raise RuntimeError(f"{failures} of {requests} requests to {call.url} failed.")
     load.per_second = requests / microseconds * 1e6
     load.median_ms, load.p99_ms, load.longest_ms = (latency / 1000 for latency in latencies)
@@ -64,4 +64,6 @@ def under_load(call: Call, connections: int, seconds: int) -> Iterator[Load]:
 def measure(call: Call, connections: int, seconds: int) -> Load:
     with under_load(call, connections, seconds) as load:
         pass
+    if not load.per_second:
+        raise RuntimeError(f"No request to {call.url} was answered in {seconds} s.")
     return load

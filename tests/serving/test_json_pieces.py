@@ -160,3 +160,13 @@ def test_a_table_read_in_parts_is_the_table_read_whole(piece_bytes, monkeypatch)
         body = json.dumps(chance.choice(shapes)).encode()
         assert read(body, 3) == read(body, 10**6), body
     assert gc.isenabled()
+
+
+@pytest.mark.parametrize("last", ["é", None, 2.5])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_long_tensor_of_texts_keeps_its_cells(last, is_nested):
+    rows = [[f"a],{number}", "b"] for number in range(20_000)] + [["c", last]]
+    cells = [cell for row in rows for cell in row]
+    tensor = {"name": "x", "shape": [len(rows), 2], "datatype": "BYTES", "data": rows if is_nested else cells}
+    _, [(_, _, values)] = read_request(json.dumps({"inputs": [tensor]}).encode(), {}, NO_LIMITS)
+    assert (values if last == 2.5 else values.tolist()) == cells

@@ -186,7 +186,7 @@ def _array(cells: Any) -> pa.Array:
     if len(kinds) > 1:
         return pa.array(cells[:], from_pandas=True)
     kind = kinds.pop()
-    return pa.concat_arrays([array.cast(kind) for array in arrays])
+    return pa.concat_arrays([array if array.type == kind else array.cast(kind) for array in arrays])
 
 
 def _from_arrow(table: pa.Table) -> pa.Table:

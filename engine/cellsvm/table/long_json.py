@@ -13,7 +13,8 @@ import numpy as np
 from pydantic_core import from_json
 
 PIECE_BYTES = 2**16
-VALUES_AT_ONCE = 2**12
+# No fewer: Arrow drops the GIL for an instant in each call, which restarts a waiting thread's timer.
+VALUES_AT_ONCE = 2**15
 MAX_DEPTH = 200
 
 Loads = Callable[[bytes], Any]
@@ -28,7 +29,7 @@ class LongList(list[Any]):
 
     def __del__(self) -> None:
         while self:
-            del self[-VALUES_AT_ONCE // 16 :]  # a value may be a row
+            del self[-VALUES_AT_ONCE // 64 :]  # a value may be a row
 
 
 class _LongDict(dict[str, Any]):

@@ -4,6 +4,7 @@ import io
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -110,11 +111,11 @@ def _parse(text: bytes, where: str) -> Any:
 
 def _table_in(document: Any, header: bool | None, expected: Sequence[str] | None) -> pa.Table:
     match document:
-        case [[*first], *rest] if _are_names(document, header, expected):
-            return _with_names(first, rest)
+        case [[*first], *_] if _are_names(document, header, expected):
+            return _with_names(first, LongList(row for row in islice(document, 1, None)))
         case list():
             return as_table(document)
-        case {"columns": [*names], "data": [*rows]}:  # pandas' orient="split"
+        case {"columns": [*names], "data": list(rows)}:  # pandas' orient="split"
             return _with_names(names, rows)
         case dict():
             return _table_in_object(document, header, expected)
@@ -150,5 +151,5 @@ def _are_names(rows: list[Any], header: bool | None, expected: Sequence[str] | N
 
 
 def _with_names(names: list[Any], rows: list[Any]) -> pa.Table:
-    check_rows([names, *rows], list)
+    check_rows(LongList(row for row in chain([names], rows)), list)
     return from_columns(names, columns_of(rows, len(names)))

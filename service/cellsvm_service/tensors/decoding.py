@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from cellsvm.arrays import Ints
 from cellsvm.errors import DataError
 from cellsvm.table.limits import ReadLimits
-from cellsvm.table.long_json import LongList, warm_up_parsing
+from cellsvm.table.long_json import VALUES_AT_ONCE, LongList, warm_up_parsing
 from cellsvm.table.spelling import shown
 from cellsvm_schema.inference import JSON_LENGTH_HEADER, InferenceRequest, InputTensor
 from cellsvm_service.tensors.parsing import parse_request
@@ -99,11 +100,15 @@ def _json_values(given: InputTensor) -> Values:
         if data and isinstance(data[0], list):
             _check_rows(given, data)
             data = LongList(cell for row in data for cell in row)
-            vars(given)["data"] = data  # frees the rows
     elif type(data) is not np.ndarray:
         raise _mistake(given, "needs a list in `data`, or `binary_data_size` in its parameters")
     if len(data) != math.prod(given.shape):
         raise _mistake(given, f"needs {math.prod(given.shape):,} values, but has {len(data):,}")
+    vars(given)["data"] = None  # or the request would keep Python's values alive
+    if given.datatype == "BYTES" and isinstance(data, list) and len(data) > VALUES_AT_ONCE:
+        with suppress(pa.ArrowException):  # not all are texts
+            parts = (data[at : at + VALUES_AT_ONCE] for at in range(0, len(data), VALUES_AT_ONCE))
+            return pa.concat_arrays([pa.array(part, pa.large_string()) for part in parts])
     return data
 
 
