@@ -29,6 +29,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
 }
 _LENGTH_HEADER = JSON_LENGTH_HEADER.lower().encode()
 _ANY_ZLIB_HEADER = 32 + zlib.MAX_WBITS
+_TEXTS_AT_ONCE = 4 * VALUES_AT_ONCE  # with their type given, they take that much less time
 
 
 class Tensor(NamedTuple):
@@ -107,7 +108,7 @@ def _json_values(given: InputTensor) -> Values:
     vars(given)["data"] = None  # or the request would keep Python's values alive
     if given.datatype == "BYTES" and isinstance(data, list) and len(data) > VALUES_AT_ONCE:
         with suppress(pa.ArrowException):  # not all are texts
-            parts = (data[at : at + VALUES_AT_ONCE] for at in range(0, len(data), VALUES_AT_ONCE))
+            parts = (data[at : at + _TEXTS_AT_ONCE] for at in range(0, len(data), _TEXTS_AT_ONCE))
             return pa.concat_arrays([pa.array(part, pa.large_string()) for part in parts])
     return data
 
