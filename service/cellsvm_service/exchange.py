@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from cellsvm.machine import usable_cores
 from cellsvm.model import Model
-from cellsvm_service.uploads import uploaded_bytes
+from cellsvm_service.uploads import body_chunks
 
 Result = TypeVar("Result")
 
@@ -48,15 +48,16 @@ class Answer(Response):
 async def whole_body(request: Request, headers: dict[bytes, bytes]) -> bytes:
     """The raw body, or the multipart field `file`."""
     if headers.get(b"content-type", b"")[:10].lower() == b"multipart/":
-        return await uploaded_bytes(request)
-    chunks, receive = [], request.receive
-    while True:
-        message = await receive()
-        if message["type"] != "http.request":
-            raise ClientDisconnect
-        chunks.append(message.get("body", b""))
-        if not message.get("more_body"):
-            break
+        chunks = [chunk async for chunk in body_chunks(request)]
+    else:
+        chunks, receive = [], request.receive
+        while True:
+            message = await receive()
+            if message["type"] != "http.request":
+                raise ClientDisconnect
+            chunks.append(message.get("body", b""))
+            if not message.get("more_body"):
+                break
     if len(chunks) > 1 and sum(map(len, chunks)) > LONGEST_JOINED:
         return await run_in_threadpool(b"".join, chunks)
     return b"".join(chunks)

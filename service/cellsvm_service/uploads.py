@@ -29,12 +29,6 @@ def media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-async def uploaded_bytes(request: Request) -> bytes:
-    if media_type(request) != "multipart/form-data":
-        return await request.body()
-    return b"".join([chunk async for chunk in body_chunks(request)])
-
-
 async def body_chunks(request: Request) -> AsyncIterator[bytes]:
     if media_type(request) != "multipart/form-data":
         async for chunk in request.stream():
