@@ -119,11 +119,9 @@ class Client:
         try:
             return handle_on(self._connection, self._connection.fetch(ModelInfo, "GET", route("models", ref)))
         except ApiError as error:
-            if error.status != FORBIDDEN:
+            if error.status != FORBIDDEN:  # which a prediction key gets
                 raise
-        schema = self._connection.fetch(
-            InputSchema, "GET", route("models", ref, "schema")
-        )  # a prediction key
+        schema = self._connection.fetch(InputSchema, "GET", route("models", ref, "schema"))
         return ModelHandle(self._connection, schema.model)
 
     def datasets(self) -> Iterator[Dataset]:

@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import HTTPException
 
 from cellsvm_schema.serving import MEDIA_TYPES, AnswerFormat
+from cellsvm_service.specification.schemas import BINARY
 
 _FORMATS: dict[str, AnswerFormat] = {
     **{media_type: format for format, media_type in MEDIA_TYPES.items()},
@@ -19,9 +20,7 @@ _FORMATS: dict[str, AnswerFormat] = {
 TABLE_ANSWERS: dict[int | str, dict[str, Any]] = {
     200: {
         "content": {
-            media_type: {"schema": {"type": "string", "format": "binary"}}
-            for format, media_type in MEDIA_TYPES.items()
-            if format != "json"
+            media_type: {"schema": BINARY} for format, media_type in MEDIA_TYPES.items() if format != "json"
         }
     }
 }

@@ -9,18 +9,17 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from cellsvm.table.content import CHUNK_BYTES, Content
+from cellsvm_service.specification.schemas import BINARY
 from cellsvm_worker.storage.store import Store
 
 MOST_FORM_FILES = 4  # one is used, and each is held in memory up to a megabyte
 
-_BINARY = {"type": "string", "format": "binary"}
-
 # These bodies bypass FastAPI's parsing, so the specification has to be told about them.
 FILE_CONTENT: dict[str, Any] = {
-    "text/csv": {"schema": _BINARY},
-    "application/octet-stream": {"schema": _BINARY},
+    "text/csv": {"schema": BINARY},
+    "application/octet-stream": {"schema": BINARY},
     "multipart/form-data": {
-        "schema": {"type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
+        "schema": {"type": "object", "properties": {"file": BINARY}, "required": ["file"]}
     },
 }
 

@@ -10,7 +10,7 @@ from cellsvm_service.edge.rules import Body
 from cellsvm_worker.settings import Settings
 
 MAX_OPTIONS_SIZE = ByteSize(2**21)
-SMALL_BODY_BYTES = 2**20
+UNMETERED_BYTES = 2**20
 TURN_SECONDS = 60  # the longest wait for a turn
 SILENCE_SECONDS = 30  # the longest pause within a body
 
@@ -29,7 +29,7 @@ class BodyLimits:
             "upload": settings.max_body_size,
         }
         self.sizes = {body: min(size, settings.max_body_size) for body, size in sizes.items()}
-        self.unmetered_bytes = min(SMALL_BODY_BYTES, *self.sizes.values())
+        self.unmetered_bytes = min(UNMETERED_BYTES, *self.sizes.values())
         # Large batches share room for one of the largest. Beyond that, one at a time may go on.
         self.room = int(self.sizes["rows"])
         self.turn = asyncio.Lock()
@@ -57,7 +57,7 @@ class MeteredBody:
     async def __call__(self) -> Message:
         if self._is_complete:  # the route is listening for a disconnect
             return await self._receive()
-        if self._held > SMALL_BODY_BYTES and self._limits.room < 0 and not self._has_turn:
+        if self._held > UNMETERED_BYTES and self._limits.room < 0 and not self._has_turn:
             await self._take_turn()
         try:
             async with asyncio.timeout(SILENCE_SECONDS):

@@ -4,17 +4,15 @@ It stands inside the door, which answers their errors. The routes stay in the ro
 specification. A hot endpoint takes `request` and its path's parameters as text, and returns a Response.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.routing import iter_route_contexts
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
-
-REMEMBERED_PATHS = 512
+from cellsvm_service.edge.rules import REMEMBERED_PATHS, Endpoint
 
 
 def hot(endpoint: Endpoint) -> Endpoint:

@@ -48,10 +48,8 @@ async def select(
     source_id, model = await service.cache.get(ref)
 
     def store() -> ModelInfo:
-        name, ticket = (
-            service.models.get(source_id).name,
-            ticket_for(service.store, "model", key, ref, selection),
-        )
+        name = service.models.get(source_id).name
+        ticket = ticket_for(service.store, "model", key, ref, selection)
         return service.models.add(lambda: analysis.select(model, selection), name, ticket)
 
     info = await run_in_threadpool(store)

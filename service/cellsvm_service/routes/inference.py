@@ -31,7 +31,7 @@ from cellsvm_service.edge.guard import withheld_outputs
 from cellsvm_service.edge.rules import for_prediction_keys, open_to_all
 from cellsvm_service.edge.shortcut import hot
 from cellsvm_service.exchange import SMALL_BODY_BYTES, Answer, in_thread, is_quick, whole_body
-from cellsvm_service.specification.schemas import reference_to
+from cellsvm_service.specification.schemas import BINARY, reference_to
 from cellsvm_service.tensors.decoding import read_request
 from cellsvm_service.tensors.encoding import Signature
 from cellsvm_service.tensors.rows import rows_for
@@ -42,7 +42,7 @@ router = APIRouter(prefix=V2_PREFIX, tags=["open inference protocol"])
 MOST_VERSIONS = 100
 _BODIES = {
     "application/json": {"schema": reference_to(InferenceRequest)},
-    "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+    "application/octet-stream": {"schema": BINARY},
 }
 _INFER: dict[str, Any] = {
     "response_model": InferenceResponse,

@@ -11,7 +11,7 @@ from cellsvm_schema.resources import Rows
 
 SCHEMAS = "#/components/schemas/"
 _UNSEEN = (Problem, Rows, InferenceRequest)  # FastAPI neither parses nor writes these
-_BINARY = {"type": "string", "format": "binary"}
+BINARY = {"type": "string", "format": "binary"}
 
 
 def reference_to(model: type[BaseModel]) -> dict[str, str]:
@@ -27,7 +27,7 @@ def add_schemas(schemas: dict[str, Any]) -> None:
         schemas.pop(name, None)
     form = schemas["TrainForm"]["properties"]
     form |= {name: _as_text_field(field) for name, field in form.items()}
-    form["file"] = {**_BINARY, "description": "The table."}
+    form["file"] = {**BINARY, "description": "The table."}
     for spec in (form, schemas["JobSpec"]["properties"]):
         spec["config"].pop("default", None)  # each option has its own
 
@@ -38,7 +38,7 @@ def fit_for_generators(operation: dict[str, Any]) -> None:
     for response in operation["responses"].values():
         content = response.get("content", {})
         if "application/octet-stream" in content:
-            content["application/octet-stream"] = {"schema": _BINARY}
+            content["application/octet-stream"] = {"schema": BINARY}
         if "text/event-stream" in content:  # `itemSchema` is not in this version of OpenAPI
             content["text/event-stream"] = {"schema": content["text/event-stream"]["itemSchema"]}
 
