@@ -14,6 +14,7 @@ from cellsvm_service.edge.door import Door
 from cellsvm_service.edge.problems import answer_errors_as_problems
 from cellsvm_service.edge.shortcut import Shortcut
 from cellsvm_service.pages import add_pages
+from cellsvm_service.reading.uploads import MOST_FORM_FILES
 from cellsvm_service.routes import (
     analysis,
     datasets,
@@ -28,7 +29,6 @@ from cellsvm_service.routes import (
     workers,
 )
 from cellsvm_service.specification import complete
-from cellsvm_service.uploads import MOST_FORM_FILES
 from cellsvm_worker.monitoring.metrics import sharing_timings
 from cellsvm_worker.periodic import every
 from cellsvm_worker.settings import Settings

@@ -9,7 +9,7 @@ from cellsvm.table.limits import ReadLimits
 from cellsvm_schema.resources import MAX_WAIT_SECONDS
 from cellsvm_service.edge.admission import Admission
 from cellsvm_service.job_watch import JobWatch
-from cellsvm_service.model_cache import ModelCache
+from cellsvm_service.serving.model_cache import ModelCache
 from cellsvm_worker.settings import Settings
 from cellsvm_worker.state import State
 

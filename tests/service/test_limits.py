@@ -25,7 +25,7 @@ from cellsvm.errors import LimitError
 from cellsvm.table import read_table
 from cellsvm.table.limits import ReadLimits
 from cellsvm_schema.reading import ColumnType, Format
-from cellsvm_service.json_pieces import array_pieces, parse_json
+from cellsvm_service.reading.json_pieces import array_pieces, parse_json
 
 MIB = 2**20
 MOST_ROWS, MOST_BATCH_ROWS = 2000, 500

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cellsvm.model import Model
-from cellsvm_service.model_cache import ModelCache
+from cellsvm_service.serving.model_cache import ModelCache
 from cellsvm_worker.settings import Settings
 from cellsvm_worker.storage.models import Models
 from cellsvm_worker.storage.store import Store

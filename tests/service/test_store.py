@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cellsvm_service.model_cache import ModelCache
+from cellsvm_service.serving.model_cache import ModelCache
 from cellsvm_worker.errors import StoreError
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.storage.models import Models

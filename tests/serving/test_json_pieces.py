@@ -13,8 +13,8 @@ from cellsvm.errors import DataError
 from cellsvm.table import frames, long_json, read_table
 from cellsvm.table.limits import NO_LIMITS
 from cellsvm_schema.reading import ReadOptions
-from cellsvm_service import json_pieces, request_rows
-from cellsvm_service.request_rows import RequestRows
+from cellsvm_service.reading import json_pieces, request_rows
+from cellsvm_service.reading.request_rows import RequestRows
 from cellsvm_service.tensors import parsing
 from cellsvm_service.tensors.decoding import read_request
 

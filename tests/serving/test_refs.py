@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from cellsvm_service import refs
+from cellsvm_service.serving import refs
 from cellsvm_worker.errors import NotFound, StoreError
 
 

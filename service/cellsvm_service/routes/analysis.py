@@ -10,10 +10,10 @@ from cellsvm_schema.analysis import EvaluateOptions, Evaluation, ExplainOptions,
 from cellsvm_schema.resources import API_PREFIX, ModelInfo
 from cellsvm_service.context import Context, Ref
 from cellsvm_service.edge.rules import stores_something
-from cellsvm_service.exchange import in_thread
-from cellsvm_service.forms import ReadFields
-from cellsvm_service.idempotency import Key, ticket_for
-from cellsvm_service.request_rows import ROWS_BODY, RequestRows
+from cellsvm_service.reading.forms import ReadFields
+from cellsvm_service.reading.idempotency import Key, ticket_for
+from cellsvm_service.reading.request_rows import ROWS_BODY, RequestRows
+from cellsvm_service.serving.exchange import in_thread
 
 router = APIRouter(prefix="/models", tags=["analysis"])
 

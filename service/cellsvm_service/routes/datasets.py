@@ -9,9 +9,9 @@ from cellsvm.table import read_batches
 from cellsvm_schema.resources import Dataset, Page
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit
 from cellsvm_service.edge.rules import takes_upload
-from cellsvm_service.forms import ReadFields
-from cellsvm_service.idempotency import Key, ticket_for
-from cellsvm_service.uploads import FILE_CONTENT, body_chunks, spooled
+from cellsvm_service.reading.forms import ReadFields
+from cellsvm_service.reading.idempotency import Key, ticket_for
+from cellsvm_service.reading.uploads import FILE_CONTENT, body_chunks, spooled
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 

@@ -30,7 +30,7 @@ from cellsvm_service.context import Context, Ref, Service, service_of
 from cellsvm_service.edge.guard import withheld_outputs
 from cellsvm_service.edge.rules import for_prediction_keys, open_to_all
 from cellsvm_service.edge.shortcut import hot
-from cellsvm_service.exchange import SMALL_BODY_BYTES, Answer, in_thread, is_quick, whole_body
+from cellsvm_service.serving.exchange import SMALL_BODY_BYTES, Answer, in_thread, is_quick, whole_body
 from cellsvm_service.specification.schemas import BINARY, reference_to
 from cellsvm_service.tensors.decoding import read_request
 from cellsvm_service.tensors.encoding import Signature

@@ -12,13 +12,13 @@ from cellsvm.outputs.writers import write_predictions
 from cellsvm.table import read_batches
 from cellsvm_schema.resources import API_PREFIX, AnyJobSpec, Job, Page, Predictions
 from cellsvm_schema.serving import MEDIA_TYPES
-from cellsvm_service.answers import TABLE_ANSWERS, accepted_format
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Wait
 from cellsvm_service.edge.rules import queues_job, takes_upload
-from cellsvm_service.forms import TrainForm
-from cellsvm_service.idempotency import Key, ticket_for
-from cellsvm_service.piping import piped
-from cellsvm_service.uploads import file_chunks, spooled
+from cellsvm_service.reading.forms import TrainForm
+from cellsvm_service.reading.idempotency import Key, ticket_for
+from cellsvm_service.reading.uploads import file_chunks, spooled
+from cellsvm_service.serving.answers import TABLE_ANSWERS, accepted_format
+from cellsvm_service.serving.piping import piped
 
 router = APIRouter(tags=["jobs"])
 

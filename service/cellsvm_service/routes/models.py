@@ -17,9 +17,9 @@ from cellsvm_schema.serving import Input, InputSchema
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Ref
 from cellsvm_service.edge.guard import withheld_outputs
 from cellsvm_service.edge.rules import for_prediction_keys, takes_upload
-from cellsvm_service.forms import ModelForm
-from cellsvm_service.idempotency import Key, ticket_for
-from cellsvm_service.uploads import FILE_CONTENT, MOST_FORM_FILES, file_chunks, media_type, spooled
+from cellsvm_service.reading.forms import ModelForm
+from cellsvm_service.reading.idempotency import Key, ticket_for
+from cellsvm_service.reading.uploads import FILE_CONTENT, MOST_FORM_FILES, file_chunks, media_type, spooled
 
 router = APIRouter(prefix="/models", tags=["models"])
 

@@ -5,14 +5,14 @@ from fastapi import APIRouter, Request, Response
 from cellsvm.outputs.writers import prediction_bytes
 from cellsvm_schema.resources import Predictions
 from cellsvm_schema.serving import MEDIA_TYPES, MODEL_HEADER
-from cellsvm_service.answers import TABLE_ANSWERS, accepted_format
 from cellsvm_service.context import Ref, service_of
 from cellsvm_service.edge.guard import withheld_outputs
 from cellsvm_service.edge.rules import for_prediction_keys
 from cellsvm_service.edge.shortcut import hot
-from cellsvm_service.exchange import SMALL_BODY_BYTES, Answer, in_thread, is_quick, whole_body
-from cellsvm_service.forms import PredictQuery
-from cellsvm_service.request_rows import ROWS_BODY, RequestRows
+from cellsvm_service.reading.forms import PredictQuery
+from cellsvm_service.reading.request_rows import ROWS_BODY, RequestRows
+from cellsvm_service.serving.answers import TABLE_ANSWERS, accepted_format
+from cellsvm_service.serving.exchange import SMALL_BODY_BYTES, Answer, in_thread, is_quick, whole_body
 from cellsvm_worker.errors import NotFound
 
 router = APIRouter(prefix="/models", tags=["predictions"])

@@ -12,7 +12,7 @@ from fastapi import HTTPException
 from cellsvm.arrays import Doubles
 from cellsvm.table.long_json import PIECE_BYTES
 from cellsvm_schema.inference import InferenceRequest, InputTensor
-from cellsvm_service.json_pieces import BadPiece, array_pieces, parse_json
+from cellsvm_service.reading.json_pieces import BadPiece, array_pieces, parse_json
 
 _DATA = re.compile(rb'"data"\s*+:\s*+\[')
 _NUMBERS = frozenset({float, int, type(None)})

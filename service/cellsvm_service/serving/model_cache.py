@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from cellsvm.errors import DataError
 from cellsvm.model import Model
 from cellsvm_schema.resources import ModelInfo
-from cellsvm_service.refs import Refs
+from cellsvm_service.serving.refs import Refs
 from cellsvm_worker.errors import NotFound, StoreError
 from cellsvm_worker.storage.models import Models
 

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from cellsvm.machine import usable_cores
 from cellsvm.model import Model
-from cellsvm_service.uploads import body_chunks
+from cellsvm_service.reading.uploads import body_chunks
 
 Result = TypeVar("Result")
 

@@ -1,0 +1,1 @@
+"""What a request brings: files, rows, options and its idempotency key."""
