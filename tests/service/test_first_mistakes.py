@@ -15,6 +15,10 @@ def test_options_in_the_query_of_a_training_request_are_not_dropped(server, iris
     refused(server.http.post("/jobs?name=x", json={"dataset": "d", "target": "y"}), 422, "name", "body")
 
 
+def test_a_route_that_is_called_with_no_body_names_its_method(server, refused):
+    refused(server.http.get("/train"), 405, "Try POST")
+
+
 def test_a_csv_that_curl_joined_into_one_line_is_named_as_such(server, iris, iris_model, refused):
     joined = iris.to_csv(index=False).replace("\n", "")
     refused(server.http.post(f"/models/{iris_model}/predict", content=joined), 422, "--data-binary")

@@ -67,6 +67,8 @@ def _problem_for(request: Request, error: Exception) -> Response:
     match error:
         case OSError() | HTTPException(__cause__=OSError()) if is_lack_of_room(error.__cause__ or error):
             return problem(507, "The temporary folder's disk is full. Free some space there, or set TMPDIR.")
+        case HTTPException(status_code=405, headers={"Allow": allowed}):
+            return problem(405, f"This route does not take {request.method}. Try {allowed}.", error.headers)
         case HTTPException(status_code=404 | 405):
             detail = f"There is no route {request.method} {request.url.path[:200]}. /docs lists them all."
             return problem(error.status_code, detail, error.headers)
