@@ -34,7 +34,7 @@ class _Loaded:
             _state(self)["kernel"] = kernel
 
     def predict(self, X: Any) -> NDArray[Any]:
-        return as_array(self.model_, self.model_.predict(X, device="auto"))
+        return as_array(self.model_, self.model_.predict(X, device="auto", seeks_far=False))
 
     def __getattribute__(self, name: str) -> Any:
         if name in ("predict", "model_"):

@@ -108,10 +108,12 @@ class Model:
         first_row: int = 0,
         control: Control | None = None,
         device: str = "cpu",
+        seeks_far: bool = True,
     ) -> Prediction:
         """`data` is a table, a frame, an array, or a list of dicts or lists. `outputs` are extras.
 
         For one batch of many, errors count rows on from `first_row`. Warnings count within the batch.
+        A caller that drops the warnings can spare the search for far rows.
         """
         if outputs and (missing := [name for name in outputs if name not in self.outputs.extras]):
             raise DataError(
@@ -121,7 +123,7 @@ class Model:
             )
         if not 0 < coverage < 1:
             raise DataError(f"coverage must be between 0 and 1, but it is {coverage!r}.")
-        features, warnings = self.encoder.encode(data, first_row)
+        features, warnings = self.encoder.encode(data, first_row, seeks_far)
         step = MOST_SCORES // self.expansion.outputs if isinstance(self.expansion, FlatMachine) else 0
         pieces = (
             [features[at : at + step] for at in range(0, len(features), step)]

@@ -15,7 +15,7 @@ NAMES = ["gaussian", "laplace", "matern"]
 @pytest.mark.parametrize("seed", range(12))
 def test_matrices_and_expansions_match_the_formula_at_any_shape(witness, seed):
     rng = np.random.default_rng(seed)
-    count, width, queries, outputs = rng.integers(1, [600, 70, 40, 5])
+    count, width, queries, outputs = rng.integers(1, [600, 70 if seed % 2 else 400, 40, 5])
     points, others = np.split(np.float32(50 + rng.normal(size=(count + queries, width))), [count])
     kernel = Kernel(NAMES[seed % 3], 10 ** rng.uniform(-2, 0.5) / width**0.5)
     loaded, expected = CpuPoints(points), witness.kernel(kernel.name, kernel.gamma, points, points)

@@ -1,6 +1,7 @@
 from dataclasses import astuple
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from cellsvm.arrays import pack
@@ -205,3 +206,8 @@ def test_nested_values_are_refused_only_in_a_column_that_is_used(survey):
         for given in (rows, as_table(rows)):
             with pytest.raises(DataError, match=f"Row 2, column '{name}' holds a list or an object"):
                 encoder.features(given)
+
+
+def test_a_used_column_of_lists_in_an_arrow_table_is_refused(survey):
+    with pytest.raises(DataError, match="Row 1, column 'a'"):
+        survey(pa.table({"a": [[1, 2], [3]], "y": ["u", "v"]}))

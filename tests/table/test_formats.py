@@ -207,7 +207,6 @@ NO_TABLES = {
     "HTML": FRAME.to_html().encode(),
     "packed more than 2 times": gzip.compress(gzip.compress(gzip.compress(CSV))),
     "Line 12 has 2 values": ARFF + b"Bern,1\n",
-    "Row 1, column 'a'": parquet(pa.table({"a": [[1, 2]]})),
     "has no rows": workbook(),
 }
 

@@ -147,6 +147,24 @@ def kernel_rows(queries: Floats, panels: Floats, kind: int, gamma: np.float32, o
         kernel_values(squared.reshape(-1), kind, gamma, out[first:stop].reshape(-1))
 
 
+@njit(cache=True, nogil=True)
+def symmetric_rows(
+    points: Floats, panels: Floats, kind: int, gamma: np.float32, out: Floats, first_panel: int, step: int
+) -> None:
+    """Every step-th panel's columns of a kernel matrix down to the diagonal, and their mirror images."""
+    squared, values = np.empty((len(out), PANEL), np.float32), np.empty((len(out), PANEL), np.float32)
+    for panel in range(first_panel, len(panels), step):
+        left, stop = panel * PANEL, min((panel + 1) * PANEL, len(points))
+        squared_distances(points[:stop], panels[panel : panel + 1], squared)
+        kernel_values(squared[:stop].reshape(-1), kind, gamma, values[:stop].reshape(-1))
+        for row in range(stop):
+            for lane in range(PANEL):
+                out[row, left + lane] = values[row, lane]
+        for lane in range(PANEL):
+            for row in range(left):
+                out[left + lane, row] = values[row, lane]
+
+
 @summing_loop
 def _add_products(values: Floats, coefficients: Floats, sums: Doubles) -> None:
     strip = len(values) // QUERIES

@@ -1,7 +1,7 @@
 """Solves any dual by coordinate descent: warm starts, the duality-gap stop and the bound on work."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -46,11 +46,17 @@ def solve_by_descent(request: Request, source: Source, control: Control) -> Solu
     b, g, limits = np.empty(shape), np.empty(shape), np.empty((4, shape[2]))
     held_out, fitted = np.empty(dual.y.shape), np.empty(dual.y.shape)
     diagonal = np.maximum(source.diagonal(), 1e-12)
-    gap = -np.inf
+    gap, most_steps = -np.inf, shape[1] * max(STEPS_PER_POINT * shape[2], FEWEST_STEPS)
     for output, y in enumerate(dual.y):
         _fill_limits(dual.above[output], dual.below[output], request.C, dual.quadratic, limits)
         _start(request, output, limits, source, b[output], g[output])
-        gap = max(gap, _descend(request, output, limits, source, diagonal, b[output], g[output], control))
+        descend = partial(_descend, output, limits, source, diagonal, b[output], g[output], control)
+        own_gap, steps = descend(request, most_steps)
+        if shape[1] == 1 and request.clipped and own_gap <= request.tol:
+            # Clipping hides errors that folds average away but one fit keeps: as much work again on those.
+            descend(replace(request, clipped=False), steps)
+            own_gap, _ = descend(request, most_steps)
+        gap = max(gap, own_gap)
         _fill_scores(y, g[output], folds.fold, held_out[output], fitted[output])
     history = request.previous.warm_start.history if request.previous else []
     history = remembering(history, Past(b, dual.y[:, None] - g)) if dual.quadratic else []
@@ -133,7 +139,6 @@ def _start_from_guess(
 
 
 def _descend(
-    request: Request,
     output: int,
     limits: Doubles,
     source: Source,
@@ -141,13 +146,15 @@ def _descend(
     b: Doubles,
     g: Doubles,
     control: Control,
-) -> float:
-    """Overwrites b and g, a row for each fit, and returns the largest relative gap."""
+    request: Request,
+    most_steps: int,
+) -> tuple[float, int]:
+    """Overwrites b and g, a row for each fit. Returns the largest relative gap, and the steps taken."""
     dual, trained = request.dual, request.folds.trained
     y, weight, epsilon = dual.y[output], dual.weight[output], dual.epsilon
     floor, ceiling = (dual.floor[output], dual.ceiling[output]) if request.clipped else (-1e300, 1e300)
     problems, cost = (limits, trained, epsilon, b, g), _costs(request.C, weight, trained)
-    steps_left = len(b) * max(STEPS_PER_POINT * len(y), FEWEST_STEPS)
+    steps_left = most_steps
     goal, refreshes, is_fresh, sweeps = MARGIN * request.tol, REFRESHES, False, 0.0
     while True:
         control.check()
@@ -171,7 +178,7 @@ def _descend(
             g[:] = y - exact_product(source, b)
             refreshes, is_fresh = refreshes - 1, True
         else:
-            return float(gap)
+            return float(gap), most_steps - steps_left
 
 
 def _round(

@@ -19,6 +19,7 @@ from cellsvm.sparse_rows import Features, SparseRows
 EXACT_VALUES = 1 << 16  # float64 values that stay in the second-level cache
 # Times, as the number of features whose share of a distance takes as long to compute.
 READING_FEATURES, ALLOCATING_FEATURES = 12, 250  # to read a stored distance; to get fresh memory for one
+MIRRORING_FEATURES = 128  # to copy a value across the diagonal, with a wide margin
 
 
 class CpuPoints:
@@ -102,6 +103,10 @@ def fill_matrix(points: CpuPoints, kernel: Kernel, out: Floats, pool: Pool) -> N
             points.distances = kept
         points.features_spent += points.rows.shape[1] - READING_FEATURES
 
+    if is_plain and points.distances is None and points.rows.shape[1] > MIRRORING_FEATURES:
+        _fill_by_symmetry(points.rows, kernel, out, pool)
+        return
+
     def fill(span: slice) -> None:
         if points.distances is None or not is_plain:
             fill_between(points.rows[span], points, kernel, out[span.start :])
@@ -112,6 +117,15 @@ def fill_matrix(points: CpuPoints, kernel: Kernel, out: Floats, pool: Pool) -> N
             )
 
     pool.slices(fill, len(points), step)
+
+
+def _fill_by_symmetry(rows: Floats, kernel: Kernel, out: Floats, pool: Pool) -> None:
+    """Its panels are not kept: with pairs of classes, they would hold each wide row many times over."""
+    panels, kind, gamma = kernels.to_panels(rows), KINDS[kernel.name], np.float32(kernel.gamma)
+    shares = min(pool.threads, len(panels))
+    pool.map(
+        lambda first: kernels.symmetric_rows(rows, panels, kind, gamma, out, first, shares), range(shares)
+    )
 
 
 def evaluate(queries: Floats, points: CpuPoints, kernel: Kernel, coefficients: Floats, pool: Pool) -> Doubles:

@@ -135,7 +135,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {len(model.inputs)} "
                 "features as input. Give the columns that it was fitted on."
             )
-        return model.predict(X, extras, coverage, threads_of(self.n_jobs), device=self.device)
+        return model.predict(
+            X, extras, coverage, threads_of(self.n_jobs), device=self.device, seeks_far=False
+        )
 
     def _extra(self, X: Any, name: Extra, coverage: float = 0.9) -> NDArray[Any]:
         values: NDArray[Any] = getattr(self._answer(X, [name], coverage), name)

@@ -93,9 +93,11 @@ class Encoder:
 
     def features(self, data: Any) -> Features:
         """[rows, features] from a table, a frame, an array, or a list of dicts or lists."""
-        return self.encode(data)[0]
+        return self.encode(data, seeks_far=False)[0]
 
-    def encode(self, data: Any, first_row: int = 0) -> tuple[Features, list[RowWarning]]:
+    def encode(
+        self, data: Any, first_row: int = 0, seeks_far: bool = True
+    ) -> tuple[Features, list[RowWarning]]:
         """The features, and what is unlike the training data. Errors count rows on from `first_row`."""
         if type(data) is InPieces:
             return data.encoded(self.encode, first_row)
@@ -105,7 +107,7 @@ class Encoder:
         warnings: list[RowWarning] = []
         if features is None:
             features, warnings = self.encode_any(data, first_row)
-        if self.region and len(far := self.region.far_rows(features)):
+        if seeks_far and self.region and len(far := self.region.far_rows(features)):
             for feature, rows in self.region.causes(features, far):
                 column = None if feature is None else self.inputs[self.sources[feature]].name
                 warnings.append(RowWarning("far_from_training_data", column, rows))

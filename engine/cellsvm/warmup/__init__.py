@@ -5,6 +5,7 @@ import numpy as np
 from cellsvm.arrays import Floats
 from cellsvm.cells.tree import grow_tree
 from cellsvm.cpu.backend import CpuBackend
+from cellsvm.cpu.sources import MIRRORING_FEATURES
 from cellsvm.feature_lines.lines import FeatureLines
 from cellsvm.features.numbers import Numbers
 from cellsvm.features.plain_rows import PlainRows
@@ -55,6 +56,8 @@ def warm_up(training: bool) -> None:
     more = as_table(rng.standard_normal((1000, 2)))  # enough to be solved in neighbourhoods
     once = Config(scenario="expectile", levels=[0.9], gamma=1, C=1, folds=1, n_jobs=1)
     train(more, Roles(target="c2"), once)
+    wide = as_table(rng.standard_normal((8, MIRRORING_FEATURES + 2)))
+    train(wide, Roles(target="c1"), once)
 
 
 def _warm_up_encoding_and_outputs(points: Floats) -> None:
