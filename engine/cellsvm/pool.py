@@ -35,7 +35,7 @@ class Pool:
 
     @property
     def has_idle(self) -> bool:
-        """For choosing between ways to the same result."""
+        """For choosing between ways to the same result. A semaphore has no public way to peek."""
         return self._idle._value > 0
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

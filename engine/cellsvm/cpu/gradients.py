@@ -22,7 +22,7 @@ from cellsvm.cpu.ridge import Factor, WarmStart, factorise_with_ridge, ridge_sol
 from cellsvm.cpu.sources import Source
 from cellsvm.cpu.updates import product
 
-LANDMARKS = 256
+LANDMARKS, POINTS_PER_LANDMARK = 256, 8
 MOST_FACTOR_VALUES = 1 << 24
 LANDMARK_RIDGE = 1e-4
 MOST_ITERATIONS = 1000
@@ -31,7 +31,7 @@ MARGIN = 0.9  # of tol, for the drift of the running residual
 
 def _nystrom(source: Source) -> Factor:
     count = len(source.points)
-    rank = max(min(LANDMARKS, count // 4, MOST_FACTOR_VALUES // count), 1)
+    rank = max(min(LANDMARKS, count // POINTS_PER_LANDMARK, MOST_FACTOR_VALUES // count), 1)
     rows, corner = source.first_rows(rank), np.empty((rank, rank), np.float32)
     triangle, _ = factorise_with_ridge(
         corner, np.full(rank, LANDMARK_RIDGE), lambda: np.copyto(corner, rows[:, :rank]), source.pool

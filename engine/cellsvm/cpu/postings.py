@@ -83,11 +83,11 @@ class Postings:
         step = max(BLOCK_VALUES // count, min(FEWEST_IN_BLOCK, MOST_BLOCK_VALUES // count), 1)
         for start in range(0, len(queries), step):
             some = queries[start : start + step] if len(queries) > step else queries
-            yield slice(start, start + len(some)), _kernel_values(kernel, self.measures(some))
+            yield slice(start, start + len(some)), exact_kernel(kernel, self.measures(some))
 
 
-def _kernel_values(kernel: Kernel, measures: Doubles) -> Doubles:
-    """Overwrites `measures`."""
+def exact_kernel(kernel: Kernel, measures: Doubles) -> Doubles:
+    """Its values in float64, from products or squared distances. Overwrites `measures`."""
     if kernel.is_polynomial:
         return polynomial(kernel, measures)
     if kernel.name == "sigmoid":

@@ -20,8 +20,9 @@ STEPS_PER_POINT = 250
 FEWEST_STEPS = 400_000  # a small problem may take this many, because they are cheap
 STEPS_PER_ROUND = 100  # what a round counts for, so that rounds which hardly move also run out
 OVERSHOOT, GREATEST_FALL = 4, 150  # how far past the goal a round aims, and its limit
-MARGIN = 0.95  # a solve aims for this share of tol, which leaves room for float32's rounding
+MARGINS = 0.05, 0.5  # the least and the most of tol that a solve leaves for float32's rounding
 DRIFT = 2e-8  # of the gap, for each unit of the coefficients' norm, from that rounding
+FEW_POINTS = 900  # at which that is doubled
 SMALLEST_NEIGHBOURHOOD, NEIGHBOURHOOD_SHARE = 512, 1 / 8  # in points, and of all the points
 SLACK = 1.5  # times that size, up to which all the candidates make one working set
 PATIENCE = 10  # sweeps over the candidates, after which neighbourhoods grow
@@ -155,9 +156,11 @@ def _descend(
     floor, ceiling = (dual.floor[output], dual.ceiling[output]) if request.clipped else (-1e300, 1e300)
     problems, cost = (limits, trained, epsilon, b, g), _costs(request.C, weight, trained)
     steps_left = most_steps
-    goal, refreshes, is_fresh, sweeps = MARGIN * request.tol, REFRESHES, False, 0.0
+    refreshes, is_fresh, sweeps = REFRESHES, False, 0.0
+    drift = _drift(request, b)
     while True:
         control.check()
+        goal = request.tol - min(max(drift, MARGINS[0] * request.tol), MARGINS[1] * request.tol)
         gap, live, falls = _aims(
             descent.duality_gaps(y, *problems, floor, ceiling), cost, goal, dual.quadratic
         )
@@ -174,7 +177,9 @@ def _descend(
             is_moving = changes.any() and time.time() < request.deadline
             steps_left = steps_left - steps - STEPS_PER_ROUND * len(live) if is_moving else 0
             is_fresh = False
-        elif steps_left > 0 and refreshes and not is_fresh and _may_have_drifted(request, b):
+        elif steps_left > 0 and (latest := _drift(request, b)) > drift:
+            drift = latest
+        elif steps_left > 0 and refreshes and not is_fresh and drift > request.tol:
             g[:] = y - exact_product(source, b)
             refreshes, is_fresh = refreshes - 1, True
         else:
@@ -234,6 +239,8 @@ def _neighbourhood_size(points: int, sweeps: float) -> int:
     return min(int(size // VECTOR_STEP) * VECTOR_STEP, MAX_WORKING_SET)
 
 
-def _may_have_drifted(request: Request, b: Doubles) -> bool:
-    """Whether float32's rounding of the kernel, times these coefficients, can matter at this tolerance."""
-    return not request.kernel.function and DRIFT * float(np.vecdot(b, b).max()) ** 0.5 > request.tol
+def _drift(request: Request, b: Doubles) -> float:
+    """How far float32's rounding, times these coefficients, may move the gap. Many points average it out."""
+    if request.kernel.function:  # its values have no float64 form to differ from
+        return 0.0
+    return float(DRIFT * np.vecdot(b, b).max() ** 0.5 * (1 + (FEW_POINTS / b.shape[1]) ** 0.5))

@@ -1,7 +1,7 @@
 """Where the solvers get kernel values: a matrix in memory, or blocks computed when they are needed."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from cellsvm.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.cpu import kernels
 from cellsvm.cpu.kernels import KINDS, TASK_VALUES, aligned, padded
+from cellsvm.cpu.postings import exact_kernel
 from cellsvm.cpu.products import Products, needs_products, own_values
 from cellsvm.cpu.updates import product, subtract_rows
 from cellsvm.errors import DataError
@@ -244,15 +245,11 @@ def exact_product(source: Source, b: Doubles) -> Doubles:
     support, norms = np.flatnonzero(b.any(axis=0)), np.vecdot(points, points)[:, None]
     left = np.hstack([-2 * points, norms, np.ones_like(norms)])
     right, own = np.hstack([points, np.ones_like(norms), norms])[support].T, b[:, support].T
-    name, gamma = source.kernel.name, float(np.float32(source.kernel.gamma))
+    kernel = replace(source.kernel, gamma=float(np.float32(source.kernel.gamma)))
 
     def multiply(span: slice) -> Doubles:
-        reach = left[span] @ right
-        if name != "gaussian":
-            np.sqrt(np.maximum(reach, 0), out=reach)
-        reach *= -gamma
-        values = np.exp(np.maximum(reach, -50, out=reach))
-        product: Doubles = (values * (1 - reach) if name == "matern" else values) @ own
+        squared = left[span] @ right
+        product: Doubles = exact_kernel(kernel, np.maximum(squared, 0, out=squared)) @ own
         return product
 
     return np.vstack(

@@ -18,6 +18,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from cellsvm.arrays import Doubles, Flags, Ints
 from cellsvm.cpu.linear.design import Compressed
+from cellsvm.cpu.vectors import Writer, tile
 
 Shape = tuple[int, ...]  # as long as there are lanes, which makes their number a constant to the compiler
 
@@ -66,14 +67,9 @@ def _emit_store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, lanes), generate
 
 
-def _emit_prefetch(_: Any, array: Any, at: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, array, *args), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])
-
-    return types.void(array, types.intp), generate
+@tile
+def _prefetch(write: Writer, array: Any, at: Any) -> None:
+    write.prefetch(array, at)
 
 
 def _emit_any(_: Any, lanes: Any) -> Any:
@@ -124,7 +120,6 @@ _arithmetic(operator.sub, "fsub")
 _arithmetic(operator.mul, "fmul")
 _load: Callable[..., Any] = intrinsic(_emit_load)
 _store: Callable[..., None] = intrinsic(_emit_store)
-_prefetch: Callable[..., None] = intrinsic(_emit_prefetch)
 _any: Callable[..., bool] = intrinsic(_emit_any)
 _bits: Callable[..., Any] = intrinsic(_emit_bits)
 _max = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
