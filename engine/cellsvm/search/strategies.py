@@ -100,7 +100,7 @@ def finish(trials: Trials) -> Fit:
     """The winner, solved to the full tolerance."""
     best = trials.best
     (cell,) = trials.cells
-    # A gap of tol is coarse beside what a quadratic loss achieves on clean data, and exactness is cheap there.
+    # A gap of tol is coarse beside what a quadratic loss achieves on clean data, and exactness is cheap.
     looseness = EXACTNESS if cell.problem.is_quadratic and not cell.folds.leave_one_out else 1.0
     if best.outcome.gap <= trials.tol * looseness or trials.is_late or not best.outcome.converged:
         return best
