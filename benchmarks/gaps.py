@@ -7,8 +7,8 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.data import Array
-from cellsvm.backend import Request, Solution
-from cellsvm.cpu.backend import CpuBackend
+from cellsvm.solvers.backend import Request, Solution
+from cellsvm.solvers.cpu.backend import CpuBackend
 
 Solved = tuple[Request, Array]
 ROUNDING = 1e-6  # the share by which a float32 coefficient may pass its bound

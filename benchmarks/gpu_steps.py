@@ -19,10 +19,10 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from benchmarks.grids import liquid_grid
 from cellsvm import Classifier
-from cellsvm.cuda import access
-from cellsvm.expansion import Expansion, Support, Term
-from cellsvm.kernel import Kernel
-from cellsvm.machine import usable_cores
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.resources import usable_cores
+from cellsvm.scorers.expansion import Expansion, Support, Term
+from cellsvm.solvers.cuda import access
 from cellsvm.warmup import warm_up
 
 TEST_ROWS = 20_000

@@ -7,7 +7,7 @@ from benchmarks import preparation as prepare
 from benchmarks.data import Split
 from benchmarks.grids import FOLDS, Grid, libsvm_grid, liquid_grid
 from benchmarks.records import Case, Contender
-from cellsvm.machine import usable_cores
+from cellsvm.core.resources import usable_cores
 
 Sets = dict[str, int]  # the most training rows of each
 

@@ -15,7 +15,7 @@ from benchmarks.grids import Grid, one_class_grid, one_point
 from benchmarks.preparation import NORMAL, NOVEL
 from benchmarks.records import Trial
 from benchmarks.scoring import Score
-from cellsvm.machine import usable_cores
+from cellsvm.core.resources import usable_cores
 
 COVERAGE = 0.9
 

@@ -11,9 +11,9 @@ from benchmarks.data import Array, Split
 from benchmarks.grids import one_point
 from benchmarks.records import Trial
 from benchmarks.scoring import Score, kernel_work, work_done
-from cellsvm.cpu import kernels, sources
-from cellsvm.kernel import Kernel
-from cellsvm.pool import Pool
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.pool import Pool
+from cellsvm.solvers.cpu import kernels, sources
 
 GEMM_SIZE = 2048
 READ_COLUMNS = 4096

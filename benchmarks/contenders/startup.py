@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.data import Split
 from benchmarks.records import Trial
 from benchmarks.scoring import Score, work_done
-from cellsvm.compiling import NOTICE
+from cellsvm.core.compiling import NOTICE
 
 FIT = "import sys, numpy; from cellsvm import Classifier; Classifier().fit(**numpy.load(sys.argv[1]))"
 

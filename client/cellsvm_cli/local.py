@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from cellsvm.control import Control
+from cellsvm.core.control import Control
 from cellsvm.errors import Cancelled
-from cellsvm.importing import open_model
 from cellsvm.model import Model
+from cellsvm.model.importing import open_model
 from cellsvm.table import read_batches
 from cellsvm.table.metadata import joined
 from cellsvm_cli.failure import Failure

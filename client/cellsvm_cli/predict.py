@@ -65,7 +65,7 @@ def _predict_here(
     arguments: Namespace, options: ReadOptions, wanted: PredictOptions, file: IO[bytes], format: AnswerFormat
 ) -> None:
     from cellsvm.outputs.writers import write_predictions
-    from cellsvm.table.settled import settled
+    from cellsvm.table.stored import settled
     from cellsvm_cli.local import batches_in, interruptible, model_in
     from cellsvm_schema.progress import ROWS, on_terminal, progress_bar
 

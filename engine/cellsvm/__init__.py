@@ -4,7 +4,7 @@ import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cellsvm.compiling import ensure_cache_folder
+from cellsvm.core.compiling import ensure_cache_folder
 
 if TYPE_CHECKING:
     from cellsvm.estimators import (

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, cast
 from numpy.typing import NDArray
 
 from cellsvm.answering import as_array
-from cellsvm.importing import open_model
-from cellsvm.kernel import KernelFunction
+from cellsvm.core.kernel import KernelFunction
 from cellsvm.model import Model
+from cellsvm.model.importing import open_model
 
 if TYPE_CHECKING:
     from cellsvm.estimators.base import Estimator

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from cellsvm.arrays import pack, unpack
+from cellsvm.core.arrays import pack, unpack
 from cellsvm.errors import CellsvmError, ModelFileError
 from cellsvm.features.scaling import Space
-from cellsvm.importing import import_model
+from cellsvm.model.importing import import_model
 from cellsvm.outputs.writers import prediction_bytes
 
 

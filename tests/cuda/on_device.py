@@ -17,18 +17,18 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from cellsvm import Classifier, Regressor, load
-from cellsvm.backend import Request
-from cellsvm.control import Control
-from cellsvm.cuda import access, descent, pairs, paths
-from cellsvm.cuda.access import gpu_backend, gpu_lanes
-from cellsvm.cuda.check import check_against_cpu
-from cellsvm.cuda.lanes import Lanes
-from cellsvm.cuda.language import IS_SIMULATED
-from cellsvm.cuda.waiting import WaitingPool
+from cellsvm.core.control import Control
+from cellsvm.core.kernel import Kernel
 from cellsvm.errors import Cancelled, DeviceError
-from cellsvm.folds import Folds, leave_one_out, no_folds
-from cellsvm.kernel import Kernel
-from cellsvm.problems import Problem
+from cellsvm.problems.problem import Problem
+from cellsvm.solvers.backend import Request
+from cellsvm.solvers.cuda import access, descent, pairs, paths
+from cellsvm.solvers.cuda.access import gpu_backend, gpu_lanes
+from cellsvm.solvers.cuda.check import check_against_cpu
+from cellsvm.solvers.cuda.lanes import Lanes
+from cellsvm.solvers.cuda.language import IS_SIMULATED
+from cellsvm.solvers.cuda.waiting import WaitingPool
+from cellsvm.solvers.folds import Folds, leave_one_out, no_folds
 
 FEW, MANY = descent.SLOTS - 1, 4 * descent.THREADS + 3
 SOME = 11 if IS_SIMULATED else 700

@@ -5,9 +5,9 @@ import pytest
 from scipy.sparse import random_array
 
 from cellsvm import Classifier, Clustering
-from cellsvm.cuda import access
-from cellsvm.cuda.waiting import WaitingPool
 from cellsvm.errors import DataError, DeviceError
+from cellsvm.solvers.cuda import access
+from cellsvm.solvers.cuda.waiting import WaitingPool
 from cellsvm.training import devices
 from cellsvm.training.devices import Shape, suits_gpu
 from cellsvm_schema.config import Config

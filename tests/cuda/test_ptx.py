@@ -7,7 +7,7 @@ pytest.importorskip("numba_cuda")
 
 from numba import cuda
 
-from cellsvm.cuda.device import FAST_MATH, REGISTERS, signature
+from cellsvm.solvers.cuda.device import FAST_MATH, REGISTERS, signature
 
 MOST_SHARED_BYTES = 48 * 1024
 

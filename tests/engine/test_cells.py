@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 
 from cellsvm.cells.routers import fit_router
 from cellsvm.cells.tree import some_leaves
-from cellsvm.pool import Pool
+from cellsvm.core.pool import Pool
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from cellsvm.cpu import cholesky, linear_algebra
-from cellsvm.cpu.backend import CpuBackend
-from cellsvm.cpu.kernels import aligned, padded
-from cellsvm.cpu.sources import CpuPoints, fill_matrix
-from cellsvm.cpu.updates import subtract_rows
-from cellsvm.kernel import Kernel
-from cellsvm.pool import Pool
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.pool import Pool
+from cellsvm.solvers.cpu import cholesky, linear_algebra
+from cellsvm.solvers.cpu.backend import CpuBackend
+from cellsvm.solvers.cpu.kernels import aligned, padded
+from cellsvm.solvers.cpu.sources import CpuPoints, fill_matrix
+from cellsvm.solvers.cpu.updates import subtract_rows
 
 NAMES = ["gaussian", "laplace", "matern"]
 

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from cellsvm import Regressor, shelf
+from cellsvm import Regressor
+from cellsvm.core import lazy_records
+from cellsvm.core.lazy_records import ByteSource
+from cellsvm.core.record_file import open_file
 from cellsvm.errors import ModelFileError
 from cellsvm.model import Model
-from cellsvm.model_file import open_file
-from cellsvm.shelf import Source
 
 
 @pytest.fixture(scope="module")
@@ -16,8 +17,8 @@ def fitted():
 
 
 def counting(content, spans):
-    whole = Source.of(content)
-    return Source(len(content), lambda wanted: spans.extend(wanted) or whole.read(wanted))
+    whole = ByteSource.of(content)
+    return ByteSource(len(content), lambda wanted: spans.extend(wanted) or whole.read(wanted))
 
 
 def test_the_safetensors_library_reads_the_file(fitted):
@@ -26,9 +27,9 @@ def test_the_safetensors_library_reads_the_file(fitted):
 
 @pytest.mark.parametrize("room", [0, 20_000, 10**9])
 def test_cells_read_as_needed_give_the_same_scores_and_the_same_file(fitted, room, monkeypatch):
-    monkeypatch.setattr(shelf, "BYTES_AT_ONCE", 15_000)
+    monkeypatch.setattr(lazy_records, "BYTES_AT_ONCE", 15_000)
     model, X = fitted
-    opened = open_file(Model, Source.of(model.to_bytes()), room)
+    opened = open_file(Model, ByteSource.of(model.to_bytes()), room)
     for _ in range(2):
         np.testing.assert_array_equal(opened.scores(X), model.scores(X))
     assert opened.to_bytes() == model.to_bytes()
@@ -47,7 +48,7 @@ def test_one_row_reads_one_cell_and_keeps_it_if_there_is_room(fitted, room, read
 def test_a_damaged_cell_is_refused_when_it_is_needed_and_the_others_answer(fitted):
     model, X = fitted
     content = model.to_bytes()
-    opened = open_file(Model, Source.of(content[:-1] + bytes([content[-1] ^ 1])), 0)
+    opened = open_file(Model, ByteSource.of(content[:-1] + bytes([content[-1] ^ 1])), 0)
     cells = model.expansion.router.for_scoring(model.space.place(X)).cell
     others = X[cells < cells.max()]
     np.testing.assert_array_equal(opened.scores(others), model.scores(others))

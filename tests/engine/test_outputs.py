@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cellsvm.outputs.calibration import KNOTS, Link
-from cellsvm.problems import Problem
+from cellsvm.problems.problem import Problem
 
 RANDOM = np.random.default_rng(0)
 

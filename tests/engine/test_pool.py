@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import threadpool_info
 
-from cellsvm.pool import Pool, SerialBlas
+from cellsvm.core.pool import Pool, SerialBlas
 
 
 def test_nested_maps_keep_their_order_however_many_callers_share_the_threads():

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cellsvm.backend import Request
-from cellsvm.cpu.backend import CpuBackend
-from cellsvm.folds import Folds, leave_one_out, no_folds
-from cellsvm.kernel import Kernel
-from cellsvm.pool import Pool
-from cellsvm.problems import Problem
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.pool import Pool
+from cellsvm.problems.problem import Problem
+from cellsvm.solvers.backend import Request
+from cellsvm.solvers.cpu.backend import CpuBackend
+from cellsvm.solvers.folds import Folds, leave_one_out, no_folds
 
 LEVEL, EPSILON = 0.8, 0.1
 PROBLEMS = {

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from cellsvm import Classifier, OneClass, Regressor
+from cellsvm.core.pool import Pool
 from cellsvm.features.scaling import Scalings, Space
 from cellsvm.features.weights import loss_gradient
-from cellsvm.pool import Pool
-from cellsvm.target import log_scale
+from cellsvm.problems.target import log_scale
 
 
 def choices(model):

@@ -3,13 +3,14 @@ import threading
 import numpy as np
 import pytest
 
-from cellsvm import Classifier, QuantileRegressor, Regressor, machine
-from cellsvm.arrays import pack, unpack
-from cellsvm.control import Control
+from cellsvm import Classifier, QuantileRegressor, Regressor
+from cellsvm.core import resources
+from cellsvm.core.arrays import pack, unpack
+from cellsvm.core.control import Control
+from cellsvm.core.pool import SerialBlas
+from cellsvm.core.rows import Rows
 from cellsvm.errors import Cancelled, LimitError, ModelFileError
 from cellsvm.model import Model
-from cellsvm.pool import SerialBlas
-from cellsvm.rows import Rows
 from cellsvm.table import as_table
 from cellsvm.training import Part, Plan, Session, assemble, budget, fit_part, plan, survey_table, train
 from cellsvm_schema.config import Config
@@ -67,8 +68,8 @@ def test_rows_that_cannot_fit_in_memory_are_refused_with_the_estimate(wavy, monk
 def test_a_containers_memory_limit_is_respected(tmp_path, monkeypatch, limit, used):
     (tmp_path / limit).write_text("300000000\n")
     (tmp_path / "memory.stat").write_text(f"file 90000000\n{used} 100000000\n")
-    monkeypatch.setattr(machine, "_own_cgroups", lambda: [tmp_path])
-    assert machine.free_memory() == 200_000_000
+    monkeypatch.setattr(resources, "_own_cgroups", lambda: [tmp_path])
+    assert resources.free_memory() == 200_000_000
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from cellsvm.arrays import pack, unpack
+from cellsvm.core.arrays import pack, unpack
 from cellsvm.errors import DataError
 from cellsvm.features.encoder import Encoder
 from cellsvm.table import as_table, read_table
@@ -140,7 +140,8 @@ def test_hashes_are_the_same_in_another_process(survey, shop, tmp_path):
     (tmp_path / "encoder").write_bytes(pack(encoder))
     pd.DataFrame(shop).to_csv(tmp_path / "shop.csv", index=False)
     script = (
-        "from pathlib import Path; from cellsvm.arrays import unpack; from cellsvm.table import read_table\n"
+        "from pathlib import Path; from cellsvm.core.arrays import unpack\n"
+        "from cellsvm.table import read_table\n"
         "from cellsvm.features.encoder import Encoder\n"
         "encoder = unpack(Encoder, Path('encoder').read_bytes())\n"
         "rows = encoder.training_rows(read_table(Path('shop.csv')), 0)\n"

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from cellsvm.arrays import pack
+from cellsvm.core.arrays import pack
+from cellsvm.core.rows import Rows
 from cellsvm.errors import DataError
 from cellsvm.features import tallies
-from cellsvm.rows import Rows
 from cellsvm.table import as_table, read_table
 
 X = [0.5, 1.5, 2.5, 3.5]

@@ -160,7 +160,7 @@ def test_a_short_file_with_new_habits_is_not_guessed_at(survey):
 def test_a_files_own_date_order_outranks_the_models_in_every_slice(survey, monkeypatch):
     result = survey(read_table(Habits(dates="%d/%m/%Y").save(ROWS)))
     rows = DOUBTFUL * 3000 + [ROWS[0]] + [[date(2024, 1, 25), *DOUBTFUL[0][1:]]]
-    monkeypatch.setattr("cellsvm.features.cells._CELLS_AT_ONCE", 1)
+    monkeypatch.setattr("cellsvm.features.values._CELLS_AT_ONCE", 1)
     american = Habits(dates="%m/%d/%Y", has_header=False).save(rows, 5)
     np.testing.assert_array_equal(
         features_for(result, american), features_for(result, Habits().save(rows, 5))

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from cellsvm import compiling
+from cellsvm.core import compiling
 
 PREDICTION_CODE = """
 import numpy

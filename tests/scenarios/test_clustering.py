@@ -10,16 +10,16 @@ from sklearn.datasets import load_iris, make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 from sklearn.svm import OneClassSVM
 
-from cellsvm.clustering.contours import RIPPLE, Tracer
-from cellsvm.clustering.neighbours import NEIGHBOURS, find_links
-from cellsvm.control import Control
-from cellsvm.cpu.backend import CpuBackend
+from cellsvm.core.control import Control
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.pool import Pool
 from cellsvm.errors import Cancelled, DataError
-from cellsvm.kernel import Kernel
 from cellsvm.model import Model
-from cellsvm.pool import Pool
+from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm.table import as_table
 from cellsvm.training import check_job, train
+from cellsvm.training.clustering.contours import RIPPLE, Tracer
+from cellsvm.training.clustering.neighbours import NEIGHBOURS, find_links
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 

@@ -6,13 +6,12 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer, load_wine, make_blobs
 
-from cellsvm.control import Control
+from cellsvm.core.control import Control
 from cellsvm.errors import Cancelled, LimitError
-from cellsvm.feature_lines import leave_one_out
-from cellsvm.feature_lines.evaluation import MOST_ROWS
 from cellsvm.model import Model
 from cellsvm.table import as_table
 from cellsvm.training import check_job, train
+from cellsvm.training.feature_lines import MOST_ROWS, leave_one_out
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 

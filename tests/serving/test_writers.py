@@ -8,7 +8,8 @@ import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
-from cellsvm.outputs.prediction import Prediction, RowWarning
+from cellsvm.features.row_warnings import RowWarning
+from cellsvm.outputs.prediction import Prediction
 from cellsvm.outputs.writers import prediction_bytes, write_predictions
 
 READERS = {

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cellsvm.cpu.keys import ABSENT, Numbering
-from cellsvm.cpu.linear import decoders
-from cellsvm.cpu.linear.decoders import DirectDecoder, SplitDecoder, choose_decoder
-from cellsvm.cpu.postings import Postings, by_frequency
-from cellsvm.kernel import Kernel
-from cellsvm.sparse_rows import SparseRows
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.sparse_rows import SparseRows
+from cellsvm.solvers.cpu.keys import ABSENT, Numbering
+from cellsvm.solvers.cpu.linear import decoders
+from cellsvm.solvers.cpu.linear.decoders import DirectDecoder, SplitDecoder, choose_decoder
+from cellsvm.solvers.cpu.postings import Postings, by_frequency
 
 
 def plain_kernel(kernel, left, right):

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from cellsvm import load
 from cellsvm.errors import DataError, ModelFileError
-from cellsvm.importing import import_model
+from cellsvm.model.importing import import_model
 
 svm = pytest.importorskip("libsvm.svm", reason="./run test installs libsvm-official")
 svmutil = pytest.importorskip("libsvm.svmutil")

@@ -8,16 +8,16 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
 from cellsvm import Classifier, Regressor
-from cellsvm.backend import Request
-from cellsvm.cpu.kernels import padded
-from cellsvm.cpu.linear.design import Design
-from cellsvm.cpu.linear.weights import solve_by_weights
-from cellsvm.cpu.sources import CpuPoints, fill_matrix
-from cellsvm.folds import Folds
-from cellsvm.kernel import Kernel
-from cellsvm.pool import Pool
-from cellsvm.problems import Problem
-from cellsvm.sparse_rows import SparseRows
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.pool import Pool
+from cellsvm.core.sparse_rows import SparseRows
+from cellsvm.problems.problem import Problem
+from cellsvm.solvers.backend import Request
+from cellsvm.solvers.cpu.kernels import padded
+from cellsvm.solvers.cpu.linear.design import Design
+from cellsvm.solvers.cpu.linear.weights import solve_by_weights
+from cellsvm.solvers.cpu.sources import CpuPoints, fill_matrix
+from cellsvm.solvers.folds import Folds
 
 PROBLEMS = [
     Problem("hinge", 2),

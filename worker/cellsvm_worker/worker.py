@@ -10,9 +10,9 @@ from rq.executions import Execution
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
-from cellsvm.cuda.access import gpu_lanes
+from cellsvm.core.resources import usable_cores
 from cellsvm.errors import DeviceError
-from cellsvm.machine import usable_cores
+from cellsvm.solvers.cuda.access import gpu_lanes
 from cellsvm_schema.workers import Device
 from cellsvm_worker.compiling import warm_up_in_turn
 from cellsvm_worker.errors import StartError

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
-from cellsvm.analysis.positive import positive_class
-from cellsvm.arrays import Doubles
+from cellsvm.core.arrays import Doubles
 from cellsvm.errors import DataError
 from cellsvm.features.classes import class_position
 from cellsvm.features.outcomes import Labels
@@ -16,14 +15,18 @@ from cellsvm.outputs.classes import ClassOutputs, Threshold, calibrate
 from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.thresholds import DEFAULT_CONFIDENCE, NormalScores
 from cellsvm.outputs.votes import VoteOutputs
-from cellsvm.report.alarms import guarantee_of
-from cellsvm.report.operating_points import operating_points
+from cellsvm.report.alarms import guarantee_of, operating_points
 from cellsvm.table.names import listed
 from cellsvm_schema.analysis import Selection
 from cellsvm_schema.config import TWO_CLASS
 from cellsvm_schema.report import Choice, Guarantee
 
 Costs = list[list[float]] | dict[str, dict[str, float]]
+
+
+def positive_class(model: Model) -> int:
+    """An imported model has no held-out rows to tell the rarer class by, so there it is the second."""
+    return model.outputs.positive if isinstance(model.outputs, ClassOutputs) else 1
 
 
 @dataclass(frozen=True)

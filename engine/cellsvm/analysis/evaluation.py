@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from cellsvm.analysis.positive import positive_class
-from cellsvm.arrays import Doubles, Ints
+from cellsvm.analysis.decisions import positive_class
+from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.errors import DataError
 from cellsvm.model import Model
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.prediction import EXTRAS, Prediction
-from cellsvm.problems import Problem
+from cellsvm.problems.problem import Problem
 from cellsvm.report.alarms import alarm_rate
 from cellsvm.report.validation import headline, headline_losses, headline_of
 from cellsvm.search.judging import label_losses, log_losses, row_losses

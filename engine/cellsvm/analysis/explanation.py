@@ -6,15 +6,15 @@ import numpy as np
 
 from cellsvm.analysis.influence import influential_rows
 from cellsvm.analysis.shapley import MOST_EXACT_COLUMNS, Game, Score, coalitions_per_background_row
-from cellsvm.arrays import Doubles, Floats
-from cellsvm.clustering.clusters import Clusters
+from cellsvm.core.arrays import Doubles, Floats
+from cellsvm.core.sparse_rows import Features, SparseRows
 from cellsvm.errors import DataError, LimitError
 from cellsvm.features.classes import class_position
 from cellsvm.features.outcomes import Labels
 from cellsvm.features.vocabulary import Vocabulary
 from cellsvm.model import Model
 from cellsvm.outputs.prediction import Prediction
-from cellsvm.sparse_rows import Features, SparseRows
+from cellsvm.scorers.clusters import Clusters
 from cellsvm_schema.analysis import ExplainOptions, Explanation, RowExplanation
 
 # Work is counted as rows scored, times the vectors that each meets, times the features and outputs.

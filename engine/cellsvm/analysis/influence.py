@@ -9,15 +9,15 @@ from itertools import chain, combinations
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Floats, Ints
-from cellsvm.cpu.backend import CpuBackend
-from cellsvm.expansion import Expansion
-from cellsvm.flat_machine import FlatMachine
+from cellsvm.core.arrays import Doubles, Floats, Ints
+from cellsvm.core.pool import Pool
+from cellsvm.core.sparse_rows import Features
 from cellsvm.model import Model, Outputs
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.numbers import NumberOutputs
-from cellsvm.pool import Pool
-from cellsvm.sparse_rows import Features
+from cellsvm.scorers.expansion import Expansion
+from cellsvm.scorers.flat_machine import FlatMachine
+from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm_schema.analysis import Influence
 
 ONE = np.ones((1, 1), np.float32)

@@ -5,10 +5,9 @@ from dataclasses import replace
 from cellsvm.analysis.decisions import Decision, decide
 from cellsvm.model import Model
 from cellsvm.outputs.classes import ClassOutputs
-from cellsvm.problems import Problem
-from cellsvm.report.alarms import alarms_of
+from cellsvm.problems.problem import Problem
+from cellsvm.report.alarms import alarms_of, operating_points
 from cellsvm.report.class_pictures import class_pictures
-from cellsvm.report.operating_points import operating_points
 from cellsvm.report.pictures import novelty_pictures
 from cellsvm.report.validation import estimate, headline_losses
 from cellsvm_schema.analysis import Selection

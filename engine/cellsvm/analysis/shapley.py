@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import comb
 
-from cellsvm.arrays import Doubles, Flags, Floats, Ints
+from cellsvm.core.arrays import Doubles, Flags, Floats, Ints
 
 MOST_EXACT_COLUMNS = 8
 COALITIONS = 2**MOST_EXACT_COLUMNS  # about how many are scored for each background row

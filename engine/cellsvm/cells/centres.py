@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from cellsvm.arrays import Floats, Hashes, Ints
 from cellsvm.cells.routes import Routes
 from cellsvm.cells.tree import grow_tree
-from cellsvm.control import Control
-from cellsvm.cpu.kernels import distances_between, to_panels
-from cellsvm.sparse_rows import sketch
+from cellsvm.core.arrays import Floats, Hashes, Ints
+from cellsvm.core.control import Control
+from cellsvm.core.sparse_rows import sketch
+from cellsvm.solvers.cpu.kernels import distances_between, to_panels
 
 DISTANCES_AT_ONCE = 1 << 21
 OVERLAP = 2  # the balls that hold a typical row

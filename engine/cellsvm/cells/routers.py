@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from cellsvm.arrays import Floats
 from cellsvm.cells.centres import CentreRouter, place_centres
-from cellsvm.cells.chunks import ChunkRouter, cut_chunks
+from cellsvm.cells.routes import ChunkRouter, cut_chunks
 from cellsvm.cells.tree import TreeRouter, grow_tree
-from cellsvm.control import Control
-from cellsvm.sparse_rows import sketch
+from cellsvm.core.arrays import Floats
+from cellsvm.core.control import Control
+from cellsvm.core.sparse_rows import sketch
 
 Router = Annotated[TreeRouter | CentreRouter | ChunkRouter, Field(discriminator="kind")]
 Method = Literal["none", "tree", "voronoi", "overlap", "random", "bootstrap"]

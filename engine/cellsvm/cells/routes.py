@@ -1,11 +1,14 @@
-"""What a router answers."""
+"""What a router answers, and the routers that ignore where a row is: random chunks and resamples."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 import numpy as np
+from scipy.special import pdtr
 
-from cellsvm.arrays import Flags, Ints
+from cellsvm.core.arrays import Flags, Floats, Hashes, Ints, positions_by_key
+from cellsvm.core.hashing import uniform_draws
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,33 @@ class Routes:
         return positions_by_key(self.cell)
 
 
-def positions_by_key(keys: Ints) -> Iterator[tuple[int, Ints]]:
-    if not len(keys):
-        return
-    small = keys.astype(np.uint16) if keys.max() < 1 << 16 else keys  # NumPy sorts these by radix
-    order = np.argsort(small, kind="stable")
-    for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-        yield int(keys[positions[0]]), positions
+FEWEST_RESAMPLES = 5
+
+
+@dataclass(frozen=True)
+class ChunkRouter:
+    count: int
+    draws: float  # how often a bootstrap draws each row, on average, over all the cells
+    seed: int
+    kind: Literal["random", "bootstrap"]
+    votes: ClassVar[bool] = True
+
+    def for_training(self, points: Floats, groups: Hashes) -> Routes:
+        times = np.ones(len(points), np.int64)
+        if self.kind == "bootstrap":  # Poisson counts need no knowledge of the other rows
+            times = np.searchsorted(
+                pdtr(np.arange(64), self.draws), uniform_draws(groups, self.seed, "draws")
+            )
+        row = np.repeat(np.arange(len(points)), times)
+        draw = np.arange(len(row)) - np.repeat(np.cumsum(times) - times, times)
+        uniform = uniform_draws(groups[row] + draw.astype(np.uint64), self.seed, "chunks")
+        return Routes.of(row, (uniform * self.count).astype(np.int64))
+
+    def for_scoring(self, points: Floats) -> Routes:
+        cell, row = np.divmod(np.arange(self.count * len(points)), max(len(points), 1))
+        return Routes.of(row, cell)
+
+
+def cut_chunks(cells: int, kind: Literal["random", "bootstrap"], seed: int) -> ChunkRouter:
+    count = max(cells, FEWEST_RESAMPLES) if kind == "bootstrap" else cells
+    return ChunkRouter(count, count / cells, seed, kind)

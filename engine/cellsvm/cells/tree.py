@@ -13,12 +13,12 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numba import njit
 
-from cellsvm.arrays import Doubles, Floats, Hashes, Ints
 from cellsvm.cells.routes import Routes
-from cellsvm.control import Control
-from cellsvm.cpu.kernels import inner_loop, summing_loop
-from cellsvm.pool import Pool
-from cellsvm.sparse_rows import sketch
+from cellsvm.core.arrays import Doubles, Floats, Hashes, Ints
+from cellsvm.core.control import Control
+from cellsvm.core.pool import Pool
+from cellsvm.core.sparse_rows import sketch
+from cellsvm.solvers.cpu.kernels import inner_loop, summing_loop
 
 DIRECTION_ROWS = 512
 POWER_STEPS = 4

@@ -16,8 +16,9 @@ from cellsvm.answering import as_array
 from cellsvm.errors import DataError
 from cellsvm.estimators.arguments import Arguments, gather, has_names, with_target
 from cellsvm.estimators.options import checked, config_of, constructor_for, described, threads_of
+from cellsvm.features.row_warnings import RowWarning
 from cellsvm.model import Model
-from cellsvm.outputs.prediction import Extra, Prediction, RowWarning
+from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.training import train
 from cellsvm_schema.analysis import Evaluation, ExplainOptions, Explanation, Selection
 from cellsvm_schema.config import UNSUPERVISED, WITH_CLASSES, Scenario

@@ -7,15 +7,14 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from cellsvm import feature_lines
 from cellsvm.answering import labels_of
-from cellsvm.arrays import Doubles, Flags
+from cellsvm.core.arrays import Doubles, Flags
 from cellsvm.errors import DataError
 from cellsvm.estimators.base import Estimator
 from cellsvm.estimators.options import config_of, threads_of
 from cellsvm.outputs.prediction import Extra
 from cellsvm.outputs.votes import VoteOutputs
-from cellsvm.training import survey_table
+from cellsvm.training import feature_lines, survey_table
 from cellsvm_schema.config import TWO_CLASS
 
 

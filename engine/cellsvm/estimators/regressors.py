@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from cellsvm.arrays import Doubles
+from cellsvm.core.arrays import Doubles
 from cellsvm.estimators.base import Estimator
 
 

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from sklearn.base import ClusterMixin, OutlierMixin
 
-from cellsvm.arrays import Doubles
+from cellsvm.core.arrays import Doubles
 from cellsvm.estimators.base import Estimator
 from cellsvm.outputs.novelty import NoveltyOutputs
 

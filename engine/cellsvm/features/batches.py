@@ -2,32 +2,33 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from cellsvm.arrays import Doubles, Flags
-from cellsvm.features.cells import TableCells, slices
+from cellsvm.core.arrays import Doubles, Flags, Floats
 from cellsvm.features.outcomes import Outcomes
+from cellsvm.features.row_warnings import RowWarning, joined_warnings
+from cellsvm.features.values import TableValues, slices
 from cellsvm.table import reading_of
 
 Batches = Callable[[], Iterable[pa.Table]]
 
 
-def cells_of(table: pa.Table, first_row: int) -> Iterator[TableCells]:
+def values_of(table: pa.Table, first_row: int) -> Iterator[TableValues]:
     """Here a column's `source` is its position in the table."""
     names, reading = table.column_names, reading_of(table)
     for start, piece in slices(table):
         numbers = np.arange(first_row + start, first_row + start + len(piece))
-        yield TableCells(piece.columns, names, numbers, reading)
+        yield TableValues(piece.columns, names, numbers, reading)
 
 
-def all_cells(batches: Batches) -> Iterator[TableCells]:
+def all_values(batches: Batches) -> Iterator[TableValues]:
     first_row = 0
     for table in batches():
         if len(table):
-            yield from cells_of(table, first_row)
+            yield from values_of(table, first_row)
         first_row += len(table)
 
 
@@ -35,21 +36,38 @@ def all_cells(batches: Batches) -> Iterator[TableCells]:
 class Piece:
     """Rows that have a target and a weight above 0."""
 
-    cells: TableCells
+    raw: TableValues
     target: Doubles
     weight: Doubles
 
     @classmethod
-    def usable_in(cls, cells: TableCells, outcomes: Outcomes) -> Self:
-        target, weight = outcomes.read(cells)
-        return cls(cells, target, weight).where(weight > 0)
+    def usable_in(cls, raw: TableValues, outcomes: Outcomes) -> Self:
+        target, weight = outcomes.read(raw)
+        return cls(raw, target, weight).where(weight > 0)
 
     def where(self, is_kept: Flags) -> Self:
         if is_kept.all():
             return self
-        cells, kept = self.cells, np.flatnonzero(is_kept)
-        columns = pa.Table.from_arrays(cells.columns, cells.names).take(kept).columns
-        numbers = np.asarray(cells.row_numbers)[kept]
+        raw, kept = self.raw, np.flatnonzero(is_kept)
+        columns = pa.Table.from_arrays(raw.columns, raw.names).take(kept).columns
+        numbers = np.asarray(raw.row_numbers)[kept]
         return type(self)(
-            TableCells(columns, cells.names, numbers, cells.reading), self.target[kept], self.weight[kept]
+            TableValues(columns, raw.names, numbers, raw.reading), self.target[kept], self.weight[kept]
         )
+
+
+Encode = Callable[[Any, int], tuple[Floats, list[RowWarning]]]
+
+
+@dataclass(frozen=True)
+class InPieces:
+    pieces: Iterable[Any]  # at least one, each of any kind that `Model.predict` takes
+
+    def encoded(self, encode: Encode, first_row: int) -> tuple[Floats, list[RowWarning]]:
+        blocks, warnings, done = [], [], 0
+        for piece in self.pieces:
+            features, own = encode(piece, first_row + done)
+            blocks.append(features)
+            warnings.append((done, own))
+            done += len(features)
+        return np.concatenate(blocks), joined_warnings(warnings)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Floats, Ints
+from cellsvm.core.arrays import Doubles, Floats, Ints
 from cellsvm.features.batches import Piece
 from cellsvm.features.codes import Categories
 from cellsvm.features.encoder import MEAN_FOLDS, Encoder, mean_fold
@@ -95,11 +95,11 @@ def with_target_means(encoder: Encoder, pieces: Iterable[Piece], classes: Ints |
     if not sums:
         return encoder
     for piece in pieces:
-        folds, cells = mean_fold(encoder.rows_of([piece]).group), encoder.input_cells(piece.cells)
+        folds, raw = mean_fold(encoder.rows_of([piece]).group), encoder.input_values(piece.raw)
         targets = piece.target if classes is None else piece.target[:, None] == classes
         amounts = np.column_stack([np.ones(len(folds)), targets]) * piece.weight[:, None]
         for code, total in sums.values():
-            np.add.at(total, (folds, code.rows_of(cells)), amounts)
+            np.add.at(total, (folds, code.rows_of(raw)), amounts)
     fitted = {source: replace(code, means=_smoothed_means(total)) for source, (code, total) in sums.items()}
     return replace(encoder, codes=[fitted.get(code.source, code) for code in encoder.codes])
 

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cellsvm.arrays import Doubles
+from cellsvm.core.arrays import Doubles
 from cellsvm.errors import DataError
 from cellsvm.features.batches import Piece
 from cellsvm.features.codes import CYCLES, DAY, Dates
 from cellsvm.features.numbers import quartiles
-from cellsvm.features.tallies import WordTally
-from cellsvm.features.target_tally import MOST_WHOLE_CLASSES
+from cellsvm.features.tallies import MOST_WHOLE_CLASSES, WordTally
 from cellsvm.table.columns import is_categorical
 from cellsvm.table.dates import find_order, stated_order
 from cellsvm.table.kinds import FEWEST_IDS, MOSTLY, are_numbered_days, may_be_numbered_days
@@ -52,29 +51,29 @@ class Sample:
         return np.hstack([np.empty((3, 0)), *each])
 
     def is_categorical(self, source: int) -> bool:
-        return is_categorical(self.pieces[0].cells.columns[source].type)
+        return is_categorical(self.pieces[0].raw.columns[source].type)
 
     def holds_words(self, source: int, has_words: bool) -> bool:
         """Whether the column is read as something other than numbers."""
-        cells = self.pieces[0].cells
-        if declared := cells.reading.types.get(cells.names[source]):
+        raw = self.pieces[0].raw
+        if declared := raw.reading.types.get(raw.names[source]):
             return declared != "number"
         return has_words or self.is_categorical(source) or self.holds_numbered_days(source)
 
     def holds_numbered_days(self, source: int) -> bool:
-        cells = self.pieces[0].cells
-        if not may_be_numbered_days(cells.names[source], cells.columns[source]):
+        raw = self.pieces[0].raw
+        if not may_be_numbered_days(raw.names[source], raw.columns[source]):
             return False
-        parsed = [piece.cells.parsed(source) for piece in self.pieces]
+        parsed = [piece.raw.parsed(source) for piece in self.pieces]
         values = np.concatenate([each.values for each in parsed])
-        return not any(len(each.words) for each in parsed) and are_numbered_days(cells.names[source], values)
+        return not any(len(each.words) for each in parsed) and are_numbered_days(raw.names[source], values)
 
     def date_order(self, words: WordTally) -> DateOrder | None:
-        cells = self.pieces[0].cells
-        name = cells.names[words.source]
-        sampled = (text for piece in self.pieces for text in piece.cells.texts(words.source).distinct)
-        others = cells.reading.date_orders.values()
-        return stated_order(cells.reading, name) or find_order([*words.slots, *sampled], name, others)
+        raw = self.pieces[0].raw
+        name = raw.names[words.source]
+        sampled = (text for piece in self.pieces for text in piece.raw.texts(words.source).distinct)
+        others = raw.reading.date_orders.values()
+        return stated_order(raw.reading, name) or find_order([*words.slots, *sampled], name, others)
 
 
 def is_row_id(name: str, position: int, at: int, sample: Sample, reading: Reading) -> bool:
@@ -87,10 +86,10 @@ def is_row_id(name: str, position: int, at: int, sample: Sample, reading: Readin
     if len(values) < FEWEST_IDS or (values != np.rint(values)).any():
         return False
     # pandas and R write their index as a first column with no name.
-    is_index = name == "c1" and reading.header and "c2" not in sample.pieces[0].cells.names
+    is_index = name == "c1" and reading.header and "c2" not in sample.pieces[0].raw.names
     if is_named_id or is_index:
         return len(np.unique(values)) > MOSTLY * len(values)
-    start = values - np.concatenate([piece.cells.row_numbers for piece in sample.pieces])
+    start = values - np.concatenate([piece.raw.row_numbers for piece in sample.pieces])
     return len(values) >= _FEWEST_COUNTED_ROWS and start[0] in (0, 1) and bool((start == start[0]).all())
 
 
@@ -117,7 +116,7 @@ def refuse_stray_words(
 
 def code_dates(at: int, words: WordTally, sample: Sample) -> tuple[Dates, str]:
     order = sample.date_order(words)
-    seconds = np.concatenate([piece.cells.seconds(words.source, order) for piece in sample.pieces])
+    seconds = np.concatenate([piece.raw.seconds(words.source, order) for piece in sample.pieces])
     origin = float(np.nan_to_num(quartiles(seconds[None].copy(), sample.weight)[1, 0]))
     known = np.append(seconds[~np.isnan(seconds)], [] if np.isfinite(seconds).any() else [origin])
     months = known.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)

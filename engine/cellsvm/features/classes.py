@@ -7,10 +7,10 @@ from itertools import chain
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Ints
+from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.errors import DataError
 from cellsvm.features.outcomes import GAPS_AMONG_LABELS, Labels, label_key
-from cellsvm.features.target_tally import MAX_CLASSES, TargetTally
+from cellsvm.features.tallies import MAX_CLASSES, TargetTally
 from cellsvm.table.names import listed
 from cellsvm.table.spelling import BOOLEANS, GAPS_AMONG_NUMBERS, fold, shown
 from cellsvm_schema.config import TWO_CLASS, Config

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from cellsvm.arrays import Floats, Ints
-from cellsvm.features.cells import Cells
+from cellsvm.core.arrays import Floats, Ints
+from cellsvm.features.values import RawValues
 from cellsvm.table.columns import NO_ROWS
 from cellsvm.table.spelling import category_of
 from cellsvm_schema.reading import DateOrder
@@ -44,16 +44,16 @@ class Categories:
         """A gap is not a category."""
         return bool(category) and category not in self.rows
 
-    def look_up(self, cells: Cells) -> tuple[Ints, Ints]:
+    def look_up(self, raw: RawValues) -> tuple[Ints, Ints]:
         """Each cell's row of `table`, and the positions of the cells that hold an unseen category."""
-        texts = cells.texts(self.source)
+        texts = raw.texts(self.source)
         categories = list(map(category_of, texts.distinct))
         is_unseen = list(map(self.is_unseen, categories))
         unseen = np.flatnonzero(np.array(is_unseen)[texts.codes]) if any(is_unseen) else NO_ROWS
         return np.array(list(map(self.row_of, categories)), np.int64)[texts.codes], unseen
 
-    def rows_of(self, cells: Cells) -> Ints:
-        return self.look_up(cells)[0]
+    def rows_of(self, raw: RawValues) -> Ints:
+        return self.look_up(raw)[0]
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ class Dates:
     def is_indicator(self) -> list[bool]:
         return [False] * (1 + 2 * len(self.periods)) + [True] * self.flags_gaps
 
-    def encode(self, cells: Cells) -> Floats:
-        seconds = cells.seconds(self.source, self.order)
+    def encode(self, raw: RawValues) -> Floats:
+        seconds = raw.seconds(self.source, self.order)
         is_gap = np.isnan(seconds)
         seconds[is_gap] = self.origin
         angles = seconds[:, None] * (2 * np.pi / np.array(self.periods))
@@ -91,8 +91,8 @@ class TextSize:
     def is_indicator(self) -> list[bool]:
         return [False] * 3
 
-    def encode(self, cells: Cells) -> Floats:
-        texts = cells.texts(self.source)
+    def encode(self, raw: RawValues) -> Floats:
+        texts = raw.texts(self.source)
         counts = [
             (len(text), len(text.split()), sum(map(str.isdigit, text)))
             for text in map(category_of, texts.distinct)

@@ -10,24 +10,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cellsvm.arrays import Doubles, Flags, Floats, Hashes, Ints
+from cellsvm.core.arrays import Doubles, Flags, Floats, Hashes, Ints
+from cellsvm.core.hashing import hash_rows, hash_texts, mix
+from cellsvm.core.rows import Rows
+from cellsvm.core.sparse_rows import Features
 from cellsvm.errors import DataError
-from cellsvm.features.batches import Piece, cells_of
-from cellsvm.features.cells import Cells, TableCells
+from cellsvm.features.batches import InPieces, Piece, values_of
 from cellsvm.features.codes import Categories, Code, Dates, TextSize
-from cellsvm.features.hashing import hash_rows, hash_texts, mix
 from cellsvm.features.matching import Matcher
 from cellsvm.features.numbers import Numbers
 from cellsvm.features.outcomes import Clock, Outcomes, read_group, read_truth
-from cellsvm.features.pieces import InPieces
 from cellsvm.features.plain_rows import PlainRows
 from cellsvm.features.region import Region, fit_region
+from cellsvm.features.row_warnings import RowWarning
+from cellsvm.features.values import RawValues, TableValues
 from cellsvm.features.vocabulary import Vocabulary, hash_sparse
-from cellsvm.outputs.prediction import RowWarning
-from cellsvm.rows import Rows
-from cellsvm.sparse_rows import Features
 from cellsvm.table import as_table, read_table, reading_of
-from cellsvm.table.files import Source
+from cellsvm.table.files import FileLike
 from cellsvm.table.limits import NO_LIMITS, ReadLimits
 from cellsvm.table.names import Names
 from cellsvm.table.sparse import LABEL, entries_of, sparse_position
@@ -87,7 +86,7 @@ class Encoder:
     def classes(self) -> list[int | str] | None:
         return None if self.outcomes.labels is None else self.outcomes.labels.classes
 
-    def read(self, source: Source, options: ReadOptions, limits: ReadLimits = NO_LIMITS) -> pa.Table:
+    def read(self, source: FileLike, options: ReadOptions, limits: ReadLimits = NO_LIMITS) -> pa.Table:
         """A file of rows for this model. What a few rows cannot show is taken from the training file."""
         return read_table(source, options, limits=limits, expected=self._matcher.names, trained=self.reading)
 
@@ -116,10 +115,10 @@ class Encoder:
     def encode_any(self, data: Any, first_row: int = 0) -> tuple[Floats, list[RowWarning]]:
         """The general road: the features, and the unseen categories."""
         blocks, unseen = [], defaultdict(list)
-        for cells in self._matcher.open(data, first_row):
-            blocks.append(np.empty((len(cells), len(self.sources)), np.float32))
-            for source, rows in self._encode(cells, blocks[-1]).items():
-                unseen[source].append(rows + (cells.row_numbers[0] - first_row))
+        for raw in self._matcher.open(data, first_row):
+            blocks.append(np.empty((len(raw), len(self.sources)), np.float32))
+            for source, rows in self._encode(raw, blocks[-1]).items():
+                unseen[source].append(rows + (raw.row_numbers[0] - first_row))
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks), [
             RowWarning("unseen_category", self.inputs[source].name, np.concatenate(rows))
             for source, rows in sorted(unseen.items())
@@ -136,16 +135,16 @@ class Encoder:
         if not reading.header and len(names) == len(self.inputs):
             raise DataError(f"The rows hold only the model's {len(names)} inputs. Add the target column.")
         return read_truth(
-            TableCells(table.columns, names, range(len(table)), reading), source, self.outcomes.labels
+            TableValues(table.columns, names, range(len(table)), reading), source, self.outcomes.labels
         )
 
     def training_rows(self, table: pa.Table, first_row: int) -> Rows:
         """The usable rows of a batch of the training table, which starts at row `first_row`."""
-        return self.rows_of([Piece.usable_in(cells, self.outcomes) for cells in cells_of(table, first_row)])
+        return self.rows_of([Piece.usable_in(raw, self.outcomes) for raw in values_of(table, first_row)])
 
     def rows_of(self, pieces: Sequence[Piece]) -> Rows:
         features, identities, groups = (self._sparse_rows if self.vocabulary else self._dense_rows)(pieces)
-        number = np.concatenate([piece.cells.row_numbers for piece in pieces])
+        number = np.concatenate([piece.raw.row_numbers for piece in pieces])
         clock = self.clock
         return Rows(
             number=number,
@@ -154,17 +153,17 @@ class Encoder:
             weight=np.concatenate([piece.weight for piece in pieces]),
             identity=np.concatenate(identities),
             group=np.concatenate(groups),
-            time=np.concatenate([clock.read(piece.cells) for piece in pieces])
+            time=np.concatenate([clock.read(piece.raw) for piece in pieces])
             if clock
             else number.astype(float),
         )
 
     def _dense_rows(self, pieces: Sequence[Piece]) -> tuple[Features, list[Hashes], list[Hashes]]:
-        bounds = [0, *accumulate(len(piece.cells) for piece in pieces)]
+        bounds = [0, *accumulate(len(piece.raw) for piece in pieces)]
         features = np.empty((bounds[-1], len(self.sources)), np.float32)
         identities, groups = [], []
         for piece, (start, stop) in zip(pieces, pairwise(bounds), strict=True):
-            identity, group = self._encode_for_training(piece.cells, features[start:stop])
+            identity, group = self._encode_for_training(piece.raw, features[start:stop])
             identities.append(identity)
             groups.append(group)
         return features, identities, groups
@@ -172,18 +171,18 @@ class Encoder:
     def _sparse_rows(self, pieces: Sequence[Piece]) -> tuple[Features, list[Hashes], list[Hashes]]:
         assert self.vocabulary
         blocks, identities, groups = [], [], []
-        for cells in (piece.cells for piece in pieces):
-            entries = entries_of(cells.columns[self._positions[0]])
-            rows = self.vocabulary.encode(entries, cells.reading.zero_based, cells.row_numbers)
+        for raw in (piece.raw for piece in pieces):
+            entries = entries_of(raw.columns[self._positions[0]])
+            rows = self.vocabulary.encode(entries, raw.reading.zero_based, raw.row_numbers)
             blocks.append(self.vocabulary.shaped(rows))
             identities.append(hash_sparse(rows))
-            groups.append(read_group(cells, self.group, identities[-1]))
+            groups.append(read_group(raw, self.group, identities[-1]))
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks), identities, groups
 
-    def input_cells(self, cells: TableCells) -> TableCells:
+    def input_values(self, raw: TableValues) -> TableValues:
         """From the training table's columns to those of `inputs`."""
-        columns = [cells.columns[position] for position in self._positions]
-        return TableCells(columns, self._matcher.names, cells.row_numbers, cells.reading)
+        columns = [raw.columns[position] for position in self._positions]
+        return TableValues(columns, self._matcher.names, raw.row_numbers, raw.reading)
 
     def with_region(self, sample: Floats, low: Doubles, high: Doubles) -> "Encoder":
         """`low` and `high` are each input's extremes over all the training rows."""
@@ -223,27 +222,27 @@ class Encoder:
         plain, others = self._plain
         if (features := plain.encode(data)) is None:
             return None
-        for cells in self._matcher.open(data, first_row) if others else ():
+        for raw in self._matcher.open(data, first_row) if others else ():
             for code, span in others:
-                features[:, span] = code.encode(cells)
+                features[:, span] = code.encode(raw)
         return features
 
-    def _encode(self, cells: Cells, out: Floats) -> dict[int, Ints]:
+    def _encode(self, raw: RawValues, out: Floats) -> dict[int, Ints]:
         """Fills `out`. Returns the rows with an unseen category, for each input that has any."""
-        self.numbers.encode(cells, out[:, : self.numbers.width])
+        self.numbers.encode(raw, out[:, : self.numbers.width])
         unseen = {}
         for code, span in self._spans:
             if isinstance(code, Categories):
-                rows, unseen[code.source] = code.look_up(cells)
+                rows, unseen[code.source] = code.look_up(raw)
                 out[:, span] = code.features.take(rows, axis=0)
             else:
-                out[:, span] = code.encode(cells)
+                out[:, span] = code.encode(raw)
         return {source: rows for source, rows in unseen.items() if len(rows)}
 
-    def _encode_for_training(self, table_cells: TableCells, out: Floats) -> tuple[Hashes, Hashes]:
+    def _encode_for_training(self, table_values: TableValues, out: Floats) -> tuple[Hashes, Hashes]:
         """Fill `out`, with target means that never saw the row's group. Returns identities and groups."""
-        cells = self.input_cells(table_cells)
-        self._encode(cells, out)
+        raw = self.input_values(table_values)
+        self._encode(raw, out)
         out += 0  # -0.0 becomes 0.0, so that equal rows have equal bits
         compact = [
             (code, code.means, slice(span.start + code.table.shape[1], span.stop))
@@ -254,9 +253,9 @@ class Encoder:
             out[:, span] = 0
         identity = hash_rows(out)
         for code, _, _ in compact:  # different categories can have the same compact features
-            texts = cells.texts(code.source)
+            texts = raw.texts(code.source)
             identity = mix(identity ^ hash_texts([category_of(text) for text in texts.distinct])[texts.codes])
-        group = read_group(table_cells, self.group, identity)
+        group = read_group(table_values, self.group, identity)
         for code, means, span in compact:
-            out[:, span] = means[mean_fold(group), code.rows_of(cells)]
+            out[:, span] = means[mean_fold(group), code.rows_of(raw)]
         return identity, group

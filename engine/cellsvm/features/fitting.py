@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cellsvm.arrays import Flags, Ints
+from cellsvm.core.arrays import Flags, Ints
 from cellsvm.errors import DataError
 from cellsvm.features.categories import code_categories, code_with_novelty, one_hot_bound
 from cellsvm.features.choices import Sample, code_dates, is_row_id, refuse_stray_words
@@ -30,9 +30,9 @@ class Fitting:
     ) -> None:
         self.tally, self.words, self.sample = tally, words, sample
         self.seeks_novelty = seeks_novelty  # then a value never seen is the very thing to notice
-        cells = sample.pieces[0].cells
-        self.reading = cells.reading
-        self.names = [cells.names[source] for source in tally.sources]
+        raw = sample.pieces[0].raw
+        self.reading = raw.reading
+        self.names = [raw.names[source] for source in tally.sources]
         self.described: dict[int, InputColumn] = {}
         self.codes: list[Code] = []
         self.numeric: list[int] = []

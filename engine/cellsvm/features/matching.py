@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from cellsvm.errors import DataError
-from cellsvm.features.cells import Cells, ListCells, TableCells, slices
 from cellsvm.features.sparse_input import dense_blocks
+from cellsvm.features.values import ListValues, RawValues, TableValues, slices
 from cellsvm.table import as_table, reading_of
 from cellsvm.table.columns import texts_in
 from cellsvm.table.frames import as_matrix, check_rows
@@ -24,26 +24,26 @@ class Matcher:
         self.used = {column.name for column in inputs if column.used}
         self.layout = layout
 
-    def open(self, data: Any, first_row: int) -> Iterator[Cells]:
+    def open(self, data: Any, first_row: int) -> Iterator[RawValues]:
         if isinstance(data, list | tuple):
             if data and isinstance(data[0], Mapping):
-                yield ListCells(self._with_exact_keys(data, first_row), self.names, self.names, first_row)
+                yield ListValues(self._with_exact_keys(data, first_row), self.names, self.names, first_row)
             else:
                 check_rows(data[:1], (list, tuple, np.ndarray), first_row)
                 order = self._by_position(
                     len(data[0]) if data else len(self.names), f"Row {first_row + 1} has"
                 )
                 check_rows(data, (list, tuple, np.ndarray), first_row)
-                yield ListCells(data, order, self.names, first_row)
+                yield ListValues(data, order, self.names, first_row)
         elif isinstance(data, np.ndarray) and (matrix := as_matrix(data)).dtype.kind in "fiub":
-            yield ListCells(matrix, self._by_position(matrix.shape[1]), self.names, first_row)
+            yield ListValues(matrix, self._by_position(matrix.shape[1]), self.names, first_row)
         else:
             table = as_table(data)
             if not table.num_columns:
                 raise DataError(f"There are no rows with columns. The model takes {listed(self.names)}.")
             if (sparse := sparse_position(table)) is not None:
                 for start, block in dense_blocks(table, sparse, len(self.names), first_row):
-                    yield ListCells(block, range(len(self.names)), self.names, start)
+                    yield ListValues(block, range(len(self.names)), self.names, start)
                 return
             reading = reading_of(table)
             positions = (
@@ -55,7 +55,7 @@ class Matcher:
                 columns = piece.columns
                 found = [None if position is None else columns[position] for position in positions]
                 numbers = range(first_row + start, first_row + start + len(piece))
-                yield TableCells(found, self.names, numbers, reading)
+                yield TableValues(found, self.names, numbers, reading)
 
     def _in_own_names(
         self, reading: Reading, given: Sequence[str], positions: Sequence[int | None]

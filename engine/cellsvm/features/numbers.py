@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Floats, Ints
+from cellsvm.core.arrays import Doubles, Floats, Ints
 from cellsvm.errors import DataError
-from cellsvm.features.cells import Cells
+from cellsvm.features.values import RawValues
 from cellsvm.table.spelling import shown
 
 LARGEST_FEATURE = 1e18  # its square is still a float32
@@ -36,8 +36,8 @@ class Numbers:
     def _is_moved(self) -> bool:
         return bool(self.shift.any() or (self.factor != 1).any())
 
-    def encode(self, cells: Cells, out: Floats) -> None:
-        values = cells.numbers(self.sources)
+    def encode(self, raw: RawValues, out: Floats) -> None:
+        values = raw.numbers(self.sources)
         if not values.size:
             return
         low, high = float(values.min()), float(values.max())
@@ -45,7 +45,7 @@ class Numbers:
         if len(self.flagged):
             out[:, len(self.sources) :] = np.isnan(values[:, self.flagged])
         if self._is_moved or not is_ordinary:
-            cells.refuse_infinite(values, self.sources)
+            raw.refuse_infinite(values, self.sources)
             values = self.moved(values)
         out[:, : len(self.sources)] = values
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Hashes
-from cellsvm.features.cells import Cells
-from cellsvm.features.hashing import hash_texts
+from cellsvm.core.arrays import Doubles, Hashes
+from cellsvm.core.hashing import hash_texts
+from cellsvm.features.values import RawValues
 from cellsvm.table.columns import spread
 from cellsvm.table.names import listed
 from cellsvm.table.spelling import category_of, fold, number_of
@@ -50,27 +50,27 @@ class Labels:
         return None if key is None else self._loose.get(key)
 
 
-def read_target(cells: Cells, source: int, labels: Labels | None) -> Doubles:
+def read_target(raw: RawValues, source: int, labels: Labels | None) -> Doubles:
     """A class's position or a number for each row; NaN where the row has no target."""
     if labels is None:
-        values = cells.numbers([source])
-        cells.refuse_infinite(values, [source])
+        values = raw.numbers([source])
+        raw.refuse_infinite(values, [source])
         return values[:, 0]
-    texts = cells.texts(source)
+    texts = raw.texts(source)
     positions, unknown = spread([labels.position(text) for text in texts.distinct], texts)
     if len(unknown):
-        cells.refuse(unknown[0], source, f"is not a class of the model, which has {listed(labels.classes)}")
+        raw.refuse(unknown[0], source, f"is not a class of the model, which has {listed(labels.classes)}")
     return positions
 
 
-def read_truth(cells: Cells, source: int, labels: Labels | None) -> tuple[Doubles, list[str]]:
+def read_truth(raw: RawValues, source: int, labels: Labels | None) -> tuple[Doubles, list[str]]:
     """As `read_target`, with the labels that training lacked, whose positions follow the classes'.
 
     Where most rows have such a label, the column is not the model's, and is refused.
     """
     if labels is None:
-        return read_target(cells, source, None), []
-    texts = cells.texts(source)
+        return read_target(raw, source, None), []
+    texts = raw.texts(source)
     places: dict[object, int] = {}
     unseen: list[str] = []
 
@@ -87,25 +87,25 @@ def read_truth(cells: Cells, source: int, labels: Labels | None) -> tuple[Double
     is_unseen = positions >= len(labels.classes)
     if 2 * is_unseen.sum() > np.isfinite(positions).sum():
         reason = f"is not a class of the model, nor are most rows' labels. It has {listed(labels.classes)}"
-        cells.refuse(int(is_unseen.argmax()), source, reason)
+        raw.refuse(int(is_unseen.argmax()), source, reason)
     return positions, unseen
 
 
-def read_weight(cells: Cells, source: int | None) -> Doubles:
+def read_weight(raw: RawValues, source: int | None) -> Doubles:
     if source is None:
-        return np.ones(len(cells))
-    weight = cells.numbers([source])[:, 0]
+        return np.ones(len(raw))
+    weight = raw.numbers([source])[:, 0]
     if not (is_valid := np.isfinite(weight) & (weight >= 0)).all():
         reason = "is not a weight. Every row needs a finite weight of 0 or more; 0 leaves the row out"
-        cells.refuse(int(is_valid.argmin()), source, reason)
+        raw.refuse(int(is_valid.argmin()), source, reason)
     return weight
 
 
-def read_group(cells: Cells, source: int | None, identity: Hashes) -> Hashes:
+def read_group(raw: RawValues, source: int | None, identity: Hashes) -> Hashes:
     """A row with no group is grouped with its own copies."""
     if source is None:
         return identity
-    texts = cells.texts(source)
+    texts = raw.texts(source)
     keys = [category_of(text) for text in texts.distinct]
     is_gap = np.array([not key for key in keys], bool)
     return np.where(is_gap[texts.codes], identity, hash_texts(keys)[texts.codes])
@@ -119,12 +119,10 @@ class Clock:
     has_dates: bool
     order: DateOrder | None
 
-    def read(self, cells: Cells) -> Doubles:
-        time = (
-            cells.seconds(self.source, self.order) if self.has_dates else cells.numbers([self.source])[:, 0]
-        )
+    def read(self, raw: RawValues) -> Doubles:
+        time = raw.seconds(self.source, self.order) if self.has_dates else raw.numbers([self.source])[:, 0]
         if not (is_valid := np.isfinite(time)).all():
-            cells.refuse(int(is_valid.argmin()), self.source, "is no time. Give every row a date or a number")
+            raw.refuse(int(is_valid.argmin()), self.source, "is no time. Give every row a date or a number")
         return time
 
 
@@ -137,12 +135,12 @@ class Outcomes:
     labels: Labels | None
     class_weight: Doubles | None
 
-    def read(self, cells: Cells) -> tuple[Doubles, Doubles]:
+    def read(self, raw: RawValues) -> tuple[Doubles, Doubles]:
         """Each row's target, and its weight: 0 for a row that training leaves out."""
-        weight = read_weight(cells, self.weight)
+        weight = read_weight(raw, self.weight)
         if self.target is None:
-            return np.zeros(len(cells)), weight
-        target = read_target(cells, self.target, self.labels)
+            return np.zeros(len(raw)), weight
+        target = read_target(raw, self.target, self.labels)
         is_gap = np.isnan(target)
         weight[is_gap] = 0
         if self.class_weight is not None:

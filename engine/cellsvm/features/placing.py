@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from cellsvm.arrays import Floats
-from cellsvm.cpu.kernels import QUERIES, inner_loop
-from cellsvm.cpu.vectors import PANEL, Writer, tile
+from cellsvm.core.arrays import Floats
+from cellsvm.solvers.cpu.kernels import QUERIES, inner_loop
+from cellsvm.solvers.cpu.vectors import PANEL, Writer, tile
 
 FARTHEST = 1e15  # so that squared distances stay finite in float32
 STRETCH = 256  # values that make a loop long enough to vectorise

@@ -15,7 +15,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from cellsvm.arrays import Doubles, Floats, Ints
+from cellsvm.core.arrays import Doubles, Floats, Ints
 from cellsvm.features.codes import Categories
 from cellsvm.features.numbers import LARGEST_FEATURE, Numbers
 from cellsvm.table.spelling import category_of, text_of

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from cellsvm.arrays import Doubles, Flags, Floats, Ints
+from cellsvm.core.arrays import Doubles, Flags, Floats, Ints
 
 MOST_LANDMARKS, ROWS_PER_LANDMARK, SAMPLED_ROWS = 32, 16, 1024
 REACH = 2.5  # times the longest way from a sampled row to its nearest landmark

@@ -10,10 +10,10 @@ import numpy as np
 from numba import njit
 from scipy.special import ndtri
 
-from cellsvm.arrays import Doubles, Flags, Floats
+from cellsvm.core.arrays import Doubles, Flags, Floats
+from cellsvm.core.pool import Pool
+from cellsvm.core.sparse_rows import Features, SparseRows
 from cellsvm.features.placing import mix, warp
-from cellsvm.pool import Pool
-from cellsvm.sparse_rows import Features, SparseRows
 
 Scaling = Literal["standard", "minmax", "none", "tamed"]
 PLACED_AT_ONCE = 1 << 17  # values, which stay in the cache from the map to the mixing

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cellsvm.arrays import Flags, Ints
-from cellsvm.cpu.keys import Numbering
+from cellsvm.core.arrays import Flags, Ints
 from cellsvm.errors import DataError
-from cellsvm.features.cells import TableCells
 from cellsvm.features.columns import assign_roles
 from cellsvm.features.sparse_input import refuse_bad_entries
+from cellsvm.features.values import TableValues
 from cellsvm.features.vocabulary import Vocabulary
+from cellsvm.solvers.cpu.keys import Numbering
 from cellsvm.table.names import listed
 from cellsvm.table.sparse import INDEX, LABEL, QUERY, entries_of
 from cellsvm.table.spelling import fold
@@ -23,38 +23,36 @@ NEED_DENSE = {"clustering", "feature_line"}
 WIDEST_MADE_DENSE = 1000  # for those scenarios
 
 
-def sparse_roles(cells: TableCells, source: int, roles: Roles, config: Config) -> Roles:
+def sparse_roles(raw: TableValues, source: int, roles: Roles, config: Config) -> Roles:
     """A LIBSVM file's label is the target unless told otherwise, and its qid is never a feature."""
-    if roles.target is None and LABEL in cells.names and config.scenario not in UNSUPERVISED:
+    if roles.target is None and LABEL in raw.names and config.scenario not in UNSUPERVISED:
         roles = roles.model_copy(update={"target": LABEL})
     taken = {fold(name) for name in (roles.target, roles.weight, roles.group, roles.time) if name}
-    unused = [name for name in (LABEL, QUERY) if name in cells.names and name not in taken]
+    unused = [name for name in (LABEL, QUERY) if name in raw.names and name not in taken]
     roles = roles.model_copy(update={"ignore": (*roles.ignore, *unused)})
-    features = assign_roles(cells.names, roles, config).features
+    features = assign_roles(raw.names, roles, config).features
     if features != [source]:
         raise DataError(
-            f"The sparse column {cells.names[source]!r} must be the only feature, but the features are "
-            f"{listed([cells.names[at] for at in features])}. Move the others into it, or put them in ignore."
+            f"The sparse column {raw.names[source]!r} must be the only feature, but the features are "
+            f"{listed([raw.names[at] for at in features])}. Move the others into it, or put them in ignore."
         )
     return roles
 
 
-def fit_vocabulary(pieces: Iterable[TableCells], source: int, config: Config) -> tuple[Vocabulary, Flags]:
+def fit_vocabulary(pieces: Iterable[TableValues], source: int, config: Config) -> tuple[Vocabulary, Flags]:
     """Also, for each feature, whether it is only ever 0 or 1."""
     seen, measured = _Keys(), _Keys()
     rows = filled = 0
     first_index, has_zero = None, False
-    for cells in pieces:
-        entries = entries_of(cells.columns[source])
-        refuse_bad_entries(entries, cells.row_numbers)
+    for raw in pieces:
+        entries = entries_of(raw.columns[source])
+        refuse_bad_entries(entries, raw.row_numbers)
         keys = entries.keys[entries.values != 0]
         seen.add(keys)
         measured.add(entries.keys[(entries.values != 0) & (entries.values != 1)])
-        rows, filled, has_zero = rows + len(cells), filled + len(keys), has_zero or not entries.keys.all()
+        rows, filled, has_zero = rows + len(raw), filled + len(keys), has_zero or not entries.keys.all()
         if entries.numbering == INDEX:
-            first_index = int(
-                not (has_zero if cells.reading.zero_based is None else cells.reading.zero_based)
-            )
+            first_index = int(not (has_zero if raw.reading.zero_based is None else raw.reading.zero_based))
     keys = seen.rising()
     if not len(keys):
         raise DataError("There is no usable feature: every sparse row is empty. Add index:value pairs.")

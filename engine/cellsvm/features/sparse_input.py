@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cellsvm.arrays import Doubles, Ints
+from cellsvm.core.arrays import Doubles, Ints
+from cellsvm.core.sparse_rows import SparseRows
 from cellsvm.errors import DataError
-from cellsvm.features.cells import TableCells
-from cellsvm.sparse_rows import SparseRows
+from cellsvm.features.values import TableValues
 from cellsvm.table import as_table, reading_of
 from cellsvm.table.frames import as_matrix
 from cellsvm.table.libsvm import AT_MOST_A_NUMBER
@@ -43,10 +43,10 @@ def entries_in(data: Any, first_row: int) -> tuple[Entries, bool | None]:
             "The rows have named columns, but the model takes sparse rows. Send LIBSVM text, a matrix, or "
             'objects of index and value such as {"3": 0.5}.'
         )
-    cells = TableCells(
+    raw = TableValues(
         table.columns, table.column_names, range(first_row, first_row + len(table)), reading_of(table)
     )
-    return _positional(cells.numbers(range(table.num_columns))), None
+    return _positional(raw.numbers(range(table.num_columns))), None
 
 
 def _positional(matrix: Any) -> Entries:

@@ -10,11 +10,11 @@ from itertools import chain
 
 import numpy as np
 
-from cellsvm.arrays import Flags, Ints
+from cellsvm.core.arrays import Flags, Ints
+from cellsvm.core.rows import Rows
 from cellsvm.errors import DataError
-from cellsvm.features.batches import Batches, Piece, all_cells
+from cellsvm.features.batches import Batches, Piece, all_values
 from cellsvm.features.categories import classes_with_means, with_target_means
-from cellsvm.features.cells import TableCells
 from cellsvm.features.choices import Sample
 from cellsvm.features.classes import class_position, find_classes
 from cellsvm.features.codes import Dates
@@ -22,11 +22,9 @@ from cellsvm.features.columns import Columns, assign_roles
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.fitting import Fitting
 from cellsvm.features.outcomes import Clock, Outcomes, read_weight
-from cellsvm.features.sampling import Sampler
 from cellsvm.features.sparse_fitting import fit_vocabulary, sparse_roles
-from cellsvm.features.tallies import NumberTally, WordTally
-from cellsvm.features.target_tally import TargetTally
-from cellsvm.rows import Rows
+from cellsvm.features.tallies import NumberTally, TargetTally, WordTally
+from cellsvm.features.values import TableValues
 from cellsvm.table.sparse import is_sparse
 from cellsvm_schema.config import WITH_CLASSES, Config
 from cellsvm_schema.reading import Reading
@@ -44,6 +42,37 @@ class Survey:
     class_counts: Ints | None
 
 
+FEWEST_OF_A_CLASS = 50
+
+
+class Sampler:
+    """Lays the classes end to end, picks places on that line, and knows a row's place when it comes by."""
+
+    def __init__(self, counts: Ints, size: int, seed: int) -> None:
+        self._next_place = np.cumsum(counts) - counts
+        self._picked: Ints | None = None
+        if size < counts.sum():
+            quotas = np.minimum(counts, np.maximum(np.rint(counts * size / counts.sum()), FEWEST_OF_A_CLASS))
+            rng = np.random.default_rng(seed)
+            picks = [
+                start + rng.choice(count, int(quota), replace=False)
+                for start, count, quota in zip(self._next_place, counts, quotas, strict=True)
+            ]
+            self._picked = np.sort(np.concatenate(picks))
+
+    def pick(self, strata: Ints) -> Flags:
+        """Which of the next usable rows, of these classes, are in the sample."""
+        if self._picked is None:
+            return np.ones(len(strata), bool)
+        counts = np.bincount(strata, minlength=len(self._next_place))
+        order = np.argsort(strata.astype(np.int16), kind="stable")
+        places = np.arange(len(strata)) + np.repeat(self._next_place - (np.cumsum(counts) - counts), counts)
+        self._next_place += counts
+        is_picked = np.empty(len(strata), bool)
+        is_picked[order] = self._picked.take(np.searchsorted(self._picked, places), mode="clip") == places
+        return is_picked
+
+
 @dataclass(frozen=True)
 class _Census:
     """What the columns with a role tell."""
@@ -59,8 +88,8 @@ class _Census:
     reading: Reading
 
     def pieces(self) -> Iterator[Piece]:
-        pieces = (Piece.usable_in(cells, self.outcomes) for cells in all_cells(self.batches))
-        return (piece for piece in pieces if len(piece.cells))
+        pieces = (Piece.usable_in(raw, self.outcomes) for raw in all_values(self.batches))
+        return (piece for piece in pieces if len(piece.raw))
 
     def picks(self, sample_size: int) -> Iterator[tuple[Piece, Flags]]:
         """Each piece, and which of its rows are in the sample."""
@@ -107,16 +136,16 @@ def _survey_columns(census: _Census, sample_size: int) -> tuple[Encoder, Rows]:
 def _survey_sparse(census: _Census, sample_size: int) -> tuple[Encoder, Rows]:
     columns, sample = census.columns, Sample()
 
-    def sampling() -> Iterator[TableCells]:
+    def sampling() -> Iterator[TableValues]:
         for piece, is_picked in census.picks(sample_size):
             if is_picked.any():
                 sample.pieces.append(piece.where(is_picked))
-            yield piece.cells
+            yield piece.raw
 
     (source,) = columns.features
     vocabulary, is_indicator = fit_vocabulary(sampling(), source, census.config)
     clock = None if columns.time is None else _fit_clock(census, columns.time, sample)
-    layout = list(sample.pieces[0].cells.names)
+    layout = list(sample.pieces[0].raw.names)
     encoder = Encoder.of_sparse(
         vocabulary, is_indicator, layout, source, census.outcomes, columns.group, clock
     )
@@ -124,7 +153,7 @@ def _survey_sparse(census: _Census, sample_size: int) -> tuple[Encoder, Rows]:
 
 
 def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
-    walk = all_cells(batches)
+    walk = all_values(batches)
     first = next(walk, None)
     if first is None:
         raise DataError("The table has no rows. Send a table with data in it.")
@@ -140,12 +169,12 @@ def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
         None if columns.target is None else TargetTally(columns.target, first.names[columns.target], config)
     )
     rows = weighted = 0
-    for cells in chain([first], walk):
-        weight = read_weight(cells, columns.weight)
-        rows += len(cells)
+    for raw in chain([first], walk):
+        weight = read_weight(raw, columns.weight)
+        rows += len(raw)
         weighted += int(np.count_nonzero(weight))
         if tally:
-            tally.add(cells, weight)
+            tally.add(raw, weight)
     if not weighted:
         raise DataError("Every row's weight is zero, so there are no rows to learn from. Give some a weight.")
     outcomes, without_target, counts = (
@@ -173,7 +202,7 @@ def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
 def _tally_numbers(census: _Census, sample_size: int) -> tuple[NumberTally, Sample]:
     tally, sample = NumberTally(census.columns.features), Sample()
     for piece, is_picked in census.picks(sample_size):
-        block = tally.add(piece.cells)
+        block = tally.add(piece.raw)
         if is_picked.any():
             sample.pieces.append(piece.where(is_picked))
             sample.blocks.append(block if is_picked.all() else block[:, is_picked])
@@ -184,7 +213,7 @@ def _tally_words(census: _Census, sources: list[int]) -> list[WordTally]:
     tallies = [WordTally(source) for source in sources]
     for piece in census.pieces() if tallies else ():
         for tally in tallies:
-            tally.add(piece.cells)
+            tally.add(piece.raw)
     return tallies
 
 
@@ -199,7 +228,7 @@ def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> Encoder
     fitting.choose(means=int(columns.target is not None) if classes is None else len(classes))
     numbers = fitting.fit_numbers(may_move=census.config.scaling != "none")
     sources, is_indicator = fitting.feature_sources(numbers)
-    layout = list(sample.pieces[0].cells.names)
+    layout = list(sample.pieces[0].raw.names)
     clock = None if columns.time is None else _fit_clock(census, columns.time, sample)
     encoder = Encoder(
         fitting.inputs, sources, is_indicator, numbers, fitting.codes, layout, outcomes, columns.group, clock
@@ -212,7 +241,7 @@ def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> Encoder
 
 
 def _fit_clock(census: _Census, source: int, sample: Sample) -> Clock:
-    words = sum(len(piece.cells.parsed(source).words) for piece in sample.pieces)
+    words = sum(len(piece.raw.parsed(source).words) for piece in sample.pieces)
     if not sample.holds_words(source, 2 * words > len(sample.weight)):
         return Clock(source, has_dates=False, order=None)
     return Clock(source, has_dates=True, order=sample.date_order(*_tally_words(census, [source])))

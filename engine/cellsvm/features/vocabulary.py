@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 
-from cellsvm.arrays import Doubles, Hashes, Ints
-from cellsvm.cpu.keys import Numbering
+from cellsvm.core.arrays import Doubles, Hashes, Ints
+from cellsvm.core.hashing import mix
+from cellsvm.core.sparse_rows import Features, SparseRows
 from cellsvm.errors import DataError
-from cellsvm.features.hashing import mix
 from cellsvm.features.sparse_input import AS_TRAINED, entries_in, first_key, refuse_bad_entries, row_of
-from cellsvm.sparse_rows import Features, SparseRows
+from cellsvm.solvers.cpu.keys import Numbering
 from cellsvm.table.libsvm_lines import sort_rows
 from cellsvm.table.metadata import with_reading
 from cellsvm.table.sparse import COLUMN, FEATURES, INDEX, Entries, column_of

@@ -14,12 +14,12 @@ from itertools import islice
 import numpy as np
 from numba import njit
 
-from cellsvm.arrays import Doubles, Floats, Ints
 from cellsvm.cells.tree import some_leaves
-from cellsvm.cpu import kernels, linear_algebra
-from cellsvm.cpu.ridge import factorise_with_ridge
+from cellsvm.core.arrays import Doubles, Floats, Ints
+from cellsvm.core.pool import Pool
 from cellsvm.features.scaling import Space
-from cellsvm.pool import Pool
+from cellsvm.solvers.cpu import kernels, linear_algebra
+from cellsvm.solvers.cpu.ridge import factorise_with_ridge
 
 NEIGHBOURHOOD = 192
 ROWS_PER_VISIT = 40  # a neighbourhood for this many rows is four passes over them; more begins to overfit

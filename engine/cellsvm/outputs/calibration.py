@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 
-from cellsvm.arrays import Doubles, Ints
+from cellsvm.core.arrays import Doubles, Ints
 
 KNOTS = np.array([-1, -0.5, 0, 0.5, 1.0])  # in units of the largest typical score
 PRIOR_SLOPE, SLOPE_DOUBT, BEND_DOUBT, SHIFT_DOUBT = 2.0, 4.0, 1.5, 1.0

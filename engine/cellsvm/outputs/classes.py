@@ -8,12 +8,12 @@ from typing import Literal
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Floats, Ints
+from cellsvm.core.arrays import Doubles, Floats, Ints
 from cellsvm.outputs.calibration import Link, fit_link
 from cellsvm.outputs.conformal import Ranking
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.outputs.thresholds import NormalScores
-from cellsvm.problems import Problem
+from cellsvm.problems.problem import Problem
 
 TIED_LOGITS = 0.02
 _BOTH_SIGNS = np.array([[-1.0], [1.0]])

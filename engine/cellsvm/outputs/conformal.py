@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Ints
+from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.errors import DataError
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cellsvm.arrays import Doubles
-from cellsvm.problems import Problem
+from cellsvm.core.arrays import Doubles
+from cellsvm.problems.problem import Problem
 
 EXPECTILE_STEPS = 12
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Flags
+from cellsvm.core.arrays import Doubles, Flags
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.outputs.thresholds import NormalScores
 

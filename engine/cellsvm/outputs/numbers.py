@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from cellsvm.arrays import Doubles
+from cellsvm.core.arrays import Doubles
 from cellsvm.outputs.conformal import Ranking
 from cellsvm.outputs.levels import level_shifts, shrunk
 from cellsvm.outputs.prediction import Extra, Prediction
-from cellsvm.problems import Problem
+from cellsvm.problems.problem import Problem
 
 
 @dataclass(frozen=True)

@@ -1,37 +1,19 @@
 """What a model answers."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsvm.arrays import Doubles, Flags, Ints
+from cellsvm.core.arrays import Doubles, Flags
+from cellsvm.features.row_warnings import RowWarning
 from cellsvm_schema.config import Label
-from cellsvm_schema.serving import WarningKind
 
 Extra = Literal["probabilities", "scores", "intervals", "sets"]
 EXTRAS: tuple[Extra, ...] = get_args(Extra)
-
-
-class RowWarning(NamedTuple):
-    """Rows that are unlike the training data. They are predicted all the same."""
-
-    kind: WarningKind
-    column: str | None  # None where no one column is the cause
-    rows: Ints  # rising positions, from 0
-
-
-def joined_warnings(pieces: Iterable[tuple[int, Sequence[RowWarning]]]) -> list[RowWarning]:
-    """From each piece's first row and its own warnings."""
-    found: dict[tuple[WarningKind, str | None], list[Ints]] = defaultdict(list)
-    for first_row, warnings in pieces:
-        for kind, column, rows in warnings:
-            found[kind, column].append(rows + first_row)
-    return [RowWarning(*key, np.concatenate(rows)) for key, rows in found.items()]
 
 
 def distinct_sets(sets: Flags, classes: Sequence[Label]) -> tuple[list[int], list[list[Label]]]:

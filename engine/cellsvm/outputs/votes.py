@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 from scipy.special import expit
 
-from cellsvm.arrays import Doubles, Ints
+from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.outputs.prediction import Extra, Prediction
 
 LEAST_PROBABILITY = 1e-7

@@ -17,8 +17,9 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from cellsvm.arrays import Ints
-from cellsvm.outputs.prediction import Prediction, distinct_sets, joined_warnings
+from cellsvm.core.arrays import Ints
+from cellsvm.features.row_warnings import joined_warnings
+from cellsvm.outputs.prediction import Prediction, distinct_sets
 from cellsvm_schema.serving import HEADINGS, AnswerFormat, WarningKind
 
 MOST_IN_A_CELL = 5  # warnings

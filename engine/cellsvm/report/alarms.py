@@ -1,11 +1,11 @@
 """What a model with a threshold says about it: its held-out rates, and any guarantee."""
 
-from cellsvm.arrays import Doubles, Flags
+from cellsvm.core.arrays import Doubles, Flags
 from cellsvm.model import Outputs
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm_schema.config import Label
-from cellsvm_schema.report import Alarms, Guarantee
+from cellsvm_schema.report import Alarms, Guarantee, OperatingPoint
 
 
 def alarm_rate(is_alarm: Flags, weight: Doubles) -> float | None:
@@ -32,3 +32,19 @@ def alarms_of(outputs: Outputs, classes: list[Label] | None, guarantee: Guarante
         detection_rate=alarm_rate(is_alarm, held.weight * (held.truth == positive)),
         guarantee=guarantee,
     )
+
+
+def operating_points(outputs: ClassOutputs) -> list[OperatingPoint]:
+    if not outputs.problem.odds or not outputs.threshold:
+        return []
+    held, positive = outputs.held_out, outputs.threshold.positive
+    sign, is_positive = (1 if positive else -1), held.truth == positive
+    return [
+        OperatingPoint(
+            weight=odds**sign,
+            false_alarm_rate=alarm_rate(sign * scores > 0, held.weight * ~is_positive),
+            detection_rate=alarm_rate(sign * scores > 0, held.weight * is_positive),
+            selected=point == outputs.point and not outputs.threshold.value and outputs.costs is None,
+        )
+        for point, (odds, scores) in enumerate(zip(outputs.problem.odds, held.scores, strict=True))
+    ]

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Floats
+from cellsvm.core.arrays import Doubles, Floats
+from cellsvm.core.rows import Distinct
+from cellsvm.core.sparse_rows import SparseRows
 from cellsvm.features.scaling import Scalings, SparseScalings
 from cellsvm.outputs.levels import level_shifts
-from cellsvm.problems import Problem
+from cellsvm.problems.problem import Problem
 from cellsvm.report.validation import headline, headline_losses
-from cellsvm.rows import Distinct
-from cellsvm.sparse_rows import SparseRows
 from cellsvm_schema.report import Baselines
 
 MOST_ROWS = 10_000

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Flags, Ints
+from cellsvm.core.arrays import Doubles, Flags, Ints
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm_schema.config import Label
 from cellsvm_schema.pictures import Calibration, Confusion, Pictures, RocCurve

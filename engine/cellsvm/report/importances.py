@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Floats
+from cellsvm.core.arrays import Doubles, Floats
+from cellsvm.core.sparse_rows import SparseRows
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.vocabulary import Vocabulary
-from cellsvm.sparse_rows import SparseRows
 
 FEWEST_PROBES = 4
 MOST_OPERATIONS = 1e8  # rows scored, times the vectors that each meets, times the features

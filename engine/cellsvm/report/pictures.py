@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsvm.arrays import Doubles, Floats, Ints
+from cellsvm.core.arrays import Doubles, Floats, Ints
 from cellsvm.model import Outputs
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
-from cellsvm.problems import Problem
+from cellsvm.problems.problem import Problem
 from cellsvm.report.class_pictures import class_pictures
 from cellsvm_schema.config import Label
 from cellsvm_schema.pictures import Bands, ClusterMap, Histogram, Pictures, PredictedRows

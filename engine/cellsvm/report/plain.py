@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from cellsvm.arrays import Doubles, Floats
+from cellsvm.core.arrays import Doubles, Floats
+from cellsvm.core.rows import Distinct
 from cellsvm.features.survey import Survey
 from cellsvm.report.importances import importances
-from cellsvm.report.notes import PROBE_ROWS
-from cellsvm.rows import Distinct
+from cellsvm.training.notes import PROBE_ROWS
 from cellsvm_schema.report import Report, Summary
 
 

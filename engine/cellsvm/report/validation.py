@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsvm.arrays import Doubles
-from cellsvm.problems import Problem
+from cellsvm.core.arrays import Doubles
+from cellsvm.problems.problem import Problem
 from cellsvm_schema.config import Label
 from cellsvm_schema.report import Validation
 

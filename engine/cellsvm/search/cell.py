@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Flags, Floats, Ints
-from cellsvm.backend import Backend, Points, Request, Solution
-from cellsvm.cpu.products import squared_distances
-from cellsvm.expansion import Term, sum_terms
-from cellsvm.folds import NEVER, FoldKind, Folds, deal, leave_one_out, no_folds
-from cellsvm.kernel import Kernel
-from cellsvm.problems import Problem, Task
-from cellsvm.rows import Distinct
+from cellsvm.core.arrays import Doubles, Flags, Floats, Ints
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.rows import Distinct
+from cellsvm.problems.problem import Problem, Task
+from cellsvm.scorers.expansion import Term, sum_terms
+from cellsvm.solvers.backend import Backend, Points, Request, Solution
+from cellsvm.solvers.cpu.products import squared_distances
+from cellsvm.solvers.folds import NEVER, FoldKind, Folds, deal, leave_one_out, no_folds
 
 PROBES = 48
 

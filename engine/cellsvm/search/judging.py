@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from cellsvm.arrays import Doubles, Ints
-from cellsvm.backend import Dual, Solution, residual_costs
-from cellsvm.expansion import sum_terms
-from cellsvm.kernel import Kernel
+from cellsvm.core.arrays import Doubles, Ints
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.sparse_rows import Features, SparseRows
 from cellsvm.outputs.calibration import fit_link
-from cellsvm.problems import Problem
+from cellsvm.problems.problem import Problem
+from cellsvm.scorers.expansion import sum_terms
 from cellsvm.search.cell import Cell
-from cellsvm.sparse_rows import Features, SparseRows
+from cellsvm.solvers.backend import Dual, Solution, residual_costs
 from cellsvm_schema.config import Metric
 
 SOFTNESS = 0.12  # the margin, as a share of the mean, over which the hinge's error is smoothed

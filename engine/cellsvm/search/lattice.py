@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cellsvm.arrays import Doubles
-from cellsvm.cpu.postings import polynomial
-from cellsvm.cpu.products import squared_distances
-from cellsvm.kernel import Kernel
-from cellsvm.problems import Problem
+from cellsvm.core.arrays import Doubles
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.sparse_rows import squared_norms
+from cellsvm.problems.problem import Problem
 from cellsvm.search.cell import PROBES, Cell
-from cellsvm.sparse_rows import squared_norms
+from cellsvm.solvers.cpu.postings import polynomial
+from cellsvm.solvers.cpu.products import squared_distances
 from cellsvm_schema.config import Config
 
 Spot = tuple[int, int]  # a place on the gamma axis, and one on the C axis

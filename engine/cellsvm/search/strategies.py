@@ -1,6 +1,6 @@
 """Which candidates to solve: all of them (`grid`), or only those that may still win (`race`)."""
 
-from cellsvm.pool import Pool
+from cellsvm.core.pool import Pool
 from cellsvm.search.lattice import Spot
 from cellsvm.search.trials import Fit, Trials
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Floats
-from cellsvm.backend import Request, Solution
-from cellsvm.kernel import Kernel
+from cellsvm.core.arrays import Doubles, Floats
+from cellsvm.core.kernel import Kernel
 from cellsvm.search.cell import Cell
 from cellsvm.search.judging import point_losses
 from cellsvm.search.lattice import Lattice, Spot
+from cellsvm.solvers.backend import Request, Solution
 from cellsvm_schema.config import Metric
 
 RESAMPLES = 24

@@ -5,9 +5,9 @@ Compiled loops check no bounds, and a checksum shows only that a file is as its 
 
 from typing import TYPE_CHECKING
 
-from cellsvm.soundness.features import check_encoder, check_space
+from cellsvm.core.checks import require, rows_of
+from cellsvm.features.checks import check_encoder, check_space
 from cellsvm.soundness.outputs import check_outputs
-from cellsvm.soundness.rules import require, rows_of
 from cellsvm.soundness.scorers import check_scorer
 
 if TYPE_CHECKING:

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cellsvm.clustering.clusters import ClusterOutputs, Clusters
+from cellsvm.core.checks import distinct_positions, finite, positions, require, shaped
 from cellsvm.outputs.classes import ClassOutputs
+from cellsvm.outputs.clusters import ClusterOutputs
 from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.thresholds import NormalScores
 from cellsvm.outputs.votes import VoteOutputs
-from cellsvm.soundness.rules import distinct_positions, finite, positions, require, shaped
+from cellsvm.scorers.clusters import Clusters
 from cellsvm_schema.config import WITH_CLASSES
 
 if TYPE_CHECKING:

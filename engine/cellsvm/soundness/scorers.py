@@ -5,18 +5,17 @@ from itertools import chain
 
 import numpy as np
 
-from cellsvm.arrays import Ints
 from cellsvm.cells.centres import CentreRouter
 from cellsvm.cells.routers import Router
 from cellsvm.cells.tree import TreeRouter
-from cellsvm.clustering.clusters import Clusters
-from cellsvm.expansion import Expansion, Support
-from cellsvm.feature_lines.evaluation import MOST_ROWS
-from cellsvm.feature_lines.lines import FeatureLines
-from cellsvm.flat_machine import MOST_OUTPUTS, FlatMachine
-from cellsvm.kernel import Kernel
-from cellsvm.soundness.rules import distinct_positions, finite, require, rows_of, shaped
-from cellsvm.sparse_rows import SKETCH_WIDTH
+from cellsvm.core.arrays import Ints
+from cellsvm.core.checks import distinct_positions, finite, require, rows_of, shaped
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.sparse_rows import SKETCH_WIDTH
+from cellsvm.scorers.clusters import Clusters
+from cellsvm.scorers.expansion import Expansion, Support
+from cellsvm.scorers.feature_lines import MOST_ROWS, FeatureLines
+from cellsvm.scorers.flat_machine import MOST_OUTPUTS, FlatMachine
 from cellsvm_schema.config import MAX_DEGREE
 
 

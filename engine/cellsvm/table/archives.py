@@ -11,10 +11,9 @@ from pathlib import PurePosixPath
 from typing import IO, Any
 
 from cellsvm.errors import DataError
-from cellsvm.table.content import Content, chunks_of, opened, part_of, spooled
+from cellsvm.table.content import Content, ReadRequest, chunks_of, opened, part_of, spooled
 from cellsvm.table.limits import ReadLimits
 from cellsvm.table.names import Names, listed
-from cellsvm.table.request import ReadRequest
 
 _PACKED = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh\d1AY)|(?P<xz>\xfd7zXZ)|(?P<zip>PK\x03\x04|PK\x05\x06)"

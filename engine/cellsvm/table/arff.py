@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from cellsvm.errors import DataError
 from cellsvm.table.columnar import rows_at_once
-from cellsvm.table.content import Content, line_blocks
+from cellsvm.table.content import Content, ReadRequest, line_blocks
 from cellsvm.table.metadata import with_reading
 from cellsvm.table.names import tidy_names
-from cellsvm.table.request import ReadRequest
 from cellsvm.table.spelling import shown
 from cellsvm_schema.reading import ColumnType, Reading
 

@@ -9,13 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from cellsvm.core.resources import free_memory
 from cellsvm.errors import DataError, LimitError
-from cellsvm.machine import free_memory
-from cellsvm.table.content import CHUNK_BYTES, Content, opened_for_arrow, part_of, size_of
+from cellsvm.table.content import CHUNK_BYTES, Content, ReadRequest, opened_for_arrow, part_of, size_of
 from cellsvm.table.frames import as_table
 from cellsvm.table.metadata import with_reading
 from cellsvm.table.names import positional_names
-from cellsvm.table.request import ReadRequest
 from cellsvm_schema.reading import Format, Reading
 
 _CELLS_AT_ONCE = 2**20

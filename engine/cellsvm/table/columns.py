@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cellsvm.arrays import Doubles, Ints
+from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.table.spelling import GAPS_AMONG_NUMBERS, number_of, text_of
 from cellsvm_schema.reading import DecimalMark
 

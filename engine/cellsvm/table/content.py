@@ -1,9 +1,10 @@
-"""A file's bytes, which can be read more than once: in memory if they are few, and else on disk."""
+"""A file's bytes, which can be read more than once, and what the reader of every format is given besides."""
 
 import io
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -11,6 +12,9 @@ from tempfile import NamedTemporaryFile
 from typing import IO
 
 import pyarrow as pa
+
+from cellsvm.table.limits import ReadLimits
+from cellsvm_schema.reading import Reading, ReadOptions
 
 Content = bytes | Path
 CHUNK_BYTES = 2**22
@@ -72,3 +76,12 @@ def _written(chunks: Iterable[bytes], scratch: ExitStack) -> Path:
     file.writelines(chunks)
     file.flush()
     return Path(file.name)
+
+
+@dataclass(frozen=True)
+class ReadRequest:
+    options: ReadOptions
+    limits: ReadLimits
+    expected: Sequence[str] | None  # the inputs of the model that the rows are for
+    trained: Reading | None  # how that model's training file was read
+    scratch: ExitStack  # owns the temporary files

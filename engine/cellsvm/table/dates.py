@@ -6,6 +6,9 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from cellsvm.errors import DataError
 from cellsvm.table.spelling import GAPS_AMONG_NUMBERS, fold, shown
 from cellsvm_schema.reading import DateOrder, Reading
@@ -136,3 +139,42 @@ def _since_midnight(clock: re.Match[str]) -> float:
     ahead = int(clock["hours"] or 0) * 60 + int(clock["minutes"] or 0)
     minutes = hour * 60 + int(clock["minute"]) - (-ahead if clock["sign"] == "-" else ahead)
     return minutes * 60 + float((clock["second"] or "0").replace(",", "."))
+
+
+_ROWS_JUDGED = 4
+_TELLING = r"^\s*(?:(?:1[3-9]|[23]\d)[-/] ?\d\d?|\d\d?[-/] ?(?:1[3-9]|[23]\d))[-/] ?\d\d"
+
+
+class OrderFinder:
+    """Looks at a file's batches, since a late row may hold the only day above 12."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self.found: dict[str, DateOrder] = {}
+        self._undecided = {at: field.name for at, field in enumerate(schema) if field.type == pa.string()}
+
+    def add(self, table: pa.Table) -> None:
+        for at, name in list(self._undecided.items()):
+            if first := _first_texts(table[at]):
+                is_dates = any(map(EITHER_ORDER.match, first))
+                if is_dates and (order := shown_order([*_telling_texts(table[at]), *first])):
+                    self.found[name] = order
+                if not is_dates or name in self.found:
+                    del self._undecided[at]
+
+
+def _first_texts(column: pa.ChunkedArray) -> list[str]:
+    """Gaps apart."""
+    texts = [
+        text.strip()
+        for text in column[:_ROWS_JUDGED].to_pylist()
+        if text and fold(text) not in GAPS_AMONG_NUMBERS
+    ]
+    if texts or len(column) <= _ROWS_JUDGED:
+        return texts
+    return _first_texts(column.filter(pc.match_substring_regex(column, r"\d"))[:_ROWS_JUDGED])
+
+
+def _telling_texts(column: pa.ChunkedArray) -> list[str]:
+    return [
+        text.strip() for text in column.filter(pc.match_substring_regex(column, _TELLING))[:1].to_pylist()
+    ]

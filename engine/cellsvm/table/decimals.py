@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from cellsvm.errors import DataError
 from cellsvm.table.columns import may_hold
+from cellsvm.table.content import ReadRequest
 from cellsvm.table.kinds import MOSTLY
-from cellsvm.table.request import ReadRequest
 from cellsvm.table.spelling import number_of, shown
 from cellsvm_schema.reading import DecimalMark
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cellsvm.arrays import Flags
+from cellsvm.core.arrays import Flags
 from cellsvm.errors import DataError
-from cellsvm.table.content import Content, part_of
+from cellsvm.table.content import Content, ReadRequest, part_of
 from cellsvm.table.decimals import DecimalFinder
 from cellsvm.table.dialect import find_delimiter, without_stray_blanks
 from cellsvm.table.header import count_titles, has_header, is_value, usual_width
@@ -18,7 +18,6 @@ from cellsvm.table.lines import Body, first_lines
 from cellsvm.table.margins import count_notes, count_totals, row_at, starts_with_units
 from cellsvm.table.metadata import with_reading
 from cellsvm.table.names import tidy_names
-from cellsvm.table.request import ReadRequest
 from cellsvm_schema.reading import Reading
 
 _FEWEST_ROWS = 8

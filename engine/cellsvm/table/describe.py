@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cellsvm.arrays import Flags
+from cellsvm.core.arrays import Flags
 from cellsvm.table.columns import is_categorical, numbers_in, texts_in
 from cellsvm.table.kinds import KIND_OF_TYPE, MOSTLY, are_numbered_days, kind_of_words, may_be_numbered_days
 from cellsvm.table.metadata import reading_of

@@ -7,11 +7,10 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from cellsvm.table.content import Content, first_text, line_blocks, spooled
+from cellsvm.table.content import Content, ReadRequest, first_text, line_blocks, spooled
 from cellsvm.table.dates import is_date
 from cellsvm.table.header import HEAD_ROWS, is_value
 from cellsvm.table.names import name_key
-from cellsvm.table.request import ReadRequest
 from cellsvm.table.spelling import number_of
 
 _DELIMITERS = [",", ";", "\t", "|"]

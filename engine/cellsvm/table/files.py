@@ -10,22 +10,21 @@ import pyarrow as pa
 
 from cellsvm.errors import DataError
 from cellsvm.table.archives import unpacked, within
-from cellsvm.table.content import Content, chunks_of, line_blocks, size_of, spooled
-from cellsvm.table.date_orders import OrderFinder
+from cellsvm.table.content import Content, ReadRequest, chunks_of, line_blocks, size_of, spooled
+from cellsvm.table.dates import OrderFinder
 from cellsvm.table.formats import READERS, binary_format, text_format
 from cellsvm.table.limits import NO_LIMITS, ReadLimits
 from cellsvm.table.metadata import joined, reading_of, with_reading
 from cellsvm.table.names import Names
-from cellsvm.table.request import ReadRequest
 from cellsvm.table.text import as_utf8
 from cellsvm_schema.reading import ColumnType, Reading, ReadOptions
 
-Source = bytes | Path | IO[bytes]
+FileLike = bytes | Path | IO[bytes]
 _NO_OPTIONS = ReadOptions()
 
 
 def read_table(
-    source: Source,
+    source: FileLike,
     options: ReadOptions = _NO_OPTIONS,
     *,
     limits: ReadLimits = NO_LIMITS,
@@ -42,7 +41,7 @@ def read_table(
 
 
 def read_batches(
-    source: Source,
+    source: FileLike,
     options: ReadOptions = _NO_OPTIONS,
     *,
     limits: ReadLimits = NO_LIMITS,
@@ -65,7 +64,7 @@ def read_batches(
             yield table.replace_schema_metadata(last.schema.metadata)
 
 
-def _opened(source: Source, request: ReadRequest) -> Callable[[], Iterator[pa.Table]]:
+def _opened(source: FileLike, request: ReadRequest) -> Callable[[], Iterator[pa.Table]]:
     content, packing = unpacked(_content_of(source, request), request)
     kind, encoding = binary_format(content, request.options.format), None
     if kind is None:
@@ -76,7 +75,7 @@ def _opened(source: Source, request: ReadRequest) -> Callable[[], Iterator[pa.Ta
     return lambda: _recorded(READERS[kind](content, request), request, {**packing, "encoding": encoding})
 
 
-def _content_of(source: Source, request: ReadRequest) -> Content:
+def _content_of(source: FileLike, request: ReadRequest) -> Content:
     if isinstance(source, Path) and not source.is_file():  # a pipe can be read only once
         source = request.scratch.enter_context(source.open("rb"))
     if isinstance(source, bytes | Path):

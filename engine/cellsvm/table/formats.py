@@ -8,12 +8,11 @@ import pyarrow as pa
 from cellsvm.errors import DataError
 from cellsvm.table.arff import read_arff
 from cellsvm.table.columnar import read_arrow, read_parquet
-from cellsvm.table.content import Content, first_text, line_blocks, part_of
+from cellsvm.table.content import Content, ReadRequest, first_text, line_blocks, part_of
 from cellsvm.table.delimited import read_delimited
 from cellsvm.table.libsvm import JUDGED_BYTES, libsvm_batches, looks_like_libsvm
 from cellsvm.table.npy import read_npy
 from cellsvm.table.records import read_json
-from cellsvm.table.request import ReadRequest
 from cellsvm.table.workbook import read_workbook
 from cellsvm_schema.reading import Format
 

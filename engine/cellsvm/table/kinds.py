@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from cellsvm.arrays import Doubles
+from cellsvm.core.arrays import Doubles
 from cellsvm.table.dates import is_date, serial_seconds
 from cellsvm.table.spelling import BOOLEANS, fold, text_of
 from cellsvm_schema.reading import ColumnKind, ColumnType

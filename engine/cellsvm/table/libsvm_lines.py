@@ -8,7 +8,7 @@ import pyarrow as pa
 from numba import njit
 from numpy.typing import NDArray
 
-from cellsvm.arrays import Doubles, Ints
+from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.errors import DataError
 from cellsvm.table.sparse import INDEX, Entries
 from cellsvm.table.spelling import shown

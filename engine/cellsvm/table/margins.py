@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from cellsvm.arrays import Doubles
+from cellsvm.core.arrays import Doubles
 from cellsvm.errors import DataError
 from cellsvm.table.columns import numbers_in
 from cellsvm.table.header import HEAD_ROWS, UNIT, holds_values, is_value

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from cellsvm.errors import DataError
 from cellsvm.table.columnar import rows_at_once
-from cellsvm.table.content import Content, opened, size_of
+from cellsvm.table.content import Content, ReadRequest, opened, size_of
 from cellsvm.table.frames import as_table
 from cellsvm.table.metadata import with_reading
-from cellsvm.table.request import ReadRequest
 from cellsvm_schema.reading import Reading
 
 

@@ -11,14 +11,13 @@ import pyarrow as pa
 
 from cellsvm.errors import DataError, LimitError
 from cellsvm.table.columns import is_numeric
-from cellsvm.table.content import CHUNK_BYTES, Content, line_blocks, part_of, size_of
+from cellsvm.table.content import CHUNK_BYTES, Content, ReadRequest, line_blocks, part_of, size_of
 from cellsvm.table.frames import as_table, check_rows, columns_of, from_columns
 from cellsvm.table.header import HEAD_ROWS, has_header
 from cellsvm.table.limits import NO_LIMITS, check_json_values
 from cellsvm.table.long_json import LongList, collector_paused, parse_in_pieces
 from cellsvm.table.metadata import reading_of, with_reading
 from cellsvm.table.names import check_width
-from cellsvm.table.request import ReadRequest
 from cellsvm.table.spelling import shown, text_of
 from cellsvm_schema.reading import Reading
 

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -70,3 +73,21 @@ def _writer(sink: Path | pa.NativeFile, first: pa.Table) -> pq.ParquetWriter:
         write_statistics=False,
         write_page_checksum=True,
     )
+
+
+@contextmanager
+def settled(batches: Iterator[pa.Table]) -> Iterator[tuple[int, Iterator[pa.Table]]]:
+    """The number of rows, and the batches, which wait on disk if there are several."""
+    first = next(batches)
+    if (second := next(batches, None)) is None:
+        yield len(first), iter([first])
+        return
+    with TemporaryFile(prefix="cellsvm-") as file:
+        rows = 0
+        with pa.ipc.new_stream(file, first.schema) as writer:
+            for last in chain([first, second], batches):
+                writer.write_table(last.combine_chunks())
+                rows += len(last)
+        file.seek(0)
+        reading = last.schema.metadata
+        yield rows, (pa.table(batch).replace_schema_metadata(reading) for batch in pa.ipc.open_stream(file))

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 import chardet
 
 from cellsvm.errors import DataError
-from cellsvm.table.content import Content, line_blocks, opened, part_of, spooled
-from cellsvm.table.request import ReadRequest
+from cellsvm.table.content import Content, ReadRequest, line_blocks, opened, part_of, spooled
 from cellsvm_schema.reading import Reading
 
 _BLOCK_CHARACTERS = 2**19

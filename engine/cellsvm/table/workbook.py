@@ -14,11 +14,10 @@ import pyarrow as pa
 
 from cellsvm.errors import DataError, LimitError
 from cellsvm.table.archives import within
-from cellsvm.table.content import Content, chunks_of, on_disk, opened, size_of, spooled
+from cellsvm.table.content import Content, ReadRequest, chunks_of, on_disk, opened, size_of, spooled
 from cellsvm.table.delimited import read_delimited
 from cellsvm.table.metadata import reading_of, with_reading
 from cellsvm.table.names import listed
-from cellsvm.table.request import ReadRequest
 from cellsvm.table.spelling import shown
 from cellsvm_schema.reading import DecimalMark
 

@@ -6,19 +6,19 @@ import time
 import numpy as np
 import pyarrow as pa
 
-from cellsvm.arrays import Ints
-from cellsvm.clustering import training as clustering
-from cellsvm.control import Control
-from cellsvm.feature_lines import training as feature_lines
-from cellsvm.feature_lines.evaluation import check_lines
+from cellsvm.core.arrays import Ints
+from cellsvm.core.control import Control
+from cellsvm.core.pool import SerialBlas
+from cellsvm.core.rows import Rows
 from cellsvm.features.batches import Batches
 from cellsvm.features.survey import Survey, take_survey
 from cellsvm.model import Model
-from cellsvm.pool import SerialBlas
-from cellsvm.rows import Rows
+from cellsvm.training import feature_lines
 from cellsvm.training.assembly import assemble
 from cellsvm.training.budget import CELL_ROWS
+from cellsvm.training.clustering import training as clustering
 from cellsvm.training.devices import Shape, check_device, suits_gpu
+from cellsvm.training.feature_lines import check_lines
 from cellsvm.training.parts import Part, fit_part
 from cellsvm.training.planning import Plan, plan
 from cellsvm.training.session import Session

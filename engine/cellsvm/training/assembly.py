@@ -6,20 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from cellsvm.arrays import Flags, Ints
-from cellsvm.backend import Backend
-from cellsvm.expansion import Expansion, Support
-from cellsvm.flat_machine import flattened
+from cellsvm.core.arrays import Flags, Ints
+from cellsvm.core.lazy_records import join_records
+from cellsvm.core.pool import Pool
+from cellsvm.core.rows import Distinct
 from cellsvm.model import BACKGROUND_ROWS, Model
-from cellsvm.pool import Pool
-from cellsvm.report.writing import write_report
-from cellsvm.rows import Distinct
-from cellsvm.shelf import join_shelves
+from cellsvm.scorers.expansion import Expansion, Support
+from cellsvm.scorers.flat_machine import flattened
+from cellsvm.solvers.backend import Backend
 from cellsvm.training.answers import fit_outputs
 from cellsvm.training.parts import HeldOut, Part
 from cellsvm.training.planning import Plan
 from cellsvm.training.polish import polish
 from cellsvm.training.recurrence import fresh_draws, one_by_one
+from cellsvm.training.reporting import write_report
 from cellsvm.training.session import Session
 
 FEWEST_VOTED, VOTED_VALUES = (
@@ -65,7 +65,7 @@ def _merge(plan: Plan, fitted: Iterable[Part]) -> tuple[Expansion, list[Part]]:
     intercepts = np.concatenate([part.intercepts for part in parts])
     is_empty = np.isnan(intercepts).all(axis=1)
     intercepts[is_empty] = intercepts[~is_empty].mean(axis=0)
-    cells = join_shelves([part.cells for part in parts])
+    cells = join_records([part.cells for part in parts])
     in_cells = sum(part.vectors_in_cells for part in parts)
     return Expansion(
         plan.router, intercepts, cells, shared, int(np.count_nonzero(is_vector)), in_cells

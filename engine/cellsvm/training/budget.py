@@ -8,8 +8,8 @@ import numpy as np
 
 from cellsvm.cells.centres import OVERLAP
 from cellsvm.cells.routers import Method
+from cellsvm.core.resources import free_memory
 from cellsvm.errors import LimitError
-from cellsvm.machine import free_memory
 from cellsvm_schema.config import Config
 
 LARGEST_SINGLE_CELL = 8192  # beyond this, one cell costs far more than it gains

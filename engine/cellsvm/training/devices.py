@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from cellsvm.cuda.access import WORTH_STARTING
 from cellsvm.errors import DataError
 from cellsvm.features.survey import Survey
+from cellsvm.solvers.cuda.access import WORTH_STARTING
 from cellsvm.training.budget import CELL_ROWS, HALO, LARGEST_SINGLE_CELL, Workload
 from cellsvm_schema.config import CLASSIFIERS, Config
 

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from cellsvm.arrays import Doubles, Floats, Ints
-from cellsvm.backend import Backend
-from cellsvm.cpu import linear_algebra
-from cellsvm.cpu.kernels import aligned, padded
-from cellsvm.cpu.ridge import factorise_with_ridge
-from cellsvm.cpu.sources import CpuPoints, fill_between
-from cellsvm.expansion import Term, sum_terms
-from cellsvm.kernel import Kernel
-from cellsvm.pool import Pool
-from cellsvm.problems import Problem
-from cellsvm.rows import Distinct
+from cellsvm.core.arrays import Doubles, Floats, Ints
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.pool import Pool
+from cellsvm.core.rows import Distinct
+from cellsvm.problems.problem import Problem
+from cellsvm.scorers.expansion import Term, sum_terms
+from cellsvm.solvers.backend import Backend
+from cellsvm.solvers.cpu import linear_algebra
+from cellsvm.solvers.cpu.kernels import aligned, padded
+from cellsvm.solvers.cpu.ridge import factorise_with_ridge
+from cellsvm.solvers.cpu.sources import CpuPoints, fill_between
 
 CENTRES = 768
 CENTRE_RIDGE = 1e-4  # keeps the centres' own matrix invertible in float32

@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from cellsvm.arrays import Doubles, Flags, Ints
-from cellsvm.backend import Solution
-from cellsvm.expansion import Cells, Support, Term
-from cellsvm.kernel import Kernel
-from cellsvm.rows import Distinct, Rows, merge_copies
+from cellsvm.core.arrays import Doubles, Flags, Ints
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.rows import Distinct, Rows, merge_copies
+from cellsvm.scorers.expansion import Cells, Support, Term
 from cellsvm.search.cell import Cell
 from cellsvm.search.lattice import Spot
 from cellsvm.search.strategies import finish, refine, search_grid, search_race
 from cellsvm.search.trials import Fit, Outcome, Trials, optimism
+from cellsvm.solvers.backend import Solution
 from cellsvm.training.planning import Plan
 from cellsvm.training.recurrence import mostly_recur
 from cellsvm.training.session import Session

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from cellsvm.arrays import Flags
+from cellsvm.core.arrays import Flags
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.sparse_rows import SparseRows
 from cellsvm.features.scaling import Scaling, Scalings, SparseScalings
 from cellsvm.features.weights import Examples, learn_space
-from cellsvm.kernel import Kernel
-from cellsvm.report.surface import geometric_mean
+from cellsvm.problems.target import log_scale
 from cellsvm.search.cell import typical_distance
-from cellsvm.sparse_rows import SparseRows
-from cellsvm.target import log_scale
+from cellsvm.search.surface import geometric_mean
+from cellsvm.training.contests import Contests, Recipe, Verdict
 from cellsvm.training.global_term import CENTRES, fit_global_term
-from cellsvm.training.heats import Heats, Recipe, Verdict
 from cellsvm_schema.config import CLASSIFIERS, TUNED, KernelName
 from cellsvm_schema.report import Choice
 
@@ -32,15 +32,15 @@ SCALING_NAMES = {"tamed": "standard, with heavy tails made normal"}
 
 @dataclass
 class Pilot:
-    heats: Heats
+    contests: Contests
     is_indicator: Flags
     choices: list[Choice] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.setup, self.config, self.sample = (
-            self.heats.setup,
-            self.heats.setup.config,
-            self.heats.setup.sample,
+            self.contests.setup,
+            self.contests.setup.config,
+            self.contests.setup.sample,
         )
         kind = SparseScalings if isinstance(self.sample.features, SparseRows) else Scalings
         self.scalings: Any = kind(self.sample.features, self.sample.weight, self.is_indicator)
@@ -59,7 +59,7 @@ class Pilot:
             self._consider_linear,
             self._choose_global_term,
         ):
-            if not self.heats.is_late():
+            if not self.contests.is_late():
                 recipe = stage(recipe)
         return self._choose_loss(recipe)
 
@@ -67,7 +67,7 @@ class Pilot:
         self.choices.append(Choice(name=name, value=value, reason=reason))
 
     def _raced(self, recipe: Recipe) -> Recipe:
-        return recipe if recipe.loss < np.inf else self.heats.race(recipe)
+        return recipe if recipe.loss < np.inf else self.contests.race(recipe)
 
     def _settle(self, name: str, values: tuple[str, str], verdict: Verdict, evidence: float) -> bool:
         """Notes whether the challenger, the first of `values`, replaces the holder."""
@@ -87,10 +87,10 @@ class Pilot:
         recipes = [Recipe(name, self.scalings.space(name), problem, first) for name in names]
         if config.scenario == "one_class" and config.scaling != "none":
             recipes = [recipes[0].but(space=self.scalings.watching_constants(recipes[0].space))]
-        self.heats.draw_leaves(recipes[-1 if "tamed" in names else 0].space)
+        self.contests.draw_leaves(recipes[-1 if "tamed" in names else 0].space)
         if len(recipes) == 1:
             return recipes[0]
-        tried = [self.heats.race(recipe, only_start=True) for recipe in recipes]
+        tried = [self.contests.race(recipe, only_start=True) for recipe in recipes]
         best = min(tried, key=lambda recipe: recipe.loss)
         losses = ", ".join(f"{recipe.space_name} {recipe.loss:.4g}" for recipe in tried)
         self._note(
@@ -118,9 +118,9 @@ class Pilot:
             return recipe
         holder, challenger = (
             self._raced(recipe),
-            self.heats.race(recipe.but(problem=replace(recipe.problem, scale=scale))),
+            self.contests.race(recipe.but(problem=replace(recipe.problem, scale=scale))),
         )
-        verdict = self.heats.duel(
+        verdict = self.contests.duel(
             challenger, holder, "mae" if self.setup.problem.levels else None, audited=False
         )
         return (
@@ -145,19 +145,21 @@ class Pilot:
         holder = self._raced(recipe) if self._is_free else recipe
         challenger = self._learn(recipe, ~is_audited)
         if not is_forced:
-            verdict = self.heats.duel(challenger, holder)
+            verdict = self.contests.duel(challenger, holder)
             if not self._settle("feature_weights", ("learned", "none"), verdict, SOME_EVIDENCE):
                 return holder
         return challenger
 
     def _suit_kernel(self, learned: Recipe, plain: Kernel) -> Recipe:
         """Learning goes best with the Laplace kernel, but a smoother one may do more with what it found."""
-        if plain.name == "laplace" and not (self.config.kernel == "auto" and self.heats.is_large):
+        if plain.name == "laplace" and not (self.config.kernel == "auto" and self.contests.is_large):
             return learned
-        smooth = self.heats.race(learned.but(kernel=Kernel("matern") if plain.name == "laplace" else plain))
+        smooth = self.contests.race(
+            learned.but(kernel=Kernel("matern") if plain.name == "laplace" else plain)
+        )
         if self.config.kernel != "auto":
             return smooth
-        verdict = self.heats.duel(smooth, learned)
+        verdict = self.contests.duel(smooth, learned)
         wins = self._settle(
             "kernel in the learned space", (smooth.kernel.name, "laplace"), verdict, SOME_EVIDENCE
         )
@@ -173,18 +175,20 @@ class Pilot:
         )
         start = self.scalings.space(recipe.space_name, in_pieces=self.config.scaling == "auto")
         space, ridge = learn_space(
-            examples, start, self.config.random_state, self.heats.session.pool, self.heats.is_late
+            examples, start, self.config.random_state, self.contests.session.pool, self.contests.is_late
         )
-        self.heats.draw_leaves(space)
+        self.contests.draw_leaves(space)
         if not self._is_free:
             return recipe.but(space_name="learned", space=space)
-        learned = self.heats.laid(recipe.but(space_name="learned", space=space, kernel=Kernel("laplace")))
+        learned = self.contests.laid(recipe.but(space_name="learned", space=space, kernel=Kernel("laplace")))
         assert learned.lattice
         gamma = learned.lattice.gammas.nearest(
-            geometric_mean([cell.spread for cell in self.heats.cells(learned)])
+            geometric_mean([cell.spread for cell in self.contests.cells(learned)])
         )
         cost = learned.lattice.costs.nearest(0.5 / (ridge * weight.mean()))
-        raced = self.heats.race(replace(learned, spot=(gamma, cost)), only_start=not self.heats.is_large)
+        raced = self.contests.race(
+            replace(learned, spot=(gamma, cost)), only_start=not self.contests.is_large
+        )
         return self._suit_kernel(raced, recipe.kernel)
 
     def _choose_kernel(self, recipe: Recipe) -> Recipe:
@@ -193,15 +197,15 @@ class Pilot:
         tried = [self._raced(recipe)]
         smoother: list[KernelName] = ["matern", "gaussian"]
         if len(self.sample) < FEWEST_TO_COMPARE:
-            if recipe.problem.classes or self.heats.unexplained(tried[0]) > NOISELESS:
+            if recipe.problem.classes or self.contests.unexplained(tried[0]) > NOISELESS:
                 self._note(
                     "kernel", "matern", "With so few rows, the kernel of middling smoothness is the safest."
                 )
                 return tried[0]
             smoother = ["gaussian"]
         for name in smoother:  # each is smoother than the last, so one that loses ends the trial
-            if tried[-1].loss <= tried[0].loss and not self.heats.is_late():
-                tried.append(self.heats.race(recipe.but(kernel=Kernel(name))))
+            if tried[-1].loss <= tried[0].loss and not self.contests.is_late():
+                tried.append(self.contests.race(recipe.but(kernel=Kernel(name))))
         best = min(tried, key=lambda own: own.loss)
         self._note(
             "kernel",
@@ -214,16 +218,16 @@ class Pilot:
         rows, width = self.sample.features.shape
         if self.config.kernel != "auto" or self.config.feature_weights == "learned" or not self._is_free:
             return recipe
-        if width < max(rows, FEWEST_WIDE) or self.heats.budget.cells > 1:
+        if width < max(rows, FEWEST_WIDE) or self.contests.budget.cells > 1:
             return recipe
         holder, scaling = (
             self._raced(recipe),
             "standard" if self.config.scaling == "auto" else self.config.scaling,
         )
-        linear = self.heats.race(
+        linear = self.contests.race(
             recipe.but(space_name=scaling, space=self.scalings.space(scaling), kernel=Kernel("linear"))
         )
-        verdict = self.heats.duel(linear, holder, audited=holder.space_name == "learned")
+        verdict = self.contests.duel(linear, holder, audited=holder.space_name == "learned")
         wins = self._settle("kernel for wide rows", ("linear", holder.kernel.name), verdict, SOME_EVIDENCE)
         return linear if wins else holder
 
@@ -235,20 +239,22 @@ class Pilot:
             and not config.polish
             and config.C == "auto"
         )
-        has_cells = config.cells == "auto" and self.heats.budget.cells > 1 and len(self.sample) > 4 * CENTRES
+        has_cells = (
+            config.cells == "auto" and self.contests.budget.cells > 1 and len(self.sample) > 4 * CENTRES
+        )
         if not (self._is_free and is_plain and has_cells):
             return recipe
         holder = self._raced(recipe)
         assert holder.lattice and holder.spot
-        if holder.kernel.name != "gaussian" and self.heats.unexplained(holder) < NOISY:
+        if holder.kernel.name != "gaussian" and self.contests.unexplained(holder) < NOISY:
             return holder
         ridge = 0.5 / holder.lattice.costs.values[holder.spot[1]]
         rows = self.sample[~self.setup.split.is_audited(self.sample)]
         rows = replace(rows, features=holder.space.place(rows.features))
         kernel = holder.lattice.kernel_at(holder.spot, typical_distance(rows.features))
-        term = fit_global_term(rows, holder.problem, kernel, ridge, self.heats.session.pool)
-        challenger = self.heats.race(holder.but(global_term=term))
-        verdict = self.heats.duel(challenger, holder)
+        term = fit_global_term(rows, holder.problem, kernel, ridge, self.contests.session.pool)
+        challenger = self.contests.race(holder.but(global_term=term))
+        verdict = self.contests.duel(challenger, holder)
         return (
             challenger
             if self._settle("global_term", ("a low-rank term", "none"), verdict, SOME_EVIDENCE)
@@ -261,13 +267,13 @@ class Pilot:
             return self._carry_over(recipe, recipe.but(problem=real))
         is_open = config.loss == "auto" and config.scenario in CLASSIFIERS and real.classes == 2
         is_open &= len(self.sample) >= FEWEST_TO_COMPARE
-        if not is_open or not self._is_free or recipe.global_term or self.heats.is_late():
-            return self.heats.laid(recipe)
+        if not is_open or not self._is_free or recipe.global_term or self.contests.is_late():
+            return self.contests.laid(recipe)
         holder = self._raced(recipe)
-        challenger = self.heats.race(
+        challenger = self.contests.race(
             self._carry_over(holder, holder.but(problem=replace(real, loss="hinge"))), only_start=True
         )
-        verdict = self.heats.duel(
+        verdict = self.contests.duel(
             challenger, holder, "error" if config.metric == "auto" else config.metric, audited=False
         )
         return (
@@ -278,7 +284,7 @@ class Pilot:
 
     def _carry_over(self, raced: Recipe, recipe: Recipe) -> Recipe:
         """Starts one loss's race where another's ended."""
-        recipe = self.heats.laid(recipe)
+        recipe = self.contests.laid(recipe)
         assert recipe.lattice
         if raced.loss == np.inf or not raced.lattice or not raced.spot:
             return recipe

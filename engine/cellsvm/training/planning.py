@@ -7,20 +7,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cellsvm.arrays import Floats, Ints
 from cellsvm.cells.routers import Router, fit_router
-from cellsvm.cells.routes import positions_by_key
-from cellsvm.chance import lots
+from cellsvm.core.arrays import Floats, Ints, positions_by_key
+from cellsvm.core.hashing import uniform_draws
+from cellsvm.core.rows import Rows
+from cellsvm.core.sparse_rows import SparseRows, stored_width
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.scaling import Space
 from cellsvm.features.survey import Survey
-from cellsvm.problems import Problem
-from cellsvm.report.notes import Notes, take_notes
-from cellsvm.report.surface import geometric_mean
-from cellsvm.rows import Rows
+from cellsvm.problems.problem import Problem
 from cellsvm.search.cell import Folding, typical_distance
 from cellsvm.search.lattice import Lattice, Spot
-from cellsvm.sparse_rows import SparseRows, stored_width
+from cellsvm.search.surface import geometric_mean
 from cellsvm.training.budget import (
     SMALL_MATRIX,
     SPARSE_CELL_ROWS,
@@ -29,8 +27,9 @@ from cellsvm.training.budget import (
     largest_matrix,
     set_budget,
 )
+from cellsvm.training.contests import Contests, Recipe
 from cellsvm.training.global_term import GlobalTerm
-from cellsvm.training.heats import Heats, Recipe
+from cellsvm.training.notes import Notes, take_notes
 from cellsvm.training.pilot import Pilot
 from cellsvm.training.session import Session
 from cellsvm.training.setup import Setup, folding_for, is_wide, set_up
@@ -71,7 +70,7 @@ class Plan:
     def place(self, rows: Rows) -> Rows:
         """The rows that there is time for, in the model's space."""
         if self.budget.used_share < 1:
-            is_used = lots(rows.identity, self.split.seed, "use") < self.budget.used_share
+            is_used = uniform_draws(rows.identity, self.split.seed, "use") < self.budget.used_share
             rows = rows[is_used | self.split.is_reserved(rows)]
         return replace(rows, features=self.space.place(rows.features))
 
@@ -102,9 +101,9 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
     workload = Workload(setup.distinct_rows, features, factorisations * (setup.problem.loss == "squared"))
     if isinstance(setup.sample.features, SparseRows):
         workload = replace(workload, cell_rows=SPARSE_CELL_ROWS)
-    heats = Heats(setup, set_budget(config, workload, matrix, threads, deadline), session)
+    contests = Contests(setup, set_budget(config, workload, matrix, threads, deadline), session)
     session.control.on_progress(0.05, "choosing features and kernel")
-    pilot = (WidePilot if is_wide(config, setup.sample) else Pilot)(heats, survey.encoder.is_indicator)
+    pilot = (WidePilot if is_wide(config, setup.sample) else Pilot)(contests, survey.encoder.is_indicator)
     recipe, sizing = pilot.choose(), config
     if tuples := is_wide(config, setup.sample) and weight_vector_tuples(setup, recipe.kernel):
         problem, sizing = setup.problem, config.model_copy(update={"cells": "none"})
@@ -113,7 +112,7 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
             sizing, survey.rows, features + 2 * int(tuples), outputs, session.pool.threads
         )
         matrix, workload = min(matrix, SMALL_MATRIX), replace(workload, tuples=tuples * outputs)
-    recipe, cells_search = _prepare_search(recipe, heats, is_linear_time=bool(tuples))
+    recipe, cells_search = _prepare_search(recipe, contests, is_linear_time=bool(tuples))
     assert recipe.lattice and recipe.spot
 
     budget = set_budget(sizing, workload, matrix, threads, deadline)
@@ -134,7 +133,7 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
         folding,
         _split(setup, recipe, budget, scores_are_free=cells_search or folding.kind != "leave_one_out"),
         budget,
-        _lattice_for_cells(recipe, heats, router, placed),
+        _lattice_for_cells(recipe, contests, router, placed),
         recipe.spot,
         cells_search,
         recipe.loss if refines and recipe.loss < math.inf else None,
@@ -143,20 +142,20 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
     )
 
 
-def _prepare_search(recipe: Recipe, heats: Heats, is_linear_time: bool) -> tuple[Recipe, bool]:
+def _prepare_search(recipe: Recipe, contests: Contests, is_linear_time: bool) -> tuple[Recipe, bool]:
     """Races on the pilot's cells where racing in every cell would cost too much for what it adds."""
-    config, lattice = heats.setup.config, recipe.lattice
+    config, lattice = contests.setup.config, recipe.lattice
     assert lattice
     if len(lattice.gammas.values) == len(lattice.costs.values) == 1:
         return recipe, False
     is_cheap_in_cell = (
-        heats.budget.cells == 1 and not recipe.problem.is_quadratic and not recipe.problem.levels
+        contests.budget.cells == 1 and not recipe.problem.is_quadratic and not recipe.problem.levels
     )
     if config.search == "grid" or is_linear_time:
         return recipe, True
-    if is_cheap_in_cell and heats.setup.distinct_rows <= heats.budget.largest_matrix:
+    if is_cheap_in_cell and contests.setup.distinct_rows <= contests.budget.largest_matrix:
         return recipe, True
-    return (recipe if recipe.loss < math.inf else heats.race(recipe)), config.refit == "per_fold"
+    return (recipe if recipe.loss < math.inf else contests.race(recipe)), config.refit == "per_fold"
 
 
 def _split(setup: Setup, recipe: Recipe, budget: Budget, scores_are_free: bool) -> Split:
@@ -166,21 +165,21 @@ def _split(setup: Setup, recipe: Recipe, budget: Budget, scores_are_free: bool) 
     return replace(setup.split, validated_share=share)
 
 
-def _lattice_for_cells(recipe: Recipe, heats: Heats, router: Router, placed: Floats) -> Lattice:
+def _lattice_for_cells(recipe: Recipe, contests: Contests, router: Router, placed: Floats) -> Lattice:
     """Carries the pilot's widths over to the real cells, which are larger. `placed` is from the sample."""
-    lattice, config, pilots = recipe.lattice, heats.setup.config, heats.cells(recipe)
+    lattice, config, pilots = recipe.lattice, contests.setup.config, contests.cells(recipe)
     assert lattice
     spread = geometric_mean([cell.spread for cell in pilots])
     if config.polish:  # a global solve needs one gamma for all cells
         return replace(lattice.over(spread), is_relative=False)
     if (
-        not heats.history
-        or is_wide(config, heats.setup.sample)
+        not contests.history
+        or is_wide(config, contests.setup.sample)
         or config.search == "grid"
         or router.kind in ("random", "bootstrap")
     ):
         return lattice
-    routes = router.for_training(placed, heats.setup.sample.group[: len(placed)])
+    routes = router.for_training(placed, contests.setup.sample.group[: len(placed)])
     homes = router.for_scoring(np.array([cell.features.mean(axis=0) for cell in pilots])).cell
     members = [routes.row[routes.cell == home] for home in homes]
     return lattice.over(

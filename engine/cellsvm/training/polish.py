@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from cellsvm.backend import Backend
-from cellsvm.expansion import Expansion, Support
-from cellsvm.rows import Distinct
+from cellsvm.core.rows import Distinct
+from cellsvm.scorers.expansion import Expansion, Support
 from cellsvm.search.cell import Cell
 from cellsvm.search.lattice import Spot
+from cellsvm.solvers.backend import Backend
 from cellsvm.training.planning import Plan
 
 TIGHTENING = 0.01  # a gap of tol bounds the loss; reaching the optimum itself takes a tighter one

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cellsvm.arrays import Flags, Ints
-from cellsvm.rows import Distinct
+from cellsvm.core.arrays import Flags, Ints
+from cellsvm.core.rows import Distinct
 
 MANY_ROWS = 10
 MIXED_SHARE = 0.1  # of the crowded points; where fewer have several targets, the repeats may be mere copies

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from cellsvm.backend import Backend
-from cellsvm.control import Control
-from cellsvm.cpu.backend import CpuBackend
-from cellsvm.cuda.access import gpu_backend, gpu_lanes, has_gpu
-from cellsvm.cuda.waiting import WaitingPool
-from cellsvm.pool import Pool
+from cellsvm.core.control import Control
+from cellsvm.core.pool import Pool
+from cellsvm.solvers.backend import Backend
+from cellsvm.solvers.cpu.backend import CpuBackend
+from cellsvm.solvers.cuda.access import gpu_backend, gpu_lanes, has_gpu
+from cellsvm.solvers.cuda.waiting import WaitingPool
 from cellsvm_schema.config import Config
 
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cellsvm.core.rows import Distinct, merge_copies
+from cellsvm.core.sparse_rows import SparseRows
 from cellsvm.errors import DataError, LimitError
 from cellsvm.features.survey import Survey
-from cellsvm.folds import FoldKind, lone_classes
-from cellsvm.problems import Loss, Problem
-from cellsvm.rows import Distinct, merge_copies
+from cellsvm.problems.problem import Loss, Problem
+from cellsvm.problems.target import fenced_scale, linear_scale
 from cellsvm.search.cell import Folding
-from cellsvm.sparse_rows import SparseRows
-from cellsvm.target import fenced_scale, linear_scale
+from cellsvm.solvers.folds import FoldKind, lone_classes
 from cellsvm.training.split import Split, reserve
 from cellsvm_schema.config import CLASSIFIERS, PRODUCT_KERNELS, TWO_CLASS, WITH_LEVELS, Config
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cellsvm.arrays import Flags
-from cellsvm.chance import lots
+from cellsvm.core.arrays import Flags
+from cellsvm.core.hashing import uniform_draws
+from cellsvm.core.rows import Distinct, Rows
 from cellsvm.errors import DataError
 from cellsvm.outputs.thresholds import DEFAULT_CONFIDENCE, rows_for_guarantee
-from cellsvm.rows import Distinct, Rows
 from cellsvm_schema.config import Config
 
 AUDIT_SHARE = 0.25  # of the rows, which feature weights and the global term never see
@@ -31,15 +31,15 @@ class Split:
     normal_class: int | None = None  # only its rows are reserved
 
     def is_audited(self, rows: Rows) -> Flags:
-        return lots(rows.group, self.seed, "audit") < AUDIT_SHARE
+        return uniform_draws(rows.group, self.seed, "audit") < AUDIT_SHARE
 
     def is_validated(self, rows: Rows) -> Flags:
         """Whether a row's held-out score is kept. Up to AUDIT_SHARE, only audited rows are."""
-        return lots(rows.group, self.seed, "audit") < self.validated_share
+        return uniform_draws(rows.group, self.seed, "audit") < self.validated_share
 
     def is_reserved(self, rows: Rows) -> Flags:
         """Whether a row is kept from all fitting and tuning."""
-        return lots(rows.group, self.seed, "reserve") < self.reserved_share
+        return uniform_draws(rows.group, self.seed, "reserve") < self.reserved_share
 
     def is_normal(self, rows: Rows) -> Flags:
         return np.ones(len(rows), bool) if self.normal_class is None else rows.target == self.normal_class
@@ -60,7 +60,7 @@ def reserve(config: Config, sample: Distinct, normal_class: int | None, sampled_
     split, confidence = Split(config.random_state, normal_class=normal_class), confidence_of(config)
     if confidence is None:
         return split
-    tickets = np.sort(lots(np.unique(sample.group[split.is_normal(sample)]), split.seed, "reserve"))
+    tickets = np.sort(uniform_draws(np.unique(sample.group[split.is_normal(sample)]), split.seed, "reserve"))
     needed = rows_for_guarantee(config.false_alarm_rate, confidence)
     fewest = needed + min(needed, FEWEST_UNRESERVED)
     if len(tickets) < fewest:

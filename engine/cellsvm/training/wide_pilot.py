@@ -3,13 +3,13 @@
 Such models are global, so they are tried on random rows, not neighbourhoods, and under their real loss.
 """
 
-from cellsvm.cpu.linear.design import tuples_per_row
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.resources import free_memory
+from cellsvm.core.sparse_rows import SparseRows
 from cellsvm.features.scaling import Scaling
-from cellsvm.kernel import Kernel
-from cellsvm.machine import free_memory
-from cellsvm.sparse_rows import SparseRows
+from cellsvm.solvers.cpu.linear.design import tuples_per_row
 from cellsvm.training.budget import LARGEST_SINGLE_CELL, SMALL_MATRIX
-from cellsvm.training.heats import PILOT_ROWS, Recipe
+from cellsvm.training.contests import PILOT_ROWS, Recipe
 from cellsvm.training.pilot import SOME_EVIDENCE, STRONG_EVIDENCE, Pilot
 from cellsvm.training.setup import Setup
 from cellsvm_schema.config import Metric
@@ -35,7 +35,7 @@ class WidePilot(Pilot):
         tuples = [weight_vector_tuples(self.setup, kernel) for kernel in kernels]
         if len(kernels) > 1 and all(tuples):
             rows = max(rows, int(CONTEST_TUPLES / max(filter(None, tuples))))
-        self.heats.draw_at_random(rows if all(tuples) else min(rows, self.heats.budget.largest_matrix))
+        self.contests.draw_at_random(rows if all(tuples) else min(rows, self.contests.budget.largest_matrix))
         recipe = Recipe(scalings[0], self.scalings.space(scalings[0]), self.setup.problem, kernels[0])
         for scaling in scalings[1:]:
             scaled = recipe.but(space_name=scaling, space=self.scalings.space(scaling))
@@ -46,7 +46,7 @@ class WidePilot(Pilot):
             )
         if self.config.kernel == "auto" and len(kernels) == 1 and kernels[0].name == "linear":
             self._note("kernel", "linear", "The rows are too many and too long for one solve with another.")
-        return self.heats.laid(recipe)
+        return self.contests.laid(recipe)
 
     def _kernels(self) -> list[Kernel]:
         """The first holds unless another is shown to be better."""
@@ -72,11 +72,11 @@ class WidePilot(Pilot):
         return ["none", "minmax"] if self._is_free and self.scalings.has_uneven_units else ["none"]
 
     def _contest(self, name: str, values: tuple[str, str], challenger: Recipe, holder: Recipe) -> Recipe:
-        if self.heats.is_late():
+        if self.contests.is_late():
             return holder
-        holder, challenger = self._raced(holder), self.heats.race(challenger)
+        holder, challenger = self._raced(holder), self.contests.race(challenger)
         usual: Metric = "error" if holder.problem.classes else "mae" if holder.problem.levels else "mse"
         metric = usual if self.config.metric == "auto" else self.config.metric
-        verdict = self.heats.duel(challenger, holder, metric, audited=False)
+        verdict = self.contests.duel(challenger, holder, metric, audited=False)
         evidence = STRONG_EVIDENCE if name == "scaling" else SOME_EVIDENCE  # the rows' own may be meant
         return challenger if self._settle(name, values, verdict, evidence) else holder

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from cellsvm.arrays import Floats
 from cellsvm.cells.tree import grow_tree
-from cellsvm.cpu.backend import CpuBackend
-from cellsvm.cpu.sources import MIRRORING_FEATURES
-from cellsvm.feature_lines.lines import FeatureLines
+from cellsvm.core.arrays import Floats
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.pool import Pool
 from cellsvm.features.numbers import Numbers
 from cellsvm.features.plain_rows import PlainRows
 from cellsvm.features.region import fit_region
 from cellsvm.features.scaling import Space
-from cellsvm.kernel import Kernel
 from cellsvm.model import Model
 from cellsvm.outputs.calibration import KNOTS, Link
-from cellsvm.pool import Pool
-from cellsvm.problems import Problem
+from cellsvm.problems.problem import Problem
+from cellsvm.scorers.feature_lines import FeatureLines
+from cellsvm.solvers.cpu.backend import CpuBackend
+from cellsvm.solvers.cpu.sources import MIRRORING_FEATURES
 from cellsvm.table import as_table, read_table
 from cellsvm.training import train
 from cellsvm.warmup.sparse import warm_up_sparse

@@ -3,11 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
-from cellsvm.cpu.linear.decoders import SplitDecoder
-from cellsvm.cpu.postings import by_frequency
-from cellsvm.flat_machine import FlatMachine
-from cellsvm.importing import import_model
 from cellsvm.model import Model
+from cellsvm.model.importing import import_model
+from cellsvm.scorers.flat_machine import FlatMachine
+from cellsvm.solvers.cpu.linear.decoders import SplitDecoder
+from cellsvm.solvers.cpu.postings import by_frequency
 from cellsvm.table import read_table
 from cellsvm.training import check_job, train
 from cellsvm_schema.config import Config

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 from fastapi import HTTPException, Request
 
-from cellsvm.features.pieces import InPieces
+from cellsvm.features.batches import InPieces
 from cellsvm.features.plain_rows import JsonRows
 from cellsvm.model import Model
 from cellsvm.table.limits import ReadLimits

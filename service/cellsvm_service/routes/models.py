@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from cellsvm.importing import import_model
+from cellsvm.model.importing import import_model
 from cellsvm.report.page import page_policy, report_page
 from cellsvm_schema.names import Name
 from cellsvm_schema.report import Report

@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from cellsvm.machine import usable_cores
+from cellsvm.core.resources import usable_cores
 from cellsvm.model import Model
 from cellsvm_service.reading.uploads import body_chunks
 

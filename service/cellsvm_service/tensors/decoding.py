@@ -11,7 +11,7 @@ from fastapi import HTTPException
 from numba import njit
 from numpy.typing import NDArray
 
-from cellsvm.arrays import Ints
+from cellsvm.core.arrays import Ints
 from cellsvm.errors import DataError
 from cellsvm.table.limits import ReadLimits
 from cellsvm.table.long_json import VALUES_AT_ONCE, LongList, warm_up_parsing

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from fastapi import HTTPException
 
-from cellsvm.arrays import Doubles
+from cellsvm.core.arrays import Doubles
 from cellsvm.table.long_json import PIECE_BYTES
 from cellsvm_schema.inference import InferenceRequest, InputTensor
 from cellsvm_service.reading.json_pieces import BadPiece, array_pieces, parse_json

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from cellsvm.errors import DataError
-from cellsvm.features.pieces import InPieces
+from cellsvm.features.batches import InPieces
 from cellsvm.model import Model
 from cellsvm.table import with_reading
 from cellsvm.table.names import positional_names, tidy_names

@@ -14,7 +14,7 @@ from cellsvm_worker.periodic import every
 SHARE_SECONDS = 1.0
 
 Labels = tuple[str | int, ...]
-Cells = list[float]  # a count for each bound, one for what is above them all, and the sum
+Buckets = list[float]  # a count for each bound, one for what is above them all, and the sum
 
 
 class Timings:
@@ -26,8 +26,8 @@ class Timings:
         self.labels = labels
         self.bounds = bounds
         self._key = f"cellsvm:metrics:{name}"
-        self._own: dict[Labels, Cells] = {}
-        self._shared: dict[Labels, Cells] = {}
+        self._own: dict[Labels, Buckets] = {}
+        self._shared: dict[Labels, Buckets] = {}
         self._sharing = threading.Lock()
 
     def observe(self, labels: Labels, seconds: float) -> None:
@@ -47,16 +47,16 @@ class Timings:
             transaction.execute()
             self._shared = now
 
-    def totals(self, redis: Redis) -> dict[Labels, Cells]:
+    def totals(self, redis: Redis) -> dict[Labels, Buckets]:
         """Of every process, past and present."""
         self.share(redis)
-        totals: dict[Labels, Cells] = {}
+        totals: dict[Labels, Buckets] = {}
         for field, value in sorted(cast(dict[bytes, bytes], redis.hgetall(self._key)).items()):
             *labels, at = orjson.loads(field)
             totals.setdefault(tuple(labels), self._no_cells())[at] = float(value)
         return totals
 
-    def _no_cells(self) -> Cells:
+    def _no_cells(self) -> Buckets:
         return [0.0] * (len(self.bounds) + 2)
 
 

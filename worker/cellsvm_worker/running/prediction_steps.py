@@ -2,9 +2,9 @@
 
 from functools import partial
 
+from cellsvm.core.lazy_records import Span
+from cellsvm.core.pool import SerialBlas
 from cellsvm.model import Model
-from cellsvm.pool import SerialBlas
-from cellsvm.shelf import Span
 from cellsvm_schema.resources import PredictionSpec
 from cellsvm_worker.running.steps import Step, Steps
 from cellsvm_worker.scheduling.results import Scored

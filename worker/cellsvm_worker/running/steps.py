@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from redis import RedisError
 
-from cellsvm.control import Control
-from cellsvm.shelf import Span
+from cellsvm.core.control import Control
+from cellsvm.core.lazy_records import Span
 from cellsvm_schema.resources import JobSpec
 from cellsvm_worker.errors import NotFound
 from cellsvm_worker.scheduling.ledger import Request

@@ -12,9 +12,9 @@ from contextvars import ContextVar
 from redis import RedisError
 from redis.lock import Lock
 
-from cellsvm.control import Control
-from cellsvm.cuda.access import has_gpu
+from cellsvm.core.control import Control
 from cellsvm.errors import Cancelled, CellsvmError
+from cellsvm.solvers.cuda.access import has_gpu
 from cellsvm_schema.resources import JobSpec
 from cellsvm_worker.errors import Damaged, NotFound, StoreError, StoreFull
 from cellsvm_worker.memory import release_memory

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import numpy as np
 
+from cellsvm.core.lazy_records import LazyRecords, lazy
+from cellsvm.core.pool import SerialBlas
+from cellsvm.core.rows import Rows
 from cellsvm.features.survey import Survey
-from cellsvm.pool import SerialBlas
-from cellsvm.rows import Rows
-from cellsvm.shelf import Shelf, shelved
 from cellsvm.training import Part, Plan, Session, assemble, fit_part, is_divisible, plan, train
 from cellsvm_schema.config import Config
 from cellsvm_schema.names import model_id_of
@@ -29,7 +29,7 @@ VALUES_PER_PART = 1 << 21  # of its own rows' features
 class Routed:
     """A span of the table's rows, sorted into the parts that need them."""
 
-    rows: Annotated[Sequence[Rows], shelved(Rows)]  # for each part
+    rows: Annotated[Sequence[Rows], lazy(Rows)]  # for each part
 
 
 class PartSession(Session):
@@ -72,8 +72,8 @@ def route(step: Step) -> None:
         del pieces
         members, nobody = dict(planned.route(placed)), np.zeros(0, np.int64)
     step.control.check()
-    shelf = Shelf.of(Rows, (placed[members.get(part, nobody)] for part in range(planned.parts)))
-    step.workspace.put(step.task.name, Routed(shelf))
+    lazy_records = LazyRecords.of(Rows, (placed[members.get(part, nobody)] for part in range(planned.parts)))
+    step.workspace.put(step.task.name, Routed(lazy_records))
 
 
 def fit(step: Step) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from cellsvm.arrays import Doubles, Flags, Ints
-from cellsvm.outputs.prediction import Prediction, RowWarning
+from cellsvm.core.arrays import Doubles, Flags, Ints
+from cellsvm.features.row_warnings import RowWarning
+from cellsvm.outputs.prediction import Prediction
 from cellsvm_schema.config import Label
 from cellsvm_worker.scheduling.workspace import SCORE, Workspace
 

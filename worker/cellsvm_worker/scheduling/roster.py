@@ -12,7 +12,7 @@ from typing import cast
 import psutil
 from redis import Redis, RedisError
 
-from cellsvm.machine import free_memory
+from cellsvm.core.resources import free_memory
 from cellsvm_schema.workers import Device, Worker
 from cellsvm_worker.monitoring.metrics import sharing_timings
 from cellsvm_worker.periodic import every

@@ -4,8 +4,8 @@ from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
-from cellsvm.model_file import file_chunks, open_file, verify_file
-from cellsvm.shelf import Source, Span
+from cellsvm.core.lazy_records import ByteSource, Span
+from cellsvm.core.record_file import file_chunks, open_file, verify_file
 from cellsvm_worker.errors import Damaged, NotFound
 from cellsvm_worker.storage.store import Store
 
@@ -88,7 +88,7 @@ class Workspace:
         for top in (WORK, RESULTS) if with_results else (WORK,):
             self._store.delete_folder(f"{top}/{self._job_id}")
 
-    def _source(self, name: str) -> Source:
+    def _source(self, name: str) -> ByteSource:
         return self._store.source(self._key(name), f"The file {name} of {self._job_id}")
 
     def _key(self, name: str) -> str:

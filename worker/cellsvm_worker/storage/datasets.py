@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from cellsvm.control import Control
-from cellsvm.shelf import Source
+from cellsvm.core.control import Control
+from cellsvm.core.lazy_records import ByteSource
 from cellsvm.table.stored import Stored, write_parquet
 from cellsvm_schema.reading import Reading
 from cellsvm_schema.resources import Dataset
@@ -28,7 +28,7 @@ class Draft(NamedTuple):
     found: Stored
 
     def table(self) -> StoredTable:
-        return StoredTable(Source.at(self.path), self.found.reading)
+        return StoredTable(ByteSource.at(self.path), self.found.reading)
 
 
 class Datasets(Catalogue[Dataset]):

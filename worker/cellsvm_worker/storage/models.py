@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-from cellsvm.control import Control
+from cellsvm.core.control import Control
+from cellsvm.core.lazy_records import Bytes
+from cellsvm.core.record_file import file_chunks, open_file
 from cellsvm.model import Model
-from cellsvm.model_file import file_chunks, open_file
-from cellsvm.shelf import Bytes
 from cellsvm_schema.names import is_id, is_name
 from cellsvm_schema.resources import ModelInfo, Page
 from cellsvm_schema.serving import Alias, NameInfo

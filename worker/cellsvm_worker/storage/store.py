@@ -15,7 +15,7 @@ from obstore.store import LocalStore, S3Store
 from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
-from cellsvm.shelf import Bytes, Source, Span
+from cellsvm.core.lazy_records import Bytes, ByteSource, Span
 from cellsvm_worker.errors import Damaged, NotFound, StartError, StoreError, StoreFull
 from cellsvm_worker.monitoring.redaction import redact
 from cellsvm_worker.settings import WorkerSettings
@@ -76,7 +76,7 @@ class Store:
             return self._objects.head(key)["size"]
         return None
 
-    def source(self, key: str, name: str) -> Source:
+    def source(self, key: str, name: str) -> ByteSource:
         """An object to read in pieces. Errors call it `name`."""
 
         def size_now() -> int:
@@ -98,7 +98,7 @@ class Store:
                 raise
             return [memoryview(piece) for piece in found]
 
-        return Source(size_now(), read, damaged)
+        return ByteSource(size_now(), read, damaged)
 
     def stream(self, key: str) -> Iterable[bytes]:
         with as_store_error():

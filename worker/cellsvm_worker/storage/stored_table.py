@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cellsvm.control import Control
-from cellsvm.shelf import Bytes, Source, Span
+from cellsvm.core.control import Control
+from cellsvm.core.lazy_records import Bytes, ByteSource, Span
 from cellsvm.table import with_reading
 from cellsvm.table.sparse import is_sparse
 from cellsvm_schema.reading import Reading
 
 
 class StoredTable:
-    def __init__(self, source: Source, reading: Reading, control: Control | None = None) -> None:
+    def __init__(self, source: ByteSource, reading: Reading, control: Control | None = None) -> None:
         self._source, self._reading, self._control = source, reading, control or Control()
         self._held = _Held(source)
         with self._checked():
@@ -79,7 +79,7 @@ def _bytes_of(group: pq.RowGroupMetaData) -> Span:
 class _Held(io.RawIOBase):
     """A source as a file. It can hold one span, so that a row group costs only one request."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self._source, self._position = source, 0
         self.hold(None)
 

@@ -1,0 +1,1 @@
+"""What every layer builds on: arrays, rows, hashes, threads and record files."""

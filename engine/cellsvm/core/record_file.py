@@ -1,0 +1,126 @@
+"""The model file: one safetensors file with a format version and checksums. Plans and parts use it too.
+
+Its last tensor is the shelf, which holds the cells end to end. All before it is the head, which is read
+at once. The head's checksum covers those of the cells.
+"""
+
+import json
+import zlib
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import safetensors.numpy
+
+from cellsvm.core.arrays import Record, Tensors, from_tensors, to_tensors
+from cellsvm.core.lazy_records import DAMAGED, UNREADABLE, Bytes, ByteSource, LazyRecords, LazyTensors
+from cellsvm.errors import CellsvmError
+
+FORMAT, VERSION = "cellsvm", 1
+RECORDS, SIZES, CHECKSUMS = "shelf", "shelf_sizes", "shelf_checksums"
+LONGEST_HEADER = 100_000_000  # safetensors' own limit
+
+
+def file_chunks(record: object) -> Iterator[Bytes]:
+    """Cells that are on a shelf are copied a few at a time, and never all held."""
+    lazy_tensors = LazyTensors()
+    tensors = to_tensors(record, lazy_tensors)
+    lazy_records = lazy_tensors.lazy_records or LazyRecords.of(object, [])
+    tensors |= {SIZES: lazy_records.sizes, CHECKSUMS: lazy_records.checksums}
+    metadata = {FORMAT: json.dumps({"version": VERSION, "checksum": _checksum(tensors)})}
+    head = ByteSource.of(safetensors.numpy.save(tensors, metadata))
+    header, data = _split(head)
+    size = lazy_records.source.size
+    header[RECORDS] = {"dtype": "U8", "shape": [size], "data_offsets": [data.size, data.size + size]}
+    yield _header_bytes(header)
+    yield from data.read([(0, data.size)])
+    yield from lazy_records.chunks()
+
+
+def write_model_file(model: object) -> bytes:
+    return b"".join(file_chunks(model))
+
+
+def read_model_file(kind: type[Record], content: bytes) -> Record:
+    return open_file(kind, ByteSource.of(content), room=None)
+
+
+def open_file(kind: type[Record], source: ByteSource, room: int | None) -> Record:
+    """With `room`, cells are read when they are needed, and that many bytes of them are kept."""
+    with _as_damage(source):
+        tensors, stored = _read_head(source)
+
+        def open_records(item: type) -> Sequence[Any]:
+            lazy_records: LazyRecords[Any] = LazyRecords(
+                item, tensors[SIZES], tensors[CHECKSUMS], stored, room or 0
+            )
+            return list(lazy_records) if room is None else lazy_records
+
+        lazy_tensors = LazyTensors(tensors)
+        lazy_tensors.open = open_records
+        return from_tensors(kind, lazy_tensors)
+
+
+def verify_file(source: ByteSource) -> None:
+    """Raises the source's error unless every checksum matches."""
+    with _as_damage(source):
+        tensors, stored = _read_head(source)
+        deque(LazyRecords(object, tensors[SIZES], tensors[CHECKSUMS], stored).chunks(), maxlen=0)
+
+
+@contextmanager
+def _as_damage(source: ByteSource) -> Iterator[None]:
+    try:
+        yield
+    except CellsvmError:
+        raise
+    except UNREADABLE as error:
+        raise source.error(f"This is not a cellsvm model file, or it is damaged: {error}") from None
+
+
+def _read_head(source: ByteSource) -> tuple[Tensors, ByteSource]:
+    """The head's tensors, and the shelf's bytes."""
+    header, data = _split(source)
+    metadata = json.loads((header.get("__metadata__") or {}).get(FORMAT, "{}"))
+    if not metadata:
+        raise source.error("This is a safetensors file, but not a cellsvm model.")
+    if metadata.get("version") != VERSION:
+        raise source.error(
+            f"The model file has format version {metadata.get('version')}, and this release reads "
+            f"version {VERSION}. Upgrade cellsvm."
+        )
+    entry = header.pop(RECORDS)
+    start = entry["data_offsets"][0]
+    expected = {"dtype": "U8", "shape": [data.size - start], "data_offsets": [start, data.size]}
+    if entry != expected or not 0 < start <= data.size:
+        raise ValueError("it is not as long as its header says")
+    tensors = safetensors.numpy.load(b"".join([_header_bytes(header), *data.read([(0, start)])]))
+    if metadata.get("checksum") != _checksum(tensors):
+        raise source.error(DAMAGED)
+    sizes = tensors[SIZES]
+    is_sound = sizes.dtype == "int64" and sizes.ndim == 1 and sizes.shape == tensors[CHECKSUMS].shape
+    if not is_sound or (sizes <= 0).any() or sum(sizes.tolist()) != data.size - start:
+        raise ValueError("its cells do not fill their shelf")
+    return tensors, data.after(start)
+
+
+def _split(source: ByteSource) -> tuple[dict[str, Any], ByteSource]:
+    """A safetensors file's header, and what follows it."""
+    length = int.from_bytes(source.read([(0, 8)])[0], "little") if source.size > 8 else 0
+    if not 0 < length <= min(source.size - 8, LONGEST_HEADER):
+        raise ValueError("it has no safetensors header")
+    return json.loads(bytes(source.read([(8, 8 + length)])[0]).decode()), source.after(8 + length)
+
+
+def _header_bytes(header: dict[str, Any]) -> bytes:
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
+
+
+def _checksum(tensors: Tensors) -> int:
+    total = 0
+    for name, tensor in sorted(tensors.items()):
+        total = zlib.crc32(tensor.data, zlib.crc32(f"{name}{tensor.dtype}{tensor.shape}".encode(), total))
+    return total

@@ -1,0 +1,1 @@
+"""Everything that turns encoded rows into scores."""

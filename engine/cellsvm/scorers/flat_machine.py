@@ -1,0 +1,118 @@
+"""A machine with one kernel and no cells, whose outputs are all decoded in one pass, in float64.
+
+Imported models have this form, and so do linear and polynomial ones once they are trained.
+"""
+
+import math
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+import scipy  # which loads scipy.sparse on first use
+
+from cellsvm.core.arrays import Doubles, Ints
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.pool import Pool, SerialBlas
+from cellsvm.core.sparse_rows import Features, SparseRows
+from cellsvm.scorers.expansion import Expansion
+from cellsvm.solvers.backend import Backend
+from cellsvm.solvers.cpu.linear.decoders import Decoder, DirectDecoder, choose_decoder
+from cellsvm.solvers.cpu.products import FEW_ROWS, Products
+
+MOST_OUTPUTS = 1 << 16  # the split decoder numbers them in 16 bits
+SCORES_AT_ONCE = 1 << 16  # that stay in the second-level cache
+MOST_ROWS_AT_ONCE = 2048
+MET_WHEN_SPLIT = 500
+PLAIN_PRODUCT = Kernel("linear", coef0=0.0)
+
+
+@dataclass(frozen=True)
+class FlatMachine:
+    kernel: Kernel
+    vectors: SparseRows
+    coefficients: SparseRows  # [vectors, outputs]
+    intercept: Doubles
+    numbers: Ints | None  # the vectors' positions in the training table, if they are rows of it
+    kind: Literal["flat"] = "flat"
+
+    @classmethod
+    def of(
+        cls,
+        kernel: Kernel,
+        vectors: SparseRows,
+        coefficients: SparseRows,
+        intercept: Doubles,
+        numbers: Ints | None,
+    ) -> Self:
+        """Under the linear kernel, the vectors are summed into one for each output."""
+        if kernel.name != "linear":
+            return cls(kernel, vectors, coefficients, intercept, numbers)
+        by_output = coefficients.to_scipy().T
+        weights = SparseRows.of_scipy(by_output @ vectors.to_scipy())
+        one_each = SparseRows.of_scipy(scipy.sparse.eye_array(len(intercept)))
+        return cls(PLAIN_PRODUCT, weights, one_each, intercept + kernel.coef0 * by_output.sum(axis=1), None)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.intercept)
+
+    @property
+    def vectors_met(self) -> float:
+        """The split decoder does about the work of a few."""
+        return min(len(self.vectors), math.inf if isinstance(self.decoder, DirectDecoder) else MET_WHEN_SPLIT)
+
+    @property
+    def nbytes(self) -> int:
+        return self.vectors.nbytes + self.coefficients.nbytes + self.decoder.nbytes
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        return choose_decoder(self.vectors, self.coefficients, self.kernel)
+
+    def scores(self, points: Features, backend: Backend, pool: Pool) -> Doubles:
+        """[outputs, points], with each point's scores side by side in memory."""
+        decoder, scores = self.decoder, np.empty((len(points), self.outputs))
+
+        def decode(span: slice) -> None:
+            scores[span] = self.intercept
+            decoder.add(
+                SparseRows.of(points if len(points) == span.stop - span.start else points[span]), scores[span]
+            )
+
+        with SerialBlas() if isinstance(decoder, DirectDecoder) and len(points) > FEW_ROWS else nullcontext():
+            pool.slices(decode, len(points), min(SCORES_AT_ONCE // self.outputs, MOST_ROWS_AT_ONCE))
+        return scores.T
+
+    def pulls(self, point: Features, output: int) -> tuple[Ints, Doubles]:
+        """The numbers of training rows, and what each adds to one output at one point."""
+        if self.numbers is None:
+            return np.zeros(0, np.int64), np.zeros(0)
+        feeds = self.coefficients.columns == output
+        rows = self.coefficients.owners[feeds]
+        values = Products(point).evaluate(self.vectors[rows], self.kernel, np.ones((1, 1)), Pool(1))[0]
+        return self.numbers[rows], values * self.coefficients.values[feeds]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "decoder"}
+
+
+def flattened(expansion: Expansion) -> Expansion | FlatMachine:
+    """One cell under one linear or polynomial kernel becomes a flat machine. Anything else stays as it is."""
+    if len(expansion.cells) > 1 or expansion.shared:
+        return expansion
+    cell = expansion.cells[0]
+    kernels = {term.kernel for term in cell.terms}
+    if len(kernels) != 1 or not (kernel := kernels.pop()).is_polynomial:
+        return expansion
+    entries = []
+    for term in cell.terms:
+        outputs, rows = np.nonzero(term.coefficients)
+        entries.append((term.coefficients[outputs, rows], term.rows[rows], term.outputs[outputs]))
+    values, *places = map(np.concatenate, zip(*entries, strict=True))
+    coefficients = scipy.sparse.coo_array(
+        (values.astype(np.float64), places), (len(cell.numbers), expansion.outputs)
+    )
+    vectors, intercept = SparseRows.of(cell.vectors), expansion.intercepts[0]
+    return FlatMachine.of(kernel, vectors, SparseRows.of_scipy(coefficients), intercept, cell.numbers)

@@ -1,0 +1,1 @@
+"""The one dual problem, and the back ends that solve it."""

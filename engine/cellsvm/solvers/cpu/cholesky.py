@@ -1,0 +1,107 @@
+"""Cholesky factors of a cell's size, for which LAPACK reaches under half of the processor's rate.
+
+A matrix here is row-major, and its factor U, with U'U = matrix, is the upper triangle. Both the factor and
+its inverse are forward substitutions, one strip of PANEL columns at a time, which stays in the cache.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from cellsvm.core.arrays import Doubles, Floats
+from cellsvm.core.pool import Pool
+from cellsvm.solvers.cpu import linear_algebra
+from cellsvm.solvers.cpu.kernels import aligned, inner_loop
+from cellsvm.solvers.cpu.vectors import PANEL, Writer, tile
+
+ROWS = 4
+LARGEST = 1792  # past this, a strip outgrows the cache and BLAS is faster
+SHARED_COLUMNS = 512  # of an inverse, which are worth handing to another thread
+
+
+@tile
+def _subtract_known(write: Writer, factor: Any, strip: Any, first: Any, row: Any) -> None:
+    """strip[row : row + ROWS] -= factor[first:row, row : row + ROWS].T @ strip[first:row]"""
+    _subtract(write, factor, strip, first, row, ROWS)
+
+
+@tile
+def _subtract_from_one(write: Writer, factor: Any, strip: Any, first: Any, row: Any) -> None:
+    _subtract(write, factor, strip, first, row, 1)
+
+
+def _subtract(write: Writer, factor: Any, strip: Any, first: Any, row: Any, rows: int) -> None:
+    """Term by term: what is left soon becomes small, and so does its rounding."""
+    rests = [write.variable(write.load(strip, (row, q), 0)) for q in range(rows)]
+    with write.loop(first, row) as k:
+        known = write.load(strip, k, 0)
+        for q, rest in enumerate(rests):
+            write.add_product(rest, write.negative(write.spread(factor, k, (row, q))), known)
+    for q, rest in enumerate(rests):
+        write.store(write.value(rest), strip, (row, q), 0)
+
+
+@inner_loop
+def _reduce(factor: Floats, strip: Floats, first: int, row: int) -> None:
+    """Takes the rows from `first` up to this one out of it. Rows must come in order."""
+    if row % ROWS:
+        _subtract_from_one(factor, strip, row - row % ROWS, row)
+    else:
+        _subtract_known(factor, strip, first, row)
+
+
+@inner_loop
+def _factorise(matrix: Floats, size: int, strip: Floats) -> bool:
+    for left in range(0, size, PANEL):
+        width = min(PANEL, size - left)
+        for row in range(left + width):
+            source, own = matrix[row, left:], strip[row]
+            for lane in range(PANEL):
+                own[lane] = source[lane] if row - left <= lane < width else 0
+        for row in range(left + width):
+            _reduce(matrix, strip, 0, row)
+            own, target = strip[row], matrix[row, left:]
+            if row >= left and not own[row - left] > 0:
+                return False
+            scale = np.float32(1) / (matrix[row, row] if row < left else np.sqrt(own[row - left]))
+            for lane in range(PANEL):
+                own[lane] = own[lane] * scale if row - left <= lane else 0
+            for lane in range(PANEL):
+                if row - left <= lane < width:
+                    target[lane] = own[lane]
+    return True
+
+
+@inner_loop
+def _add_inverse_diagonal(factor: Floats, left: int, size: int, strip: Floats, diagonal: Doubles) -> None:
+    strip[left:] = 0
+    sums = diagonal[left:]
+    for row in range(left, size):
+        own = strip[row]
+        if row - left < PANEL:
+            own[row - left] = 1
+        _reduce(factor, strip, left, row)
+        scale = np.float32(1) / factor[row, row]
+        for lane in range(PANEL):
+            own[lane] *= scale
+            sums[lane] += own[lane] * own[lane]
+
+
+def factorise(matrix: Floats, size: int, pool: Pool) -> bool:
+    """Overwrites the upper triangle of matrix[:size, :size]. False if it is not positive definite."""
+    if size > LARGEST:
+        return linear_algebra.factorise(matrix.T[:size, :size], pool)
+    return _factorise(matrix, size, aligned(size + ROWS, PANEL))
+
+
+def inverse_diagonal(factor: Floats, start: int, size: int, pool: Pool) -> Doubles:
+    """The diagonal, from `start` on, of the inverse of the matrix that was factorised."""
+    first, diagonal = start - start % ROWS, np.zeros(size + PANEL)
+
+    def add(span: slice) -> None:
+        strip = aligned(size + ROWS, PANEL)
+        for left in range(first + span.start, first + span.stop, PANEL):
+            _add_inverse_diagonal(factor, left, size, strip, diagonal)
+
+    pool.slices(add, size - first, SHARED_COLUMNS)
+    return diagonal[start:size]
