@@ -1,0 +1,72 @@
+"""What each release stored opens whole, and answers as it did then."""
+
+import runpy
+import tarfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+import cellsvm
+
+HERE = Path(__file__).parent
+writer = SimpleNamespace(**runpy.run_path(str(HERE / "write.py")))
+FORMATS = sorted(HERE.glob("format-*"))
+MODELS = sorted(HERE.glob("format-*/models/*.cellsvm"))
+
+
+def short(path):
+    return str(path.relative_to(HERE))
+
+
+def assert_holds(found, expected, place=""):
+    """Later releases may add fields. Kernel values are float32, and processors sum them in other orders."""
+    if isinstance(expected, dict):
+        for name, value in expected.items():
+            assert name in found, f"{place}/{name} is gone"
+            assert_holds(found[name], value, f"{place}/{name}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), place
+        for position, pair in enumerate(zip(found, expected, strict=True)):
+            assert_holds(*pair, f"{place}/{position}")
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=1e-3, abs=1e-4, nan_ok=True), place
+    else:
+        assert (found, type(found)) == (expected, type(expected)), place
+
+
+@pytest.mark.parametrize("path", MODELS, ids=short)
+def test_a_model_file_answers_the_same_and_again_once_saved_anew(path, tmp_path):
+    frozen = writer.read_json(path.with_suffix(".json.gz"))
+    kernel = writer.gaussian if path.stem == "callable" else None
+    estimator = cellsvm.load(path, kernel=kernel)
+    assert_holds(writer.answers(estimator, frozen["question"]), frozen["answers"])
+
+    estimator.save(tmp_path / "again.cellsvm")
+    again = cellsvm.load(tmp_path / "again.cellsvm", kernel=kernel)
+    assert writer.predictions(again, frozen["question"]) == writer.predictions(estimator, frozen["question"])
+    assert again.report_ == estimator.report_
+
+
+@pytest.mark.parametrize("folder", FORMATS, ids=short)
+def test_a_store_answers_the_same_and_its_unfinished_jobs_finish(folder, tmp_path):
+    frozen = writer.read_json(folder / "store.json.gz")
+    with tarfile.open(folder / "store.tar.gz") as archive:
+        archive.extractall(tmp_path / "data", filter="data")
+
+    with writer.serving(tmp_path / "data", "--workers", "0") as (http, _):
+        for exchange in frozen["exchanges"]:
+            request = exchange["request"]
+            assert_holds(writer.ask(http, request), exchange["answer"], request["url"])
+
+    with writer.serving(tmp_path / "data", "--lease-seconds", "2") as (http, _):
+        for job_id in frozen["unfinished"]:
+            job = http.get(f"/jobs/{job_id}", params={"wait": 200}).json()
+            assert job["status"] == "succeeded", job
+        assert [http.get(f"/models/{name}").json()["version"] for name in ("large", "shops")] == [2, 4]
+        assert http.get("/models/shops@live").json()["version"] == 2
+        results = [http.get(f"/jobs/{frozen[name]}/result").json() for name in ("prediction_job", "scored")]
+        assert results[0]["predictions"] == results[1]["predictions"]
+        rows = [[0.8, 1, 0], [-0.8, -1, 0]]  # of sin(2a) + b
+        predicted = http.post("/models/large/predict", json={"rows": rows}).json()["predictions"]
+        assert predicted == pytest.approx([2, -2], abs=0.5)
