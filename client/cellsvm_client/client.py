@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any, Self
 
-from cellsvm_client.bodies import Body, file_body, table_body
-from cellsvm_client.connection import Connection, route
+from cellsvm_client.bodies import file_body, table_body
+from cellsvm_client.connection import Connection, RequestBody, route
 from cellsvm_client.errors import FORBIDDEN, ApiError
 from cellsvm_client.inference import InferenceProtocol
 from cellsvm_client.jobs import PredictionJob
-from cellsvm_client.kinds import File, Rows, is_file
+from cellsvm_client.kinds import File, TableLike, is_file
 from cellsvm_client.models import ModelHandle, TrainingJob, handle_on
 from cellsvm_client.options import nest_config
 from cellsvm_schema.config import Config
@@ -57,7 +57,7 @@ class Client:
 
     def train(
         self,
-        data: Rows | Dataset,
+        data: TableLike | Dataset,
         target: Any = None,
         *,
         name: str | None = None,
@@ -84,7 +84,7 @@ class Client:
             job = create(Job, route("train"), idempotency_key, body=body, form=fields | names)
         return TrainingJob(self._connection, job)
 
-    def upload(self, data: Rows, *, idempotency_key: str | None = None, **read_options: Any) -> Dataset:
+    def upload(self, data: TableLike, *, idempotency_key: str | None = None, **read_options: Any) -> Dataset:
         """Store a table, to train on it more than once or to score it with a job."""
         with table_body(data) as body:
             path = route("datasets")
@@ -162,13 +162,13 @@ class Client:
         return self._connection.send("GET", "/metrics").text
 
 
-def _with_columns(rows: Rows, values: dict[str, Any]) -> tuple[Body, dict[str, str]]:
+def _with_columns(rows: TableLike, values: dict[str, Any]) -> tuple[RequestBody, dict[str, str]]:
     """The rows with a column for each role, and those columns' names."""
-    from cellsvm_client.held import Held
+    from cellsvm_client.in_memory import InMemoryTable
 
-    held = Held.of(rows)
-    columns = {role: held.named(given, role) for role, given in values.items()}
+    in_memory = InMemoryTable.of(rows)
+    columns = {role: in_memory.named(given, role) for role, given in values.items()}
     added = dict(columns.values())
     if len(added) < len(columns):
         raise ValueError(f"The values for {' and '.join(columns)} have the same name. Rename one of them.")
-    return held.streamed(added), {role: name for role, (name, _) in columns.items()}
+    return in_memory.streamed(added), {role: name for role, (name, _) in columns.items()}

@@ -1,17 +1,18 @@
 """Requests to the service: sent again where that is safe, and its refusals turned into exceptions."""
 
+import io
 import re
 import ssl
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import IO, Any, NamedTuple, Protocol, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from cellsvm_client.bodies import Body, Readable, writing
 from cellsvm_client.errors import ApiError, ClientError, NotFound, Unreachable
 from cellsvm_client.kinds import Destination
 from cellsvm_client.options import as_json, as_text_fields
@@ -19,11 +20,26 @@ from cellsvm_client.retries import is_passing, refusal, retried
 from cellsvm_schema.loopback import is_loopback
 from cellsvm_schema.progress import BYTES, Advance, progress_bar
 from cellsvm_schema.resources import API_PREFIX, Page
+from cellsvm_schema.saving import replacing
 
 CONNECT_SECONDS = 10
 CHUNK_BYTES = 2**20
 
 Answer = TypeVar("Answer", bound=BaseModel)
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+class RequestBody(NamedTuple):
+    rewound: Callable[[], Readable]
+    size: int | None  # unknown for what is encoded while it is sent
+    read_options: Mapping[str, Any] = {}
+
+    @classmethod
+    def of_bytes(cls, content: bytes, **read_options: Any) -> "RequestBody":
+        return cls(lambda: io.BytesIO(content), len(content), read_options)
 
 
 def route(*parts: str, prefix: str = API_PREFIX) -> str:
@@ -64,7 +80,7 @@ class Connection:
         query: Mapping[str, Any] = {},
         headers: Mapping[str, str] = {},
         json: object = None,
-        body: Body | None = None,
+        body: RequestBody | None = None,
         form: Mapping[str, Any] | None = None,
         stream: bool = False,
         quiet: bool = False,
@@ -138,7 +154,7 @@ class Connection:
             yield response
 
     def download(self, destination: Destination, method: str, path: str, **request: Any) -> None:
-        with writing(destination) as file, self.streaming(method, path, **request) as response:
+        with _writing(destination) as file, self.streaming(method, path, **request) as response:
             size = int(response.headers.get("Content-Length", 0)) or None
             with progress_bar(self.progress, size, BYTES) as advance:
                 for chunk in response.iter_bytes():
@@ -185,3 +201,12 @@ class _Counted:
         self.done += len(chunk)
         self.advance(self.done, "sending")
         return chunk
+
+
+@contextmanager
+def _writing(destination: Destination) -> Iterator[IO[bytes]]:
+    if hasattr(destination, "write"):
+        yield destination  # type: ignore[misc]
+    else:
+        with replacing(Path(destination).expanduser()) as file:
+            yield file

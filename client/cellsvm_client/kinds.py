@@ -29,7 +29,7 @@ class SparseMatrix(Protocol):
 File = str | os.PathLike[str] | bytes | IO[bytes]
 Lists = Sequence[Mapping[str, Any]] | Sequence[Sequence[Any]]
 Matrix = Array | SparseMatrix
-Rows = File | Lists | Frame | Matrix
+TableLike = File | Lists | Frame | Matrix
 Destination = str | os.PathLike[str] | IO[bytes]
 
 

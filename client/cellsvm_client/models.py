@@ -8,11 +8,21 @@ from typing import TYPE_CHECKING, Any, overload
 
 import orjson
 
-from cellsvm_client.bodies import Body, rows_body
-from cellsvm_client.connection import Connection, route
+from cellsvm_client.bodies import rows_body
+from cellsvm_client.connection import Connection, RequestBody, route
 from cellsvm_client.errors import FORBIDDEN, TOO_LARGE, ApiError, ClientError
 from cellsvm_client.jobs import JobHandle, OnProgress, PredictionJob
-from cellsvm_client.kinds import Destination, File, Frame, Lists, Matrix, Rows, format_for, is_file, is_list
+from cellsvm_client.kinds import (
+    Destination,
+    File,
+    Frame,
+    Lists,
+    Matrix,
+    TableLike,
+    format_for,
+    is_file,
+    is_list,
+)
 from cellsvm_schema.analysis import Evaluation, Explanation
 from cellsvm_schema.examples import Example
 from cellsvm_schema.report import Report
@@ -59,7 +69,7 @@ class ModelHandle:
     def predict(self, rows: File | Lists, **options: Any) -> list[Any]: ...
     @overload
     def predict(self, rows: Frame, **options: Any) -> Any: ...
-    def predict(self, rows: Rows, **options: Any) -> Any:
+    def predict(self, rows: TableLike, **options: Any) -> Any:
         """A label or a number for each row: a series for a frame, an array for a matrix, and else a list."""
         return self._output("predictions", rows, options)
 
@@ -69,7 +79,7 @@ class ModelHandle:
     def predict_proba(self, rows: File | Lists, **options: Any) -> list[list[float]]: ...
     @overload
     def predict_proba(self, rows: Frame, **options: Any) -> Any: ...
-    def predict_proba(self, rows: Rows, **options: Any) -> Any:
+    def predict_proba(self, rows: TableLike, **options: Any) -> Any:
         """A column for each of `schema.classes`."""
         return self._output("probabilities", rows, {"outputs": "probabilities", **options})
 
@@ -81,19 +91,19 @@ class ModelHandle:
     def predict_with(self, outputs: Sequence[Output], rows: File | Lists, **options: Any) -> Predictions: ...
     @overload
     def predict_with(self, outputs: Sequence[Output], rows: Frame, **options: Any) -> Any: ...
-    def predict_with(self, outputs: Sequence[Output], rows: Rows, **options: Any) -> Any:
+    def predict_with(self, outputs: Sequence[Output], rows: TableLike, **options: Any) -> Any:
         """Predictions and warnings, together with probabilities, scores, intervals or sets."""
         options["outputs"] = outputs
         if is_list(rows) or is_file(rows):
             answer = self._json_answer(rows, options)
             warnings = [WarnedRows.model_construct(**each) for each in answer.pop("warnings", ())]
             return Predictions.model_construct(**answer, warnings=warnings or None)  # too long to validate
-        from cellsvm_client.answers import all_outputs
+        from cellsvm_client.predictions import all_outputs
 
         return all_outputs(self._table_answer(rows, options), rows)
 
     def predict_to(
-        self, destination: Destination, rows: Rows, answer: AnswerFormat | None = None, **options: Any
+        self, destination: Destination, rows: TableLike, answer: AnswerFormat | None = None, **options: Any
     ) -> None:
         """Streams the predictions to a path or an open file. `options` are also `outputs` and `coverage`.
 
@@ -126,7 +136,7 @@ class ModelHandle:
         job = self._connection.create(Job, route("jobs"), idempotency_key, json=spec)
         return PredictionJob(self._connection, job)
 
-    def evaluate(self, rows: Rows, target: Any = None, **options: Any) -> Evaluation:
+    def evaluate(self, rows: TableLike, target: Any = None, **options: Any) -> Evaluation:
         """Metrics on rows that have the target, or beside whose `target` values. Also takes `coverage`."""
         with ExitStack() as stack:
             body = stack.enter_context(rows_body(rows)) if target is None else self._labelled(rows, target)
@@ -134,7 +144,7 @@ class ModelHandle:
                 Evaluation, "POST", self._route("evaluate"), body=body, query=options
             )
 
-    def explain(self, rows: Rows, **options: Any) -> Explanation:
+    def explain(self, rows: TableLike, **options: Any) -> Explanation:
         """Each column's contribution to each row's score. Also takes the fields of ExplainOptions."""
         with rows_body(rows) as body:
             return self._connection.fetch(
@@ -163,14 +173,14 @@ class ModelHandle:
     def _route(self, *action: str) -> str:
         return route("models", self.id, *action)
 
-    def _output(self, output: str, rows: Rows, options: dict[str, Any]) -> Any:
+    def _output(self, output: str, rows: TableLike, options: dict[str, Any]) -> Any:
         if is_list(rows) or is_file(rows):
             return self._json_answer(rows, options)[output]
-        from cellsvm_client.answers import one_output
+        from cellsvm_client.predictions import one_output
 
         return one_output(self._table_answer(rows, options), output, rows)
 
-    def _json_answer(self, rows: Rows, options: dict[str, Any]) -> Any:
+    def _json_answer(self, rows: TableLike, options: dict[str, Any]) -> Any:
         if is_list(rows):
             with rows_body(rows) as body:
                 answer = self._connection.send("POST", self._route("predict"), body=body, query=options)
@@ -178,22 +188,22 @@ class ModelHandle:
         self.predict_to(file := io.BytesIO(), rows, "json", **options)
         return orjson.loads(file.getbuffer())
 
-    def _table_answer(self, rows: Rows, options: dict[str, Any]) -> Any:
-        from cellsvm_client.pieces import predict_in_pieces, with_booleans
+    def _table_answer(self, rows: TableLike, options: dict[str, Any]) -> Any:
+        from cellsvm_client.predictions import predict_in_pieces, with_booleans
 
         table = predict_in_pieces(self._connection, self._route("predict"), rows, options)
         return with_booleans(table, lambda: self.schema.classes)
 
-    def _labelled(self, rows: Rows, target: Any) -> Body:
-        from cellsvm_client.held import Held
+    def _labelled(self, rows: TableLike, target: Any) -> RequestBody:
+        from cellsvm_client.in_memory import InMemoryTable
 
-        held = Held.of(rows)
-        return held.streamed({self.info.target or "target": held.named(target, "target")[1]})
+        in_memory = InMemoryTable.of(rows)
+        return in_memory.streamed({self.info.target or "target": in_memory.named(target, "target")[1]})
 
     def _predict_by_job(
         self,
         destination: Destination,
-        body: Body,
+        body: RequestBody,
         answer: AnswerFormat,
         options: dict[str, Any],
         refusal: ApiError,

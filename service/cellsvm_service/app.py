@@ -10,9 +10,8 @@ from starlette.types import ASGIApp
 
 from cellsvm_schema.resources import API_PREFIX
 from cellsvm_service.context import Service
-from cellsvm_service.edge.door import Door
+from cellsvm_service.edge.middleware import EdgeMiddleware, FastPathMiddleware
 from cellsvm_service.edge.problems import answer_errors_as_problems
-from cellsvm_service.edge.shortcut import Shortcut
 from cellsvm_service.pages import add_pages
 from cellsvm_service.reading.uploads import MOST_FORM_FILES
 from cellsvm_service.routes import (
@@ -39,8 +38,10 @@ RECONCILE_SECONDS = 1.0
 
 class Api(FastAPI):
     def build_middleware_stack(self) -> ASGIApp:
-        """Nothing may stand outside the door."""
-        return Door(Shortcut(super().build_middleware_stack(), self), self, self.state.settings)
+        """Nothing may stand outside the guard."""
+        return EdgeMiddleware(
+            FastPathMiddleware(super().build_middleware_stack(), self), self, self.state.settings
+        )
 
     def openapi(self) -> dict[str, Any]:
         if not self.openapi_schema:

@@ -179,7 +179,7 @@ def test_rows_past_the_services_limit_go_in_pieces(client, iris, iris_model):
 def test_a_file_past_the_limit_of_a_request_is_scored_by_a_job_that_leaves_nothing(
     start_server, server, iris, iris_model, monkeypatch
 ):
-    monkeypatch.setattr("cellsvm_client.held.BATCH_BYTES", 1000)
+    monkeypatch.setattr("cellsvm_client.in_memory.BATCH_BYTES", 1000)
     with Client(start_server("--max-batch-rows", "100").url) as client:
         model = client.import_model(server.http.get(f"/models/{iris_model}/file").content)
         gappy = iris.drop(index=7).reindex(iris.index)

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from cellsvm_service.serving import refs
+from cellsvm_service.serving import model_cache
 from cellsvm_worker.errors import NotFound, StoreError
 
 
@@ -15,7 +15,7 @@ def test_a_ref_outlasts_a_failing_store_but_not_its_deletion(monkeypatch):
         return answer
 
     async def ask():
-        known = refs.Refs(resolve)
+        known = model_cache.Refs(resolve)
         for expected in ("first", "first", "second"):
             assert await asyncio.gather(known.get("a"), known.get("a")) == [expected] * 2
             now[0] += 1
@@ -23,5 +23,5 @@ def test_a_ref_outlasts_a_failing_store_but_not_its_deletion(monkeypatch):
             with pytest.raises(error):
                 await known.get("a")
 
-    monkeypatch.setattr(refs, "monotonic", lambda: now[0])
+    monkeypatch.setattr(model_cache, "monotonic", lambda: now[0])
     asyncio.run(ask())

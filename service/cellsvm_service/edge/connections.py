@@ -1,11 +1,9 @@
 """Limits on what a connection may cost before, and after, the guard has seen its request."""
 
 import asyncio
-from typing import cast
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-
-from cellsvm_service.edge.corking import Corked
 
 MAX_HEAD_BYTES = 2**16
 HEAD_SECONDS = 30
@@ -20,7 +18,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = cast("asyncio.Transport", Corked(transport, self.loop))
+        self.transport = cast("asyncio.Transport", _CoalescingTransport(transport, self.loop))
         self._close_in(HEAD_SECONDS)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -50,3 +48,32 @@ class BoundedProtocol(HttpToolsProtocol):
         if self._closing:
             self._closing.cancel()
             self._closing = None
+
+
+class _CoalescingTransport:
+    """Sends a response's head with its body, since two writes take longer than predicting a row does."""
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport, self._call_soon, self._head = transport, loop.call_soon, b""
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if head := self._head:
+            self._head = b""
+            self._transport.writelines((head, data))
+        elif data[:13] == b"HTTP/1.1 200 ":
+            self._head = data
+            self._call_soon(self._flush)
+        else:
+            self._transport.write(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def _flush(self) -> None:
+        if self._head and not self.is_closing():
+            self.write(b"")

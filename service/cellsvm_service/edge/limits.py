@@ -6,7 +6,7 @@ from fastapi import HTTPException
 from pydantic import ByteSize
 from starlette.types import Message, Receive
 
-from cellsvm_service.edge.rules import Body
+from cellsvm_service.edge.rules import BodyKind
 from cellsvm_worker.settings import Settings
 
 MAX_OPTIONS_SIZE = ByteSize(2**21)
@@ -14,7 +14,7 @@ UNMETERED_BYTES = 2**20
 TURN_SECONDS = 60  # the longest wait for a turn
 SILENCE_SECONDS = 30  # the longest pause within a body
 
-ADVICE: dict[Body, str] = {
+ADVICE: dict[BodyKind, str] = {
     "options": "This route takes options only. Send tables to /datasets.",
     "rows": "Send fewer rows at once, predict with a job, or raise --max-batch-size.",
     "upload": "Send less at once, or start the service with a larger --max-body-size.",
@@ -23,7 +23,7 @@ ADVICE: dict[Body, str] = {
 
 class BodyLimits:
     def __init__(self, settings: Settings) -> None:
-        sizes: dict[Body, ByteSize] = {
+        sizes: dict[BodyKind, ByteSize] = {
             "options": MAX_OPTIONS_SIZE,
             "rows": settings.max_batch_size,
             "upload": settings.max_body_size,
@@ -34,7 +34,7 @@ class BodyLimits:
         self.room = int(self.sizes["rows"])
         self.turn = asyncio.Lock()
 
-    def check(self, body: Body, size: int) -> None:
+    def check(self, body: BodyKind, size: int) -> None:
         if size > (limit := self.sizes[body]):
             advice = ADVICE["upload" if limit == self.sizes["upload"] else body]
             raise HTTPException(
@@ -45,7 +45,7 @@ class BodyLimits:
 class MeteredBody:
     """Stands in for ASGI's `receive` where a body is large, or is chunked and so states no length."""
 
-    def __init__(self, limits: BodyLimits, body: Body, receive: Receive) -> None:
+    def __init__(self, limits: BodyLimits, body: BodyKind, receive: Receive) -> None:
         self._limits = limits
         self._body = body
         self._receive = receive

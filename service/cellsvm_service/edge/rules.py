@@ -21,7 +21,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 Role = Literal["anyone", "prediction", "metrics", "full"]
-Body = Literal["options", "rows", "upload"]
+BodyKind = Literal["options", "rows", "upload"]
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 REMEMBERED_PATHS = 512
@@ -33,7 +33,7 @@ class Rule:
     """The path's template, which names the route in metrics."""
     role: Role = "full"
     """Who may call it, besides the holder of the full key."""
-    body: Body = "rows"
+    body: BodyKind = "rows"
     """Which limit of size applies."""
     is_submission: bool = False
     queues_job: bool = False
@@ -55,6 +55,12 @@ takes_upload = _mark(body="upload", is_submission=True)
 """The route never holds its whole body in memory."""
 stores_something = _mark(is_submission=True)
 queues_job = _mark(is_submission=True, queues_job=True)
+
+
+def hot(endpoint: Endpoint) -> Endpoint:
+    """Takes the fast path. The endpoint takes `request` and its path's parameters, and returns a Response."""
+    vars(endpoint)["is_hot"] = True
+    return endpoint
 
 
 def rule_finder(app: FastAPI) -> Callable[[str, str], Rule]:

@@ -15,8 +15,7 @@ from cellsvm.table.long_json import PIECE_BYTES, LongList
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import Rows
 from cellsvm_service.reading.json_pieces import BadPiece, array_pieces, parse_json
-from cellsvm_service.reading.uploads import FILE_CONTENT
-from cellsvm_service.serving.exchange import whole_body
+from cellsvm_service.reading.uploads import FILE_CONTENT, whole_body
 from cellsvm_service.specification.schemas import reference_to
 
 _CONTENT = {"application/json": {"schema": reference_to(Rows)}, **FILE_CONTENT}

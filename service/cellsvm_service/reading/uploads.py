@@ -7,12 +7,14 @@ from typing import Any
 from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect
 
 from cellsvm.table.content import CHUNK_BYTES, Content
 from cellsvm_service.specification.schemas import BINARY
 from cellsvm_worker.storage.store import Store
 
 MOST_FORM_FILES = 4  # one is used, and each is held in memory up to a megabyte
+LONGEST_JOINED = 2**22  # on the event loop
 
 # These bodies bypass FastAPI's parsing, so the specification has to be told about them.
 FILE_CONTENT: dict[str, Any] = {
@@ -40,6 +42,24 @@ async def body_chunks(request: Request) -> AsyncIterator[bytes]:
             )
         async for chunk in file_chunks(form["file"]):
             yield chunk
+
+
+async def whole_body(request: Request, headers: dict[bytes, bytes]) -> bytes:
+    """The raw body, or the multipart field `file`."""
+    if headers.get(b"content-type", b"")[:10].lower() == b"multipart/":
+        chunks = [chunk async for chunk in body_chunks(request)]
+    else:
+        chunks, receive = [], request.receive
+        while True:
+            message = await receive()
+            if message["type"] != "http.request":
+                raise ClientDisconnect
+            chunks.append(message.get("body", b""))
+            if not message.get("more_body"):
+                break
+    if len(chunks) > 1 and sum(map(len, chunks)) > LONGEST_JOINED:
+        return await run_in_threadpool(b"".join, chunks)
+    return b"".join(chunks)
 
 
 async def file_chunks(file: UploadFile) -> AsyncIterator[bytes]:

@@ -13,7 +13,7 @@ from cellsvm_service.edge.rules import stores_something
 from cellsvm_service.reading.forms import ReadFields
 from cellsvm_service.reading.idempotency import Key, ticket_for
 from cellsvm_service.reading.request_rows import ROWS_BODY, RequestRows
-from cellsvm_service.serving.exchange import in_thread
+from cellsvm_service.serving.threads import in_thread
 
 router = APIRouter(prefix="/models", tags=["analysis"])
 

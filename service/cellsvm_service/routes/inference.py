@@ -28,9 +28,10 @@ from cellsvm_schema.inference import (
 from cellsvm_schema.resources import ModelInfo
 from cellsvm_service.context import Context, Ref, Service, service_of
 from cellsvm_service.edge.guard import withheld_outputs
-from cellsvm_service.edge.rules import for_prediction_keys, open_to_all
-from cellsvm_service.edge.shortcut import hot
-from cellsvm_service.serving.exchange import SMALL_BODY_BYTES, Answer, in_thread, is_quick, whole_body
+from cellsvm_service.edge.rules import for_prediction_keys, hot, open_to_all
+from cellsvm_service.reading.uploads import whole_body
+from cellsvm_service.serving.answers import Answer
+from cellsvm_service.serving.threads import SMALL_BODY_BYTES, in_thread, is_quick
 from cellsvm_service.specification.schemas import BINARY, reference_to
 from cellsvm_service.tensors.decoding import read_request
 from cellsvm_service.tensors.encoding import Signature

@@ -17,8 +17,7 @@ from cellsvm_service.edge.rules import queues_job, takes_upload
 from cellsvm_service.reading.forms import TrainForm
 from cellsvm_service.reading.idempotency import Key, ticket_for
 from cellsvm_service.reading.uploads import file_chunks, spooled
-from cellsvm_service.serving.answers import TABLE_ANSWERS, accepted_format
-from cellsvm_service.serving.piping import piped
+from cellsvm_service.serving.answers import TABLE_ANSWERS, accepted_format, piped
 
 router = APIRouter(tags=["jobs"])
 

@@ -7,12 +7,12 @@ from cellsvm_schema.resources import Predictions
 from cellsvm_schema.serving import MEDIA_TYPES, MODEL_HEADER
 from cellsvm_service.context import Ref, service_of
 from cellsvm_service.edge.guard import withheld_outputs
-from cellsvm_service.edge.rules import for_prediction_keys
-from cellsvm_service.edge.shortcut import hot
+from cellsvm_service.edge.rules import for_prediction_keys, hot
 from cellsvm_service.reading.forms import PredictQuery
 from cellsvm_service.reading.request_rows import ROWS_BODY, RequestRows
-from cellsvm_service.serving.answers import TABLE_ANSWERS, accepted_format
-from cellsvm_service.serving.exchange import SMALL_BODY_BYTES, Answer, in_thread, is_quick, whole_body
+from cellsvm_service.reading.uploads import whole_body
+from cellsvm_service.serving.answers import TABLE_ANSWERS, Answer, accepted_format
+from cellsvm_service.serving.threads import SMALL_BODY_BYTES, in_thread, is_quick
 from cellsvm_worker.errors import NotFound
 
 router = APIRouter(prefix="/models", tags=["predictions"])

@@ -1,12 +1,20 @@
-"""Choosing the format of predictions by a request's `Accept` header."""
+"""Predictions as a response: their format by the `Accept` header, sent whole or while they are written."""
 
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from functools import lru_cache
-from typing import Any
+from itertools import chain
+from typing import IO, Any
 
-from fastapi import HTTPException
+from fastapi import HTTPException, Response
+from starlette.types import Receive, Scope, Send
 
 from cellsvm_schema.serving import MEDIA_TYPES, AnswerFormat
 from cellsvm_service.specification.schemas import BINARY
+
+CHUNK_BYTES = 2**20
 
 _FORMATS: dict[str, AnswerFormat] = {
     **{media_type: format for format, media_type in MEDIA_TYPES.items()},
@@ -46,3 +54,38 @@ def _media_range(text: str) -> tuple[str, float]:
         return media_type, next((float(each[2:]) for each in parameters if each.startswith("q=")), 1.0)
     except ValueError:
         return media_type, 0.0
+
+
+class Answer(Response):
+    def __init__(self, body: bytes, *headers: tuple[bytes, bytes]) -> None:
+        self.status_code, self.body, self.background = 200, body, None
+        self.raw_headers = [*headers, (b"content-length", b"%d" % len(body))]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": self.body})
+
+
+def piped(write: Callable[[IO[bytes]], None]) -> Iterator[bytes]:
+    """What `write` writes. An early error is raised here, and a later one cuts the answer short."""
+    reading, writing = os.pipe()
+    written: Future[None] = Future()
+
+    def produce() -> None:
+        try:
+            with os.fdopen(writing, "wb") as file:
+                write(file)
+            written.set_result(None)
+        except Exception as error:  # a broken pipe too, once the client has gone
+            written.set_exception(error)
+
+    def consume() -> Iterator[bytes]:
+        with os.fdopen(reading, "rb") as file:
+            while len(chunk := file.read(CHUNK_BYTES)) == CHUNK_BYTES:
+                yield chunk
+        written.result()
+        yield chunk
+
+    threading.Thread(target=produce, daemon=True).start()
+    chunks = consume()
+    return chain([next(chunks)], chunks)

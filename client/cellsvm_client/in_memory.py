@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from cellsvm_client.bodies import Body
+from cellsvm_client.connection import RequestBody
 from cellsvm_client.kinds import is_frame, is_list
 from cellsvm_schema.sparse import FEATURES, column_of, csr_entries
 
@@ -18,9 +18,7 @@ _NAMELESS = {"header": False}
 
 
 @dataclass(frozen=True)
-class Held:
-    """Rows in memory."""
-
+class InMemoryTable:
     data: Any  # an Arrow table, a matrix of numbers or CSR, all of which slice by rows
     is_named: bool
 
@@ -66,20 +64,20 @@ class Held:
             return pa.table({FEATURES: column_of(csr_entries(self.data))})
         return _matrix_table(self.data) if isinstance(self.data, np.ndarray) else self.data
 
-    def whole(self) -> Body:
+    def whole(self) -> RequestBody:
         file = io.BytesIO()
         if isinstance(self.data, np.ndarray) and self.data.size:
             np.save(file, self.data)
-            return Body.of_bytes(file.getvalue())
+            return RequestBody.of_bytes(file.getvalue())
         table = self.table()
         with pa.ipc.new_stream(file, table.schema) as writer:
             writer.write_table(table)
-        return Body.of_bytes(file.getvalue(), **({} if self.is_named else _NAMELESS))
+        return RequestBody.of_bytes(file.getvalue(), **({} if self.is_named else _NAMELESS))
 
-    def streamed(self, added: Mapping[str, pa.Array] = {}) -> Body:
+    def streamed(self, added: Mapping[str, pa.Array] = {}) -> RequestBody:
         """`added` are more columns, such as the target."""
         is_named = self.is_named or added
-        return Body(lambda: _Encoding(self._batches(added)), None, {} if is_named else _NAMELESS)
+        return RequestBody(lambda: _Encoding(self._batches(added)), None, {} if is_named else _NAMELESS)
 
     def named(self, values: Any, argument: str) -> tuple[str, pa.Array]:
         """A column to add, under a name that is free."""

@@ -8,9 +8,12 @@ import logging
 import re
 import secrets
 from collections.abc import Awaitable
+from functools import lru_cache
 from time import perf_counter
+from typing import Any
 
 from fastapi import FastAPI, Request
+from fastapi.routing import iter_route_contexts
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -18,7 +21,7 @@ from cellsvm.errors import CellsvmError
 from cellsvm_service.edge.guard import Guard
 from cellsvm_service.edge.limits import BodyLimits, MeteredBody
 from cellsvm_service.edge.problems import answer_error
-from cellsvm_service.edge.rules import Rule, rule_finder
+from cellsvm_service.edge.rules import REMEMBERED_PATHS, Rule, rule_finder
 from cellsvm_worker.monitoring.logs import request_id
 from cellsvm_worker.monitoring.metrics import REQUESTS
 from cellsvm_worker.settings import Settings
@@ -32,7 +35,7 @@ _is_usable_id = re.compile(rb"[\w.:=/+-]{1,128}").fullmatch
 log = logging.getLogger(__name__)
 
 
-class Door:
+class EdgeMiddleware:
     def __init__(self, inside: ASGIApp, app: FastAPI, settings: Settings) -> None:
         self._inside = inside
         self._app = app
@@ -101,3 +104,26 @@ def _log_request(scope: Scope, rule: Rule, start: Message, seconds: float) -> No
     made = f" {location.decode('latin-1')}" if location and status in (201, 202) else ""
     level = logging.WARNING if status >= 500 else logging.INFO
     log.log(level, "%s %s %d%s", scope["method"], scope["path"], status, made, extra={"fields": fields})
+
+
+class FastPathMiddleware:
+    """Takes requests for the hot routes straight to their endpoints, past FastAPI's router and middleware."""
+
+    def __init__(self, inside: ASGIApp, app: FastAPI) -> None:
+        self._inside = inside
+        self._routes = [each for each in iter_route_contexts(app.routes) if hasattr(each.endpoint, "is_hot")]
+        self._find = lru_cache(REMEMBERED_PATHS)(self._match)
+
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        found = self._find(scope["path"]) if scope.get("method") == "POST" else None
+        return self._answer(*found, scope, receive, send) if found else self._inside(scope, receive, send)
+
+    def _match(self, path: str) -> tuple[Any, dict[str, str]] | None:
+        matches = ((route.endpoint, route.path_regex.fullmatch(path)) for route in self._routes)
+        return next(((endpoint, match.groupdict()) for endpoint, match in matches if match), None)
+
+    async def _answer(
+        self, endpoint: Any, parameters: dict[str, str], scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        response = await endpoint(request=Request(scope, receive), **parameters)
+        await response(scope, receive, send)
