@@ -11,13 +11,12 @@ from cellsvm_schema.roles import Roles
 def survey():
     """Survey any data. Keywords are roles or options; the target is y unless it is given."""
 
-    def run(data, *, batch_rows=10**9, sample_rows=10**9, **options):
+    def run(data, *, batch_rows=10**9, sample_rows=10**9, numbered=False, **options):
         table = as_table(data)
         roles = {name: options.pop(name) for name in Roles.model_fields if name in options}
         batches = [table.slice(start, batch_rows) for start in range(0, len(table), batch_rows)]
-        return take_survey(
-            lambda: batches, Roles(**{"target": "y", **roles}), Config(**options), lambda _: sample_rows
-        )
+        roles, config = Roles(**{"target": "y", **roles}), Config(**options)
+        return take_survey(lambda: batches, roles, config, lambda _: sample_rows, numbers_categories=numbered)
 
     return run
 

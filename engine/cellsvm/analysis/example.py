@@ -16,6 +16,8 @@ def example_of(encoder: Encoder) -> Example:
     values: dict[int, Cell] = dict(zip(encoder.numbers.sources, encoder.numbers.fill.tolist(), strict=True))
     categories = {}
     for code in encoder.codes:
+        if code.source in values:  # a second reading of the column
+            continue
         values[code.source] = None
         if isinstance(code, Categories):
             # Of two values, each has other spellings too, such as true for yes.

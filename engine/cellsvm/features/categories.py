@@ -1,13 +1,13 @@
 """Choosing a category column's features, and fitting target means where there are too many categories."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from cellsvm.core.arrays import Doubles, Floats, Ints
 from cellsvm.features.batches import Piece
-from cellsvm.features.codes import Categories
+from cellsvm.features.codes import Categories, FeatureKind
 from cellsvm.features.encoder import MEAN_FOLDS, Encoder, mean_fold
 from cellsvm.table.spelling import BOOLEANS
 
@@ -15,6 +15,12 @@ MAX_ONE_HOT = 32
 ONE_HOT_BUDGET = 1024  # shared by all columns
 MAX_MEANS = 8
 _COMMONEST = 4
+_FEWEST_CODES = 8  # a curve can pass through fewer, whatever their order
+_CLASSES_JUDGED = 2  # the largest; each one is another chance of a false alarm
+_SURE = 3.0  # standard errors
+_ZIGZAG = (
+    0.2  # the correlation of successive jumps is -0.5 where order means nothing, and positive on a curve
+)
 _LARGEST_FOLDED_SHARE = 0.05
 _SMOOTHING_WEIGHT = 10.0  # as if every category also had this many rows at the overall mean
 
@@ -56,6 +62,41 @@ def code_with_novelty(source: int, shares: dict[str, float]) -> tuple[Categories
     )
 
 
+def number_categories(source: int, counts: Mapping[str, int]) -> Categories:
+    """`counts` has the rows of each category, and of the gaps."""
+    recurring = (key for key, count in counts.items() if count > 1)
+    rows = _numbered(sorted(recurring, key=lambda key: (-counts[key], key)))
+    table = np.array([*range(len(rows)), -1], np.float32)[:, None]
+    if (pair := tuple(sorted(filter(None, counts)))) in BOOLEANS:
+        rows |= {
+            key: rows[own] for each in BOOLEANS for key, own in zip(each, pair, strict=True) if own in rows
+        }
+    return Categories(source, rows, table, 0, role=FeatureKind.CATEGORY_NUMBER, by_value=True, warns=False)
+
+
+def acts_as_codes(values: Doubles, targets: Doubles) -> bool:
+    """Whether the target jumps up and down between neighbouring values, by more than chance.
+
+    `targets` is [outputs, rows], standardised. A jump is the statistic of a permutation test on two
+    neighbours' rows, so its square averages 1 by chance, however rare a class or uneven the noise.
+    """
+    is_filled = ~np.isnan(values)
+    _, member, sizes = np.unique(values[is_filled], return_inverse=True, return_counts=True)
+    if len(sizes) < _FEWEST_CODES or 2 * np.count_nonzero(sizes == 1) > len(member):
+        return False
+    both = sizes[1:] + sizes[:-1]
+    for own in targets[:_CLASSES_JUDGED, is_filled]:
+        sums, squares = np.bincount(member, own), np.bincount(member, own**2)
+        variance = (squares[1:] + squares[:-1] - (sums[1:] + sums[:-1]) ** 2 / both) / (both - 1)
+        is_telling = (variance > 1e-9) & (both > 2)
+        steps = (np.diff(sums / sizes) * np.sqrt(sizes[1:] * sizes[:-1] / both))[is_telling]
+        jumps = (steps / np.sqrt(variance[is_telling])).clip(-_SURE, _SURE)  # one cliff is no proof
+        is_rough = (jumps**2 - 1).sum() > _SURE * (3 * len(jumps)) ** 0.5
+        if is_rough and jumps[1:] @ jumps[:-1] < -_ZIGZAG * (jumps @ jumps):
+            return True
+    return False
+
+
 def _numbered(keys: Iterable[str]) -> dict[str, int]:
     return {key: row for row, key in enumerate(keys)}
 
@@ -88,8 +129,8 @@ def classes_with_means(class_counts: Ints) -> Ints:
 def with_target_means(encoder: Encoder, pieces: Iterable[Piece], classes: Ints | None) -> Encoder:
     """Fit the means of the target, or of each of `classes`, in the codes that have room for them."""
     sums = {
-        code.source: (code, np.zeros((MEAN_FOLDS, len(code.table), code.means.shape[2] + 1)))
-        for code in encoder.codes
+        at: (code, np.zeros((MEAN_FOLDS, len(code.table), code.means.shape[2] + 1)))
+        for at, code in enumerate(encoder.codes)
         if isinstance(code, Categories) and code.means is not None and code.means.size
     }
     if not sums:
@@ -100,8 +141,8 @@ def with_target_means(encoder: Encoder, pieces: Iterable[Piece], classes: Ints |
         amounts = np.column_stack([np.ones(len(folds)), targets]) * piece.weight[:, None]
         for code, total in sums.values():
             np.add.at(total, (folds, code.rows_of(raw)), amounts)
-    fitted = {source: replace(code, means=_smoothed_means(total)) for source, (code, total) in sums.items()}
-    return replace(encoder, codes=[fitted.get(code.source, code) for code in encoder.codes])
+    fitted = {at: replace(code, means=_smoothed_means(total)) for at, (code, total) in sums.items()}
+    return replace(encoder, codes=[fitted.get(at, code) for at, code in enumerate(encoder.codes)])
 
 
 def _smoothed_means(sums: Doubles) -> Floats:

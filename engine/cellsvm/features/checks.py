@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cellsvm.core.checks import finite, positions, require, shaped
-from cellsvm.features.codes import Categories, Code, Dates
+from cellsvm.features.codes import Categories, Code, Dates, FeatureKind
 from cellsvm.features.encoder import MEAN_FOLDS, Encoder
 from cellsvm.features.scaling import Space
 from cellsvm.features.vocabulary import Vocabulary
@@ -20,7 +20,7 @@ def check_encoder(encoder: Encoder) -> int:
     if encoder.vocabulary:
         return _check_vocabulary(encoder, encoder.vocabulary)
     read = [*numbers.sources, *(code.source for code in encoder.codes)]
-    require(sorted(read) == [at for at, column in enumerate(encoder.inputs) if column.used], "inputs")
+    require(sorted(set(read)) == [at for at, column in enumerate(encoder.inputs) if column.used], "inputs")
     for values in (numbers.fill, numbers.shift, numbers.factor):
         finite("numeric columns", values, len(numbers.sources))
     positions("numeric columns", numbers.flagged, len(numbers.sources))
@@ -28,6 +28,7 @@ def check_encoder(encoder: Encoder) -> int:
     require(features > 0, "features")
     positions("features", encoder.sources, len(names), features)
     shaped("features", encoder.is_indicator, features)
+    require((encoder.kinds[: encoder.spatial_width] != FeatureKind.CATEGORY_NUMBER).all(), "features")
     if region := encoder.region:
         positions("region", region.watched, features)
         finite("region", region.bounds, 3, len(region.watched))

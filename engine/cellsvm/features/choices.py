@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cellsvm.core.arrays import Doubles
+from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.errors import DataError
 from cellsvm.features.batches import Piece
 from cellsvm.features.codes import CYCLES, DAY, Dates
@@ -41,6 +41,18 @@ class Sample:
 
     def numbers(self, at: int) -> Doubles:
         return np.concatenate([block[at] for block in self.blocks])
+
+    def targets(self, classes: Ints | None) -> Doubles:
+        """[outputs, rows], standardised: whether a row has each of `classes`, or else its target's rank."""
+        target = np.concatenate([piece.target for piece in self.pieces])
+        if classes is None:
+            ordered = np.sort(target)
+            values = (ordered.searchsorted(target) + ordered.searchsorted(target, "right"))[None]
+        else:
+            values = target == classes[:, None]
+        centred: Doubles = values - values.mean(axis=1, keepdims=True)
+        centred /= np.maximum(centred.std(axis=1, keepdims=True), 1e-300)
+        return centred
 
     def take_quartiles(self, columns: Sequence[int]) -> Doubles:
         """[3, columns]. This uses up the numbers, so that they can be sorted in place."""

@@ -1,6 +1,7 @@
 """How a column of words becomes features. Each code writes `width` features from one input."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -10,11 +11,18 @@ from pydantic import Field
 from cellsvm.core.arrays import Floats, Ints
 from cellsvm.features.values import RawValues
 from cellsvm.table.columns import NO_ROWS
-from cellsvm.table.spelling import category_of
-from cellsvm_schema.reading import DateOrder
+from cellsvm.table.spelling import category_of, number_of, text_of
+from cellsvm_schema.reading import DateOrder, DecimalMark
 
 DAY = 86_400.0
 CYCLES = {"time of day": DAY, "day of the week": 7 * DAY, "time of year": 365.2425 * DAY}
+
+
+class FeatureKind(IntEnum):
+    MEASURE = 0  # a number, a rank, a part of a date or a text's score
+    GAP_FLAG = 1
+    STAND_IN = 2  # for a category, where only distances count: an indicator, a frequency or a target mean
+    CATEGORY_NUMBER = 3  # from 0, commonest first; -1 for a category that training did not meet twice
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,9 @@ class Categories:
     indicators: int  # how many of the first features are 0 or 1
     # Target means follow the table's features. [k] was fitted without fold k's rows, and [-1] on all rows.
     means: Floats | None = None
+    role: FeatureKind = FeatureKind.STAND_IN
+    by_value: bool = False  # whether 1.0 finds the category 1
+    warns: bool = True  # of an unseen category
     kind: Literal["categories"] = "categories"
 
     @cached_property
@@ -37,20 +48,31 @@ class Categories:
     def is_indicator(self) -> list[bool]:
         return [position < self.indicators for position in range(self.features.shape[1])]
 
-    def row_of(self, category: str) -> int:
-        return self.rows.get(category, len(self.table) - 1)
+    @property
+    def kinds(self) -> list[FeatureKind]:
+        return [self.role] * self.features.shape[1]
 
-    def is_unseen(self, category: str) -> bool:
-        """A gap is not a category."""
-        return bool(category) and category not in self.rows
+    @cached_property
+    def _rows_by_value(self) -> dict[str, int | None]:
+        """None stands where categories such as 2.1 and 2.10 share a value."""
+        rows: dict[str, int | None] = {}
+        for key, row in self.rows.items() if self.by_value else ():
+            if (value := number_of(key, ".")) is not None and (value == value or not key):
+                rows[text_of(value)] = row if rows.get(text_of(value), row) == row else None
+        return rows
+
+    def find(self, category: str, decimal: DecimalMark = ".") -> tuple[int, bool]:
+        """Its row of `table`, and whether to warn that it is unseen. A gap is not a category."""
+        row = self.rows.get(category)
+        if row is None and self._rows_by_value and (value := number_of(category, decimal)) is not None:
+            row = self._rows_by_value.get(text_of(value))
+        return (len(self.table) - 1, self.warns and bool(category)) if row is None else (row, False)
 
     def look_up(self, raw: RawValues) -> tuple[Ints, Ints]:
         """Each cell's row of `table`, and the positions of the cells that hold an unseen category."""
-        texts = raw.texts(self.source)
-        categories = list(map(category_of, texts.distinct))
-        is_unseen = list(map(self.is_unseen, categories))
-        unseen = np.flatnonzero(np.array(is_unseen)[texts.codes]) if any(is_unseen) else NO_ROWS
-        return np.array(list(map(self.row_of, categories)), np.int64)[texts.codes], unseen
+        categories, codes = raw.categories(self.source)
+        found = np.array([self.find(key, raw.reading.decimal) for key in categories], np.int64).reshape(-1, 2)
+        return found[codes, 0], np.flatnonzero(found[codes, 1]) if found[:, 1].any() else NO_ROWS
 
     def rows_of(self, raw: RawValues) -> Ints:
         return self.look_up(raw)[0]
@@ -71,6 +93,10 @@ class Dates:
     def is_indicator(self) -> list[bool]:
         return [False] * (1 + 2 * len(self.periods)) + [True] * self.flags_gaps
 
+    @property
+    def kinds(self) -> list[FeatureKind]:
+        return [FeatureKind.GAP_FLAG if is_flag else FeatureKind.MEASURE for is_flag in self.is_indicator]
+
     def encode(self, raw: RawValues) -> Floats:
         seconds = raw.seconds(self.source, self.order)
         is_gap = np.isnan(seconds)
@@ -90,6 +116,10 @@ class TextSize:
     @property
     def is_indicator(self) -> list[bool]:
         return [False] * 3
+
+    @property
+    def kinds(self) -> list[FeatureKind]:
+        return [FeatureKind.MEASURE] * 3
 
     def encode(self, raw: RawValues) -> Floats:
         texts = raw.texts(self.source)

@@ -16,7 +16,7 @@ from cellsvm.core.rows import Rows
 from cellsvm.core.sparse_rows import Features
 from cellsvm.errors import DataError
 from cellsvm.features.batches import InPieces, Piece, values_of
-from cellsvm.features.codes import Categories, Code, Dates, TextSize
+from cellsvm.features.codes import Categories, Code, Dates, FeatureKind, TextSize
 from cellsvm.features.matching import Matcher
 from cellsvm.features.numbers import Numbers
 from cellsvm.features.outcomes import Clock, Outcomes, read_group, read_truth
@@ -30,7 +30,6 @@ from cellsvm.table.files import FileLike
 from cellsvm.table.limits import NO_LIMITS, ReadLimits
 from cellsvm.table.names import Names
 from cellsvm.table.sparse import LABEL, entries_of, sparse_position
-from cellsvm.table.spelling import category_of
 from cellsvm_schema.reading import InputColumn, Reading, ReadOptions
 
 MEAN_FOLDS = 10
@@ -47,7 +46,7 @@ class Encoder:
     sources: Ints  # for each feature, its position in `inputs`
     is_indicator: Flags  # for each feature, whether it is only ever 0 or 1
     numbers: Numbers  # the first features
-    codes: list[Code]  # the rest
+    codes: list[Code]  # the rest, with the categories' numbers last
     layout: list[str]  # every column of the training table; the positions below are in it
     outcomes: Outcomes
     group: int | None
@@ -81,6 +80,20 @@ class Encoder:
     def values_per_row(self) -> int:
         """About how many numbers an encoded row holds."""
         return self.vocabulary.values_per_row if self.vocabulary else len(self.sources)
+
+    @cached_property
+    def kinds(self) -> Ints:
+        """Each feature's FeatureKind."""
+        kinds, numbers = np.full(len(self.sources), FeatureKind.MEASURE, np.int64), self.numbers
+        kinds[len(numbers.sources) : numbers.width] = FeatureKind.GAP_FLAG
+        for code, span in self._spans:
+            kinds[span] = code.kinds
+        return kinds
+
+    @property
+    def spatial_width(self) -> int:
+        """How many features come before the categories' numbers, and so suit a distance or a product."""
+        return int(np.count_nonzero(self.kinds != FeatureKind.CATEGORY_NUMBER))
 
     @property
     def classes(self) -> list[int | str] | None:
@@ -230,10 +243,11 @@ class Encoder:
     def _encode(self, raw: RawValues, out: Floats) -> dict[int, Ints]:
         """Fills `out`. Returns the rows with an unseen category, for each input that has any."""
         self.numbers.encode(raw, out[:, : self.numbers.width])
-        unseen = {}
+        unseen: dict[int, Ints] = {}
         for code, span in self._spans:
             if isinstance(code, Categories):
-                rows, unseen[code.source] = code.look_up(raw)
+                rows, strangers = code.look_up(raw)
+                unseen.setdefault(code.source, strangers)
                 out[:, span] = code.features.take(rows, axis=0)
             else:
                 out[:, span] = code.encode(raw)
@@ -253,8 +267,8 @@ class Encoder:
             out[:, span] = 0
         identity = hash_rows(out)
         for code, _, _ in compact:  # different categories can have the same compact features
-            texts = raw.texts(code.source)
-            identity = mix(identity ^ hash_texts([category_of(text) for text in texts.distinct])[texts.codes])
+            categories, codes = raw.categories(code.source)
+            identity = mix(identity ^ hash_texts(categories)[codes])
         group = read_group(table_values, self.group, identity)
         for code, means, span in compact:
             out[:, span] = means[mean_fold(group), code.rows_of(raw)]

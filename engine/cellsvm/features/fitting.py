@@ -1,18 +1,25 @@
 """From the tallies and the sample to the code of every feature column."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from cellsvm.core.arrays import Flags, Ints
+from cellsvm.core.arrays import Doubles, Flags, Ints
 from cellsvm.errors import DataError
-from cellsvm.features.categories import code_categories, code_with_novelty, one_hot_bound
+from cellsvm.features.categories import (
+    acts_as_codes,
+    code_categories,
+    code_with_novelty,
+    number_categories,
+    one_hot_bound,
+)
 from cellsvm.features.choices import Sample, code_dates, is_row_id, refuse_stray_words
-from cellsvm.features.codes import Code, TextSize
+from cellsvm.features.codes import Categories, Code, TextSize
 from cellsvm.features.numbers import Numbers, refuse_unfit, shift_and_factor
 from cellsvm.features.tallies import NumberTally, WordTally
 from cellsvm.table.kinds import KIND_OF_TYPE, kind_of_words
-from cellsvm.table.spelling import shown
+from cellsvm.table.spelling import shown, text_of
 from cellsvm_schema.reading import ColumnKind, InputColumn
 
 _CONSTANT = "Unused: it has the same value in every row."
@@ -36,6 +43,7 @@ class Fitting:
         self.described: dict[int, InputColumn] = {}
         self.codes: list[Code] = []
         self.numeric: list[int] = []
+        self.coded_numbers: set[int] = set()
 
     @property
     def inputs(self) -> list[InputColumn]:
@@ -53,11 +61,23 @@ class Fitting:
         if not self.numeric and not self.codes:
             self._use_last_resorts()
 
+    def add_category_numbers(self, targets: Doubles) -> None:
+        """For every category column, and for whole numbers that act as codes. It must come last."""
+        sources = [code.source for code in self.codes if isinstance(code, Categories)]
+        counts = {at: {"": self.words[at].gaps, **self.words[at].counts} for at in sources}
+        for at in self.numeric:
+            values = self.sample.numbers(at)
+            if not (values % 1 > 0).any() and acts_as_codes(values, targets):
+                distinct, sizes = np.unique(values, return_counts=True)
+                counts[at] = dict(zip(map(text_of, distinct.tolist()), sizes.tolist(), strict=True))
+                self.coded_numbers.add(at)
+        self.codes += [number_categories(at, own) for at, own in counts.items()]
+
     def _describe(self, at: int, kind: ColumnKind, treatment: str, *, used: bool = True) -> None:
         self.described[at] = InputColumn(name=self.names[at], kind=kind, treatment=treatment, used=used)
 
     def _use(self, kind: ColumnKind, code: Code, treatment: str) -> None:
-        self.codes.append(code)
+        self.codes.append(replace(code, by_value=True) if isinstance(code, Categories) else code)
         self._describe(code.source, kind, treatment)
 
     def _choose_for_numbers(self, at: int) -> None:
@@ -153,7 +173,9 @@ class Fitting:
         moved = ((shift != 0) | (factor != 1)).tolist()
         for at, count, median, is_moved in zip(numeric, gaps.tolist(), fill.tolist(), moved, strict=True):
             filled = f"; {count:,} gaps are flagged, and filled with the median, {median:g}" if count else ""
-            self._describe(at, "number", f"A number{', moved into the range of float32' * is_moved}{filled}.")
+            moving = ", moved into the range of float32" * is_moved
+            coded = " Its values also act as codes, so each is a category too." * (at in self.coded_numbers)
+            self._describe(at, "number", f"A number{moving}{filled}.{coded}")
         return Numbers(numeric, fill, shift, factor, np.flatnonzero(gaps))
 
     def feature_sources(self, numbers: Numbers) -> tuple[Ints, Flags]:

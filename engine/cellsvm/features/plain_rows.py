@@ -60,13 +60,15 @@ class _Spellings(dict[str | None, bytes]):
 
     def __missing__(self, cell: Any) -> bytes:
         code = self._code
-        key = category_of(text_of(cell)) if type(cell) in _CELLS else None
-        if key is None or code.is_unseen(key):
+        if type(cell) not in _CELLS:
             raise KeyError(cell)
-        features: bytes = code.features[code.row_of(key)].tobytes()
-        # Never a number: as keys, 1 and True are the same.
+        row, is_unseen = code.find(category_of(text_of(cell)))
+        if is_unseen:
+            raise KeyError(cell)
+        features: bytes = code.features[row].tobytes()
         is_short_text = cell is None or (type(cell) is str and len(cell) <= _LONGEST_KEPT)
-        if is_short_text and len(self) < _SPELLINGS_KEPT * len(code.rows):
+        is_plain_code = type(cell) is int and cell not in (0, 1)  # as keys, 1 and True are the same
+        if (is_short_text or is_plain_code) and len(self) < _SPELLINGS_KEPT * len(code.rows):
             self[cell] = features
         return features
 

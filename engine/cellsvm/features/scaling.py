@@ -37,10 +37,17 @@ class Space:
             return features
         if isinstance(features, SparseRows):
             return replace(features, values=features.values * self.slopes[0, features.columns])
-        placed = np.empty(features.shape, np.float32)
+        width = len(self.origin)  # any features beyond it are categories' numbers
+        placed = np.empty((len(features), width), np.float32)
 
         def fill(span: slice) -> None:
-            warp(features[span], self.edges, self.slopes, self.origin, placed[span])
+            warp(
+                np.ascontiguousarray(features[span, :width]),
+                self.edges,
+                self.slopes,
+                self.origin,
+                placed[span],
+            )
             if self.mixing is not None:
                 mix(placed[span], self.mixing)
 

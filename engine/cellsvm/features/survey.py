@@ -86,6 +86,7 @@ class _Census:
     counts: Ints  # usable rows of each class, or one count where there are no classes
     is_sparse: bool
     reading: Reading
+    numbers_categories: bool = False
 
     def pieces(self) -> Iterator[Piece]:
         pieces = (Piece.usable_in(raw, self.outcomes) for raw in all_values(self.batches))
@@ -105,9 +106,17 @@ def take_survey(
     config: Config,
     sample_size: Callable[[int], int],
     outcomes: Batches | None = None,
+    numbers_categories: bool = False,
 ) -> Survey:
-    """`outcomes` are the same batches, made quicker by leaving all but the target and the weight empty."""
-    census = replace(_take_census(outcomes or batches, roles, config), batches=batches)
+    """`outcomes` are the same batches, made quicker by leaving all but the target and the weight empty.
+
+    `numbers_categories` adds the features that only a blend's members can read: see FeatureKind.
+    """
+    census = replace(
+        _take_census(outcomes or batches, roles, config),
+        batches=batches,
+        numbers_categories=numbers_categories,
+    )
     rows = int(census.counts.sum())
     encoder, sampled = (_survey_sparse if census.is_sparse else _survey_columns)(census, sample_size(rows))
     return Survey(
@@ -226,6 +235,8 @@ def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> Encoder
     classes = classes_with_means(census.counts) if outcomes.labels else None
     fitting = Fitting(tally, words, sample, seeks_novelty=census.config.scenario == "one_class")
     fitting.choose(means=int(columns.target is not None) if classes is None else len(classes))
+    if census.numbers_categories:
+        fitting.add_category_numbers(sample.targets(classes))
     numbers = fitting.fit_numbers(may_move=census.config.scaling != "none")
     sources, is_indicator = fitting.feature_sources(numbers)
     layout = list(sample.pieces[0].raw.names)

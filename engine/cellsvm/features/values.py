@@ -5,6 +5,7 @@ A column is asked for by its `source`: its position among the names that the cel
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, NoReturn
 
@@ -17,7 +18,7 @@ from cellsvm.errors import DataError
 from cellsvm.table.columns import Parsed, Texts, iso_seconds, numbers_in, pooled_array, spread, texts_in
 from cellsvm.table.dates import find_order, seconds_of, serial_seconds, stated_order
 from cellsvm.table.frames import NESTED_CELL, cell_texts
-from cellsvm.table.spelling import number_of, shown, text_of
+from cellsvm.table.spelling import category_of, number_of, shown, text_of
 from cellsvm_schema.reading import DateOrder, Reading
 
 _CELLS_AT_ONCE = 2**19
@@ -49,6 +50,17 @@ class RawValues(ABC):
 
     @abstractmethod
     def parsed(self, source: int) -> Parsed: ...
+
+    def categories(self, source: int) -> Texts:
+        """The texts as they are compared. They are kept, since a column may have several codes."""
+        if source not in self._categories:
+            distinct, codes = self.texts(source)
+            self._categories[source] = Texts(list(map(category_of, distinct)), codes)
+        return self._categories[source]
+
+    @cached_property
+    def _categories(self) -> dict[int, Texts]:
+        return {}
 
     def numbers(self, sources: Sequence[int]) -> NDArray[Any]:
         """[rows, sources], in any layout, with NaN for gaps. Words are refused."""
