@@ -1,6 +1,5 @@
 """Kernel machines that tune themselves. The estimators, and scikit-learn with them, load on first use."""
 
-import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -39,13 +38,7 @@ ensure_cache_folder()
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    was_collecting = gc.isenabled()
-    gc.disable()  # these imports make many objects and no garbage
-    try:
-        return getattr(import_module("cellsvm.loading" if name == "load" else "cellsvm.estimators"), name)
-    finally:
-        if was_collecting:
-            gc.enable()
+    return getattr(import_module("cellsvm.loading" if name == "load" else "cellsvm.estimators"), name)
 
 
 def __dir__() -> list[str]:

@@ -25,7 +25,7 @@ from cellsvm.errors import LimitError
 from cellsvm.table import read_table
 from cellsvm.table.limits import ReadLimits
 from cellsvm_schema.reading import ColumnType, Format
-from cellsvm_service.reading.json_pieces import array_pieces, parse_json
+from cellsvm_service.reading.request_rows import members, parse_json
 
 MIB = 2**20
 MOST_ROWS, MOST_BATCH_ROWS = 2000, 500
@@ -150,12 +150,12 @@ def test_a_gigabyte_in_one_packed_megabyte_is_refused_by_many_at_once(limited, r
 
 def test_json_that_would_swell_in_memory_is_refused_before_it_is_parsed():
     text = b"[[" + b"[]," * 5_000_001 + b"[]]]"
-    for read in (parse_json, lambda text: read_table(text, limits=ReadLimits(2**30))):
-        with pytest.raises(LimitError, match="10,000,000 values"):
-            read(text)
-    row = b"[[" + b"1," * 10_000_001 + b"1]]"
     with pytest.raises(LimitError, match="10,000,000 values"):
-        list(array_pieces(row, 1, len(row) - 1))
+        read_table(text, limits=ReadLimits(2**30))
+    with pytest.raises(LimitError, match="1,000,000 values"):
+        list(members(parse_json(text, ())))
+    with pytest.raises(LimitError, match="1,000,000 values"):
+        parse_json(b'{"rows": [], "other": %b}' % text, ("rows",))
 
 
 @pytest.mark.parametrize("open_writer", [pa.ipc.new_file, pa.ipc.new_stream])

@@ -32,6 +32,7 @@ FILES = {
 
 
 def shrink_batches(monkeypatch):
+    monkeypatch.setattr("cellsvm.table.files.KEPT_BYTES", 0)
     for name in (
         "content.CHUNK_BYTES",
         "content._BLOCK_BYTES",

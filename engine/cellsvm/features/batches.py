@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from cellsvm.core.arrays import Doubles, Flags, Floats
+from cellsvm.core.arrays import Doubles, Flags
 from cellsvm.features.outcomes import Outcomes
-from cellsvm.features.row_warnings import RowWarning, joined_warnings
 from cellsvm.features.values import TableValues, slices
 from cellsvm.table import reading_of
 
@@ -54,20 +53,3 @@ class Piece:
         return type(self)(
             TableValues(columns, raw.names, numbers, raw.reading), self.target[kept], self.weight[kept]
         )
-
-
-Encode = Callable[[Any, int], tuple[Floats, list[RowWarning]]]
-
-
-@dataclass(frozen=True)
-class InPieces:
-    pieces: Iterable[Any]  # at least one, each of any kind that `Model.predict` takes
-
-    def encoded(self, encode: Encode, first_row: int) -> tuple[Floats, list[RowWarning]]:
-        blocks, warnings, done = [], [], 0
-        for piece in self.pieces:
-            features, own = encode(piece, first_row + done)
-            blocks.append(features)
-            warnings.append((done, own))
-            done += len(features)
-        return np.concatenate(blocks), joined_warnings(warnings)

@@ -15,18 +15,19 @@ from cellsvm.core.hashing import hash_rows, hash_texts, mix
 from cellsvm.core.rows import Rows
 from cellsvm.core.sparse_rows import Features
 from cellsvm.errors import DataError
-from cellsvm.features.batches import InPieces, Piece, values_of
+from cellsvm.features.batches import Piece, values_of
 from cellsvm.features.codes import Categories, Code, Dates, FeatureKind, TextSize
 from cellsvm.features.matching import Matcher
 from cellsvm.features.numbers import Numbers
 from cellsvm.features.outcomes import Clock, Outcomes, read_group, read_truth
 from cellsvm.features.plain_rows import PlainRows
 from cellsvm.features.region import Region, fit_region
-from cellsvm.features.row_warnings import RowWarning
+from cellsvm.features.row_warnings import RowWarning, joined_warnings
 from cellsvm.features.values import RawValues, TableValues
 from cellsvm.features.vocabulary import Vocabulary, hash_sparse
 from cellsvm.table import as_table, read_table, reading_of
 from cellsvm.table.files import FileLike
+from cellsvm.table.frames import InPieces
 from cellsvm.table.limits import NO_LIMITS, ReadLimits
 from cellsvm.table.names import Names
 from cellsvm.table.sparse import LABEL, entries_of, sparse_position
@@ -112,7 +113,13 @@ class Encoder:
     ) -> tuple[Features, list[RowWarning]]:
         """The features, and what is unlike the training data. Errors count rows on from `first_row`."""
         if type(data) is InPieces:
-            return data.encoded(self.encode, first_row)
+            blocks, found, done = [], [], 0
+            for piece in data.pieces():
+                block, own = self.encode(piece, first_row + done)
+                blocks.append(block)
+                found.append((done, own))
+                done += len(block)
+            return np.concatenate(blocks), joined_warnings(found)
         if self.vocabulary:
             return self.vocabulary.features(data, first_row), []
         features = self._encode_plain(data, first_row)

@@ -1,8 +1,7 @@
 """From a file to its table: unpack, tell the format, and hand over to that format's reader."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +12,7 @@ from cellsvm.table.archives import unpacked, within
 from cellsvm.table.content import Content, ReadRequest, chunks_of, line_blocks, size_of, spooled
 from cellsvm.table.dates import OrderFinder
 from cellsvm.table.formats import READERS, binary_format, text_format
+from cellsvm.table.frames import InPieces
 from cellsvm.table.limits import NO_LIMITS, ReadLimits
 from cellsvm.table.metadata import joined, reading_of, with_reading
 from cellsvm.table.names import Names
@@ -20,6 +20,7 @@ from cellsvm.table.text import as_utf8
 from cellsvm_schema.reading import ColumnType, Reading, ReadOptions
 
 FileLike = bytes | Path | IO[bytes]
+KEPT_BYTES = 2**25
 _NO_OPTIONS = ReadOptions()
 
 
@@ -56,12 +57,33 @@ def read_batches(
     """
     with ExitStack() as scratch:
         walk = _opened(source, ReadRequest(options, limits, expected, trained, scratch))
-        if expected is None:
-            yield from walk()
-            return
-        ((earlier, last),) = deque(enumerate(walk()), 1)
-        for table in walk() if earlier else [last]:
-            yield table.replace_schema_metadata(last.schema.metadata)
+        yield from walk() if expected is None else _settled(walk).pieces()
+
+
+@contextmanager
+def read_in_pieces(
+    source: FileLike,
+    options: ReadOptions,
+    limits: ReadLimits,
+    expected: Sequence[str],
+    trained: Reading | None,
+) -> Iterator[InPieces]:
+    """A model's rows as `read_batches` gives them, counted before any is used."""
+    with ExitStack() as scratch:
+        yield _settled(_opened(source, ReadRequest(options, limits, expected, trained, scratch)))
+
+
+def _settled(walk: Callable[[], Iterator[pa.Table]]) -> InPieces:
+    """Each table gets the last one's reading. What is too large to keep meanwhile is read again."""
+    kept: list[pa.Table] = []
+    rows = size = 0
+    for last in walk():
+        rows, size = rows + len(last), size + last.get_total_buffer_size()
+        kept = [*kept, last] if size <= KEPT_BYTES or not kept else []
+    if sum(map(len, kept)) == rows:
+        return InPieces(rows, lambda: [joined(kept)])
+    reading = last.schema.metadata
+    return InPieces(rows, lambda: (table.replace_schema_metadata(reading) for table in walk()))
 
 
 def _opened(source: FileLike, request: ReadRequest) -> Callable[[], Iterator[pa.Table]]:

@@ -29,6 +29,14 @@ _ALWAYS_ALLOWED_CELLS = 10**6
 _UNNAMED = Reading(header=False)
 
 
+@dataclass(frozen=True)
+class InPieces:
+    """Rows that come a piece at a time, and so are never all held."""
+
+    count: int
+    pieces: Callable[[], Iterable[Any]]  # at least one, each of any kind that `Model.predict` takes
+
+
 @dataclass
 class _Across:
     """A column of rows, picked as it is read. Like the loops here, that lets other threads run meanwhile."""

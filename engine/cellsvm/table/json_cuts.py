@@ -9,13 +9,13 @@ _AS_BRACE = 0x20  # the bit by which a bracket differs from a brace
 
 
 @njit(cache=True, nogil=True)
-def next_cut(text: NDArray[np.uint8], start: int, limit: int) -> int:
+def next_cut(text: NDArray[np.uint8], start: int, limit: int) -> tuple[int, int]:
     """Among a container's members: its closer, or else its last comma before `limit`, or else the opener of
-    a member that goes on past `limit`, or else the text's end."""
-    depth, comma, opener, at = 0, -1, -1, start
+    a member that goes on past `limit`, or else the text's end. Also the commas that were passed."""
+    depth, comma, commas, opener, at = 0, -1, 0, -1, start
     while at < len(text):
         if at >= limit and (comma >= 0 or depth):
-            return comma if comma >= 0 else opener
+            return comma if comma >= 0 else opener, commas
         sign = text[at]
         if sign == _QUOTE:
             at += 1
@@ -25,9 +25,9 @@ def next_cut(text: NDArray[np.uint8], start: int, limit: int) -> int:
             opener, depth = opener if depth else at, depth + 1
         elif sign | _AS_BRACE == _CLOSER:
             if not depth:
-                return at
+                return at, commas
             depth -= 1
         elif sign == _COMMA and not depth:
-            comma = at
+            comma, commas = at, commas + 1
         at += 1
-    return len(text)
+    return len(text), commas

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cellsvm.errors import LimitError
-from cellsvm.table.long_json import count_in
+from cellsvm.table.long_json import BEFORE_VALUES, count_in
 
 MAX_COLUMNS = 50_000
 MAX_LINE_BYTES = 2**21
@@ -48,11 +48,8 @@ NO_LIMITS = ReadLimits()
 
 
 def check_json_values(text: bytes) -> None:
-    """Before `text` is parsed. Every value but the first follows one of these signs."""
-    if (
-        len(text) > MAX_JSON_VALUES
-        and sum(count_in(text, sign, len(text)) for sign in (b",", b"[", b"{")) > MAX_JSON_VALUES
-    ):
+    """Before `text` is parsed."""
+    if len(text) > MAX_JSON_VALUES and count_in(text, BEFORE_VALUES, 0, len(text)) > MAX_JSON_VALUES:
         raise LimitError(
             f"The JSON has to be read in one piece, and holds more than {MAX_JSON_VALUES:,} values, which is "
             "the limit for that. Send the table as CSV, JSON Lines or Parquet."

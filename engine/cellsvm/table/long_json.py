@@ -1,24 +1,30 @@
 """JSON of any length and shape, in steps so short that other threads go on.
 
-Parsing, collecting and freeing millions of values would each hold the GIL for one long call.
+Parsing or freeing millions of values would hold the GIL for one long call.
 """
 
-import gc
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from pydantic_core import from_json
 
+from cellsvm.errors import LimitError
+
 PIECE_BYTES = 2**16
 # No fewer: Arrow drops the GIL for an instant in each call, which restarts a waiting thread's timer.
 VALUES_AT_ONCE = 2**15
 MAX_DEPTH = 200
+MOST_VALUES_HELD = 10**6  # beside the arrays that are left in the text
+BEFORE_VALUES = b",[{"  # every value but the first follows one of these
 
 Loads = Callable[[bytes], Any]
+Route = tuple[str | int, ...]  # keys from the top down, with 0 for every member of an array
 
+_BYTES_ON_ROUTE = 16  # so that many short arrays are left, too
 _SPACE = re.compile(rb"[ \t\r\n]*+")
 _PLACE = re.compile(r" at line (\d+) column (\d+)$")
 _CLOSERS = {b"[": b"]", b"{": b"}"}
@@ -38,67 +44,108 @@ class _LongDict(dict[str, Any]):
             self.popitem()
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """For as long as a document's rows are held. They have no cycles, and each collection would walk them."""
-    if not gc.isenabled():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
+class LongArray:
+    """An array that is left in its text, so that its members need never all be held."""
+
+    def __init__(self, parser: "_Parser", at: int, depth: int) -> None:
+        self._parser, self._at, self._depth = parser, at, depth
+        closer, commas = parser.next_cut(at, len(parser.text))
+        if parser.text[closer : closer + 1] != b"]":
+            deque(self.pieces(), 0)  # finds the mistake
+        self.end, self._count = closer + 1, commas + (_past_space(parser.text, at + 1) < closer)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def pieces(self, size: int = PIECE_BYTES) -> Iterator[list[Any]]:
+        """The members of each `size` bytes or so. A mistake in the text is raised when it is reached."""
+        for piece, _ in self._parser.pieces(self._at, self._depth, min(size, PIECE_BYTES)):
+            self._parser.values_held = 0
+            yield piece
 
 
-def parse_in_pieces(text: bytes, loads: Loads = from_json) -> Any:
-    """What `loads` gives. It sees only short texts, unless one string is long."""
+def parse_in_pieces(text: bytes, loads: Loads = from_json, leave: Route | None = None) -> Any:
+    """What `loads` gives. It sees only short texts, unless one string is long.
+
+    In a long text, an array at the route `leave` may come as a `LongArray`, and little else may be there.
+    """
     if len(text) <= 2 * PIECE_BYTES or text[(start := _past_space(text, 0)) : start + 1] not in _CLOSERS:
         return loads(text)
-    value, end = _container(text, start, 0, loads)
+    value, end = _Parser(text, loads, leave is not None).container(start, 0, leave)
     if (end := _past_space(text, end)) < len(text):
         raise _mistake("trailing characters", text, end)
     return value
 
 
 def warm_up_parsing() -> None:
-    _container(b"[]", 0, 0, from_json)
+    _Parser(b"[]", from_json).container(0, 0)
 
 
-def count_in(text: bytes, sign: bytes, stop: int) -> int:
-    return sum(text.count(sign, at, min(at + PIECE_BYTES, stop)) for at in range(0, stop, PIECE_BYTES))
+def count_in(text: bytes, signs: bytes, start: int, stop: int) -> int:
+    starts = range(start, stop, PIECE_BYTES)
+    return sum(text.count(sign, at, min(at + PIECE_BYTES, stop)) for at in starts for sign in signs)
 
 
-def _container(text: bytes, at: int, depth: int, loads: Loads) -> tuple[Any, int]:
-    """The array or object that opens at `at`, and where it ends."""
-    from cellsvm.table.json_cuts import next_cut  # numba is slow to import, and short texts need none
+@dataclass
+class _Parser:
+    text: bytes
+    loads: Loads
+    is_bounded: bool = False
+    values_held: int = 0
 
-    if depth > MAX_DEPTH:
-        raise _mistake("recursion limit exceeded", text, at)
-    opener, opening, signs = text[at : at + 1], at, np.frombuffer(text, np.uint8)
-    closer = _CLOSERS[opener]
-    whole: Any = LongList() if opener == b"[" else _LongDict()
-    while True:
+    def next_cut(self, at: int, size: int) -> tuple[int, int]:
+        from cellsvm.table.json_cuts import next_cut  # numba is slow to import, and short texts need none
+
+        return next_cut(np.frombuffer(self.text, np.uint8), at + 1, at + 1 + size)
+
+    def container(self, at: int, depth: int, leave: Route | None = None) -> tuple[Any, int]:
+        """The array or object that opens at `at`, and where it ends."""
+        if depth > MAX_DEPTH:
+            raise _mistake("recursion limit exceeded", self.text, at)
+        is_array = self.text[at] in b"["
+        if is_array and leave == ():
+            return (array := LongArray(self, at, depth)), array.end
+        whole: Any = LongList() if is_array else _LongDict()
         # Each level scans the start of a long member again, so deeper ones look less far.
-        cut = next_cut(signs, at + 1, at + 1 + PIECE_BYTES // (depth + 1))
-        sign = text[cut : cut + 1]
-        ending = sign + _CLOSERS[sign] + closer if sign in _CLOSERS else closer if sign == b"," else sign
-        try:
-            piece = loads(opener + text[at + 1 : cut] + ending)
-        except ValueError as error:
-            raise _moved(error, text, at) from None
-        if sign in _CLOSERS:
-            (key,) = piece if opener == b"{" else [0]
-            piece[key], end = _container(text, cut, depth + 1, loads)
-            cut = _past_space(text, end)
-            if (sign := text[cut : cut + 1]) not in (b",", closer):
-                raise _mistake(f"expected `,` or `{closer.decode()}`", text, cut)
-        elif not piece and (at != opening or sign == b","):
-            raise _mistake("stray comma", text, cut)
-        (whole.extend if opener == b"[" else whole.update)(piece)
-        if sign == closer:
-            return whole, cut + 1
-        at = cut
+        size = _BYTES_ON_ROUTE if leave else PIECE_BYTES // (depth + 1)
+        for piece, cut in self.pieces(at, depth, size, leave, self.is_bounded):
+            (whole.extend if is_array else whole.update)(piece)
+            at = cut
+        return whole, at + 1
+
+    def pieces(
+        self, at: int, depth: int, size: int, leave: Route | None = None, counts_values: bool = False
+    ) -> Iterator[tuple[Any, int]]:
+        """A container's members, a few at a time, with the place of the comma or the closer after them."""
+        text, opening = self.text, at
+        closer = _CLOSERS[opener := text[at : at + 1]]
+        while True:
+            cut, _ = self.next_cut(at, size)
+            sign = text[cut : cut + 1]
+            self.values_held += counts_values and count_in(text, BEFORE_VALUES, at, cut)
+            if self.values_held > MOST_VALUES_HELD:
+                raise LimitError(
+                    f"The JSON holds more than {MOST_VALUES_HELD:,} values in one row, or beside its rows, "
+                    "which is the limit. Send a list of flat rows."
+                )
+            ending = sign + _CLOSERS[sign] + closer if sign in _CLOSERS else closer if sign == b"," else sign
+            try:
+                piece = self.loads(opener + text[at + 1 : cut] + ending)
+            except ValueError as error:
+                raise _moved(error, text, at) from None
+            if sign in _CLOSERS:
+                (key,) = piece if opener == b"{" else [0]
+                onward = leave[1:] if leave and leave[0] == key else None
+                piece[key], end = self.container(cut, depth + 1, onward)
+                cut = _past_space(text, end)
+                if (sign := text[cut : cut + 1]) not in (b",", closer):
+                    raise _mistake(f"expected `,` or `{closer.decode()}`", text, cut)
+            elif not piece and (at != opening or sign == b","):
+                raise _mistake("stray comma", text, cut)
+            yield piece, cut
+            if sign == closer:
+                return
+            at = cut
 
 
 def _past_space(text: bytes, at: int) -> int:
@@ -117,5 +164,5 @@ def _moved(error: ValueError, text: bytes, start: int) -> ValueError:
 def _mistake(words: str, text: bytes, start: int, line: int = 1, column: int = 1) -> ValueError:
     if line == 1:
         column += start - text.rfind(b"\n", 0, start) - 1
-    line += count_in(text, b"\n", start)
+    line += count_in(text, b"\n", 0, start)
     return ValueError(f"{words} at line {line} column {column}")

@@ -15,7 +15,7 @@ from cellsvm.table.content import CHUNK_BYTES, Content, ReadRequest, line_blocks
 from cellsvm.table.frames import as_table, check_rows, columns_of, from_columns
 from cellsvm.table.header import HEAD_ROWS, has_header
 from cellsvm.table.limits import NO_LIMITS, check_json_values
-from cellsvm.table.long_json import LongList, collector_paused, parse_in_pieces
+from cellsvm.table.long_json import LongList, parse_in_pieces
 from cellsvm.table.metadata import reading_of, with_reading
 from cellsvm.table.names import check_width
 from cellsvm.table.spelling import shown, text_of
@@ -44,8 +44,7 @@ def _whole_table(text: bytes, is_lines: bool, request: ReadRequest) -> pa.Table:
     if request.limits != NO_LIMITS:
         check_json_values(text)
     header, expected = request.options.header, request.expected
-    with collector_paused():
-        return _table_in(_parse_lines(text, 1) if is_lines else _parse(text, "The file"), header, expected)
+    return _table_in(_parse_lines(text, 1) if is_lines else _parse(text, "The file"), header, expected)
 
 
 def _has_a_value_a_line(content: Content) -> bool:

@@ -1,20 +1,26 @@
 """The rows that a request gives to a model: `{"rows": [...]}`, or a file."""
 
 import re
+from codecs import iterdecode
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
+import orjson
 import pyarrow as pa
 from fastapi import HTTPException, Request
+from pydantic_core import from_json
 
-from cellsvm.features.batches import InPieces
+from cellsvm.errors import LimitError
 from cellsvm.features.plain_rows import JsonRows
 from cellsvm.model import Model
+from cellsvm.table.files import read_in_pieces
+from cellsvm.table.frames import InPieces
 from cellsvm.table.limits import ReadLimits
-from cellsvm.table.long_json import PIECE_BYTES, LongList
+from cellsvm.table.long_json import PIECE_BYTES, LongArray, Route, parse_in_pieces
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import Rows
-from cellsvm_service.reading.json_pieces import BadPiece, array_pieces, parse_json
 from cellsvm_service.reading.uploads import FILE_CONTENT, whole_body
 from cellsvm_service.specification.schemas import reference_to
 
@@ -23,12 +29,8 @@ ROWS_BODY = {"requestBody": {"required": True, "content": _CONTENT}}
 
 # Known by its start, since `curl -d` labels JSON as a form.
 _ROWS_OBJECT = re.compile(rb'\s*\{.{0,200}?"rows"\s*:\s*\[', re.DOTALL)
-_ROWS_OPENING = re.compile(rb'\s*\{\s*"rows"\s*:\s*\[')
-_ROWS_CLOSING = re.compile(rb"\]\s*\}\s*\Z")
 # A bare list whose first row cannot be a header.
 _LIST_OPENING = re.compile(rb"\s*\[(?=\s*(?:\{|\[\s*[-\d]))")
-_LIST_CLOSING = re.compile(rb"\]\s*\Z")
-_CLOSING_BYTES = 64
 _LIBSVM_TYPE = re.compile(rb"[\w.+-]+/[\w.+-]*(libsvm|svmlight)", re.IGNORECASE)
 
 
@@ -44,64 +46,81 @@ class RequestRows(NamedTuple):
         return cls(await whole_body(request, headers), options, limits, headers.get(b"content-type", b""))
 
     def for_model(self, model: Model) -> pa.Table | list[Any]:
-        rows = self.parsed()
-        return self._as_file(model) if rows is None else rows
+        """All at once."""
+        if (rows := self.parsed()) is None:
+            return model.encoder.read(self.body, self._file_options, self.limits)
+        return rows if isinstance(rows, list) else JsonRows(chain.from_iterable(members(rows)))
 
-    def in_pieces_for(self, model: Model) -> InPieces | pa.Table | list[Any]:
-        """A long list of rows is parsed as it is used, and never all held as Python's values."""
-        body = self.body
-        if len(body) > PIECE_BYTES and not self._has_reading_options:
-            for opening, closing in ((_ROWS_OPENING, _ROWS_CLOSING), (_LIST_OPENING, _LIST_CLOSING)):
-                if (start := opening.match(body)) and (
-                    stop := closing.search(body, max(len(body) - _CLOSING_BYTES, 0))
-                ):
-                    return InPieces(self._pieces(start.end(), stop.start(), model))
-        return self.for_model(model)
+    @contextmanager
+    def in_pieces_for(self, model: Model) -> Iterator[InPieces]:
+        """Counted at once, and parsed as they are used."""
+        if (rows := self.parsed()) is None:
+            names, trained = [column.name for column in model.inputs], model.encoder.reading
+            with read_in_pieces(self.body, self._file_options, self.limits, names, trained) as pieces:
+                yield pieces
+        else:
+            yield InPieces(len(rows), lambda: [rows] if isinstance(rows, list) else members(rows))
 
-    def parsed(self) -> list[Any] | None:
+    def parsed(self) -> list[Any] | LongArray | None:
         """None for a body that only the reader of files can read."""
-        if self._has_reading_options:
+        options = self.options
+        if options.decimal or options.types or options.encoding or options.header:
             return None
         rows: Any
         if _ROWS_OBJECT.match(self.body):
-            document = parse_json(self.body)
-            if len(document) > 1 or not isinstance(rows := document.get("rows"), list):
+            document = parse_json(self.body, ("rows",))
+            if len(document) > 1 or not isinstance(rows := document.get("rows"), list | LongArray):
                 raise HTTPException(
                     422,
                     f"The body must hold only a list `rows`, but has {[key[:80] for key in document][:5]}. "
                     "Options go in the query.",
                 )
-        elif _LIST_OPENING.match(self.body):
+        elif _LIST_OPENING.match(self.body) and _is_utf8(self.body):
             try:
-                rows = parse_json(self.body)
-            except HTTPException:  # it may be in another encoding
+                rows = parse_json(self.body, ())
+            except HTTPException:  # it may be JSON Lines
                 return None
         else:
             return None
         self.limits.check_shape(len(rows), 0)
-        return rows if isinstance(rows, LongList) else JsonRows(rows)
+        return JsonRows(rows) if isinstance(rows, list) else rows
 
     @property
-    def _has_reading_options(self) -> bool:
-        options = self.options
-        return bool(options.decimal or options.types or options.encoding or options.header)
+    def _file_options(self) -> ReadOptions:
+        if self.options.format is None and _LIBSVM_TYPE.match(self.content_type):
+            return self.options.model_copy(update={"format": "libsvm"})
+        return self.options
 
-    def _as_file(self, model: Model) -> pa.Table:
-        options = self.options
-        if options.format is None and _LIBSVM_TYPE.match(self.content_type):
-            options = options.model_copy(update={"format": "libsvm"})
-        return model.encoder.read(self.body, options, self.limits)
 
-    def _pieces(self, start: int, stop: int, model: Model) -> Iterator[pa.Table | list[Any]]:
-        count = 0
-        try:
-            for rows in array_pieces(self.body, start, stop):
-                count += len(rows)
-                self.limits.check_shape(count, 0)
-                yield JsonRows(rows)
-        except BadPiece:
-            if self.parsed() is not None:
-                raise HTTPException(
-                    422, "The body has the key `rows` twice. Send one list of rows."
-                ) from None
-            yield self._as_file(model).slice(count)
+def parse_json(text: bytes, leave: Route | None) -> Any:
+    try:
+        return parse_in_pieces(text, _loads, leave)
+    except ValueError as error:
+        raise _not_json(error) from error
+
+
+def members(array: LongArray, size: int = PIECE_BYTES) -> Iterator[JsonRows]:
+    try:
+        yield from map(JsonRows, array.pieces(size))
+    except ValueError as error:
+        raise _not_json(error) from error
+
+
+def _not_json(error: ValueError) -> Exception:
+    is_limit = isinstance(error, LimitError)
+    return error if is_limit else HTTPException(400, f"The body is not valid JSON: {error}.")
+
+
+def _is_utf8(text: bytes) -> bool:
+    pieces = (text[at : at + PIECE_BYTES] for at in range(0, len(text), PIECE_BYTES))
+    try:
+        return text.isascii() or all(iterdecode(pieces, "utf-8"))
+    except UnicodeDecodeError:
+        return False
+
+
+def _loads(text: bytes) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return from_json(text)  # slower, but it takes the NaN that Python writes for a gap

@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 
 from cellsvm.errors import DataError
 from cellsvm.model import Model
-from cellsvm.table.long_json import collector_paused
+from cellsvm.table.frames import InPieces
 from cellsvm.table.names import listed
 from cellsvm.table.spelling import shown
 from cellsvm_schema.inference import (
@@ -63,19 +63,18 @@ async def infer(ref: Ref, request: Request) -> Response:
     body = await whole_body(request, headers)
     info, model, signature = await _served(service, ref)
 
-    def read() -> tuple[InferenceRequest, Any, int]:
-        with collector_paused():
-            asked, tensors = read_request(body, headers, service.batch_limits)
-        return asked, *rows_for(model, tensors, (asked.parameters or _DEFAULTS).zero_based)
+    def read() -> tuple[InferenceRequest, InPieces]:
+        asked, tensors = read_request(body, headers, service.batch_limits)
+        return asked, rows_for(model, tensors, (asked.parameters or _DEFAULTS).zero_based)
 
     small = read() if len(body) <= SMALL_BODY_BYTES and b"content-encoding" not in headers else None
 
     def answer() -> Response:
-        asked, rows, _ = small or read()
+        asked, rows = small or read()
         withheld = withheld_outputs(request, model, [output.name for output in asked.outputs or ()])
         return _answer(info, model, signature, asked, rows, withheld)
 
-    if small and is_quick(model, small[2]):
+    if small and is_quick(model, small[1].count):
         return answer()
     try:
         return await in_thread(answer, body)

@@ -1,5 +1,7 @@
 """Prediction: the hot route."""
 
+from contextlib import nullcontext
+
 from fastapi import APIRouter, Request, Response
 
 from cellsvm.outputs.writers import prediction_bytes
@@ -44,8 +46,8 @@ async def predict(ref: Ref, request: Request) -> Response:
     rows = given.parsed() if len(given.body) <= SMALL_BODY_BYTES else None
 
     def answer() -> Response:
-        data = given.in_pieces_for(model) if rows is None else rows
-        body = prediction_bytes(model.predict(data, query.outputs, query.coverage), format, model_id)
+        with given.in_pieces_for(model) if rows is None else nullcontext(rows) as data:
+            body = prediction_bytes(model.predict(data, query.outputs, query.coverage), format, model_id)
         return Answer(body, _CONTENT_TYPES[format], (_MODEL_HEADER, model_id.encode()))
 
     if rows is not None and is_quick(model, len(rows)):

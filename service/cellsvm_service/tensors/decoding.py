@@ -2,7 +2,9 @@
 
 import math
 import zlib
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,10 +16,10 @@ from numpy.typing import NDArray
 from cellsvm.core.arrays import Ints
 from cellsvm.errors import DataError
 from cellsvm.table.limits import ReadLimits
-from cellsvm.table.long_json import VALUES_AT_ONCE, LongList, warm_up_parsing
+from cellsvm.table.long_json import MOST_VALUES_HELD, LongArray, warm_up_parsing
 from cellsvm.table.spelling import shown
 from cellsvm_schema.inference import JSON_LENGTH_HEADER, InferenceRequest, InputTensor
-from cellsvm_service.tensors.parsing import parse_request
+from cellsvm_service.reading.request_rows import members, parse_json
 
 Values: TypeAlias = list[Any] | NDArray[Any] | pa.Array
 
@@ -29,13 +31,15 @@ DTYPES: dict[str, np.dtype[Any]] = {
 }
 _LENGTH_HEADER = JSON_LENGTH_HEADER.lower().encode()
 _ANY_ZLIB_HEADER = 32 + zlib.MAX_WBITS
-_TEXTS_AT_ONCE = 4 * VALUES_AT_ONCE  # with their type given, they take that much less time
+_BYTES_PER_VALUE = 8  # about, in JSON
 
 
 class Tensor(NamedTuple):
     name: str
     shape: list[int]
-    values: Values
+    is_json: bool
+    pieces: Callable[[int], Iterable[Values]]
+    """Its values, that many at a time. A mistake is raised when it is reached."""
 
 
 def read_request(
@@ -47,12 +51,13 @@ def read_request(
     if stated is not None and not (stated.isdigit() and len(stated) < 19 and int(stated) <= len(body)):
         raise HTTPException(400, f"{JSON_LENGTH_HEADER} must be a number of bytes within the body.")
     position = len(body) if stated is None else int(stated)
-    request, tensors = parse_request(body[:position]), []
+    leave = ("inputs", 0, "data") if position > 2 * MOST_VALUES_HELD else None
+    request, tensors = InferenceRequest.model_validate(parse_json(body[:position], leave)), []
     for given in request.inputs:
         limits.check_shape(given.shape[0], math.prod(given.shape[1:]))
         size = given.parameters.binary_data_size if given.parameters else None
         if size is None:
-            values = _json_values(given)
+            pieces = partial(_json_values, given)
         elif given.data is not None:
             raise _mistake(given, "has both `data` and `binary_data_size`. Give one of them")
         elif position + size > len(body):
@@ -60,9 +65,9 @@ def read_request(
                 given, f"needs {size:,} bytes after the JSON, but {len(body) - position:,} are left"
             )
         else:
-            values = _binary_values(given, np.frombuffer(body, np.uint8, size, position))
+            pieces = partial(_binary_values, given, np.frombuffer(body, np.uint8, size, position))
             position += size
-        tensors.append(Tensor(given.name, given.shape, values))
+        tensors.append(Tensor(given.name, given.shape, size is None, pieces))
     if position < len(body):
         raise DataError(
             f"The body's last {len(body) - position:,} bytes belong to no input's binary_data_size."
@@ -72,7 +77,7 @@ def read_request(
 
 def warm_up_decoding() -> None:
     warm_up_parsing()
-    _binary_values(InputTensor(name="", shape=[1], datatype="BYTES"), np.frombuffer(bytes(4), np.uint8))
+    next(_texts(InputTensor(name="", shape=[1], datatype="BYTES"), np.frombuffer(bytes(4), np.uint8), 1))
 
 
 def _mistake(given: InputTensor, words: str) -> DataError:
@@ -95,65 +100,77 @@ def _unpacked(body: bytes, encoding: bytes, limits: ReadLimits) -> bytes:
     return content
 
 
-def _json_values(given: InputTensor) -> Values:
-    data: Any = given.data  # long arrays of numbers come parsed
-    if isinstance(data, list):
-        if data and isinstance(data[0], list):
-            _check_rows(given, data)
-            data = LongList(cell for row in data for cell in row)
-    elif type(data) is not np.ndarray:
+def _json_values(given: InputTensor, step: int) -> Iterable[Values]:
+    data: Any = given.data
+    if not isinstance(data, list | LongArray):
         raise _mistake(given, "needs a list in `data`, or `binary_data_size` in its parameters")
-    if len(data) != math.prod(given.shape):
-        raise _mistake(given, f"needs {math.prod(given.shape):,} values, but has {len(data):,}")
-    vars(given)["data"] = None  # or the request would keep Python's values alive
-    if given.datatype == "BYTES" and isinstance(data, list) and len(data) > VALUES_AT_ONCE:
-        with suppress(pa.ArrowException):  # not all are texts
-            parts = (data[at : at + _TEXTS_AT_ONCE] for at in range(0, len(data), _TEXTS_AT_ONCE))
-            return pa.concat_arrays([pa.array(part, pa.large_string()) for part in parts])
-    return data
+    if (
+        type(data) is list
+        and len(data) == math.prod(given.shape) <= step
+        and data
+        and type(data[0]) is not list
+    ):
+        return [data]
+    pieces = [data] if isinstance(data, list) else members(data, step * _BYTES_PER_VALUE)
+    cells = chain.from_iterable(_flattened(given, pieces))
+    return chain([list(islice(cells, step))], iter(lambda: list(islice(cells, step)), []))
 
 
-def _check_rows(given: InputTensor, rows: list[Any]) -> None:
-    width = given.shape[-1]
-    for number, row in enumerate(rows, 1):
-        if not isinstance(row, list) or len(row) != width:
-            raise _mistake(given, f"has {shown(row)} in row {number}, which is not a list of {width} values")
+def _flattened(given: InputTensor, pieces: Iterable[list[Any]]) -> Iterator[Iterable[Any]]:
+    needed, width, count, are_rows = math.prod(given.shape), given.shape[-1], 0, None
+    for piece in pieces:
+        are_rows = bool(piece) and isinstance(piece[0], list) if are_rows is None else are_rows
+        for number, row in enumerate(piece if are_rows else (), count + 1):
+            if not isinstance(row, list) or len(row) != width:
+                words = f"has {shown(row)} in row {number}, which is not a list of {width} values"
+                raise _mistake(given, words)
+        count += len(piece)
+        if (values := count * width if are_rows else count) <= needed:
+            yield chain.from_iterable(piece) if are_rows else piece
+    if values != needed:
+        raise _mistake(given, f"needs {needed:,} values, but has {values:,}")
 
 
-def _binary_values(given: InputTensor, content: NDArray[np.uint8]) -> Values:
+def _binary_values(given: InputTensor, content: NDArray[np.uint8], step: int) -> Iterable[Values]:
+    if given.datatype == "BYTES":
+        return _texts(given, content, step)
+    count, dtype = math.prod(given.shape), DTYPES[given.datatype]
+    if len(content) != count * dtype.itemsize:
+        raise _mistake(given, f"needs {count * dtype.itemsize:,} bytes, but has {len(content):,}")
+    values = content if given.datatype == "BOOL" else content.view(dtype)
+    dtype = DTYPES["FP32"] if given.datatype == "FP16" else dtype
+    return (np.require(values[at : at + step], dtype, "A") for at in range(0, max(count, 1), step))
+
+
+def _texts(given: InputTensor, content: NDArray[np.uint8], step: int) -> Iterator[pa.Array]:
     count = math.prod(given.shape)
-    if given.datatype != "BYTES":
-        dtype = DTYPES[given.datatype]
-        if len(content) != count * dtype.itemsize:
-            raise _mistake(given, f"needs {count * dtype.itemsize:,} bytes, but has {len(content):,}")
-        if given.datatype == "BOOL":
-            return np.asarray(content != 0)
-        return np.require(content.view(dtype), np.float32 if given.datatype == "FP16" else dtype, "A")
-    offsets, texts = np.zeros(min(count, len(content) // 4) + 1, np.int64), np.empty_like(content)
-    if len(offsets) <= count or not _split_texts(content, offsets, texts):
-        raise _mistake(given, f"does not hold {count:,} values, each after its length in 4 bytes")
-    values = pa.LargeStringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(texts))
-    try:
-        values.validate(full=True)
-    except pa.ArrowInvalid as error:
-        raise _mistake(given, f"is not UTF-8 text ({error})") from None
-    return values
+    for start in range(0, max(count, 1), step):
+        offsets = np.zeros(min(step, count - start) + 1, np.int64)
+        texts, used = _split_texts(content, offsets)
+        if used < 0 or (start + step >= count and used < len(content)):
+            raise _mistake(given, f"does not hold {count:,} values, each after its length in 4 bytes")
+        values = pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, texts)))
+        try:
+            values.validate(full=True)
+        except pa.ArrowInvalid as error:
+            raise _mistake(given, f"is not UTF-8 text ({error})") from None
+        yield values
+        content = content[used:]
 
 
 @njit(cache=True, nogil=True)
-def _split_texts(content: NDArray[np.uint8], offsets: Ints, texts: NDArray[np.uint8]) -> bool:
-    """Fills `texts` with the values end to end, and `offsets` with their ends. False unless they just fit."""
-    position = 0
-    for k in range(len(offsets) - 1):
-        if position + 4 > len(content):
-            return False
-        size = 0
-        for byte in range(4):
-            size += int(np.int64(content[position + byte])) << (8 * byte)
-        position += 4
-        if position + size > len(content):
-            return False
-        for byte in range(size):
-            texts[offsets[k] + byte] = content[position + byte]
-        offsets[k + 1], position = offsets[k] + size, position + size
-    return position == len(content)
+def _split_texts(content: NDArray[np.uint8], offsets: Ints) -> tuple[NDArray[np.uint8], int]:
+    """The first values end to end, and the bytes that they took, or -1. Fills `offsets` with their ends."""
+    count = len(offsets) - 1
+    for k in range(count):
+        position, size = offsets[k] + 4 * k, 0
+        for byte, part in enumerate(content[position : position + 4]):
+            size += int(np.int64(part)) << (8 * byte)
+        if position + 4 + size > len(content):
+            return np.empty(0, np.uint8), -1
+        offsets[k + 1] = offsets[k] + size
+    texts = np.empty(offsets[count], np.uint8)
+    for k in range(count):
+        for at in range(offsets[k], offsets[k + 1]):
+            texts[at] = content[at + 4 * (k + 1)]
+    return texts, offsets[count] + 4 * count
