@@ -31,6 +31,8 @@ class Page(Resource, Generic[Item]):
     """Newest first."""
     next: str | None
     """Pass this as `after` to get the next page. Null on the last one."""
+    damaged: list[str] = []
+    """The id, name or version of each item that is left out since its record is damaged."""
 
 
 class Dataset(Resource):

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -103,6 +103,16 @@ class Server:
     def workers(self):
         living = [child for child in self.children() if child.status() != psutil.STATUS_ZOMBIE]
         return [child for child in living if "cellsvm_worker" in child.cmdline()]
+
+    @contextmanager
+    def paused_worker(self):
+        """So that jobs stay queued."""
+        (worker,) = wait_until(self.workers)
+        worker.suspend()
+        try:
+            yield
+        finally:
+            worker.resume()
 
     def attempts(self, job_id):
         """Names such as fit_3.1, for the first attempt at that task."""

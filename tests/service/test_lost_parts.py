@@ -147,7 +147,7 @@ def test_what_killed_processes_left_is_swept_and_nothing_else(victim, shops, mon
         f"results/{new_id('job')}/score_0",
         f"dataset-tables/{new_id('dataset')}.parquet",
         f"model-files/{new_id('model')}.cellsvm",
-        f"spare-outcomes/{new_id('job')}",
+        f"dataset-tables/{new_id('dataset')}.checksums",
         "idempotency-keys/old",
     ):
         state.store.create(key, b"left")

@@ -111,7 +111,6 @@ def test_a_job_that_meets_a_full_disk_fails_and_says_so(start_server, iris):
     assert "disk is full" in job["error"]
     worker.rlimit(psutil.RLIMIT_FSIZE, unlimited)
     server.train(iris, target="species")
-    assert not list(server.data_dir.glob("store/spare-outcomes/*"))
 
 
 def test_a_trained_model_that_cannot_be_published_waits_and_says_why(victim, iris, eventually):

@@ -1,13 +1,17 @@
 """The store on S3: moto's server on loopback, with dummy keys."""
 
 import os
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
 from moto.server import ThreadedMotoServer
 
 from cellsvm.errors import Cancelled
+from cellsvm_worker.errors import StartError, StoreError
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.storage import store as store_module
 from cellsvm_worker.storage.store import Store
@@ -67,6 +71,79 @@ def test_a_large_object_goes_up_in_parts_and_appears_only_whole(s3, tmp_path, mo
         b"\0",
         b"\x0a\x0b",
     ]
+
+
+@pytest.fixture
+def quirky(s3, monkeypatch):
+    """A server on loopback that speaks just enough S3, with faults that a test can switch on."""
+
+    class Quirky(BaseHTTPRequestHandler):
+        conflicts, pause, is_conditional = 0, 0, True
+
+        def do_PUT(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            time.sleep(4 * self.pause)
+            Quirky.conflicts -= 1
+            status = 409 if self.conflicts >= 0 else 412 if self.is_conditional and self.path in held else 200
+            if status == 200:
+                held[self.path] = body
+            self.begin(status)
+
+        def do_HEAD(self):
+            self.begin(200 if self.path in held else 404, len(held.get(self.path, b"")))
+
+        def do_GET(self):
+            self.do_HEAD()
+            body = held.get(self.path, b"")
+            for start in range(0, len(body), 2**16):
+                time.sleep(self.pause)
+                self.wfile.write(body[start : start + 2**16])
+
+        def do_DELETE(self):
+            del held[self.path]
+            self.begin(204)
+
+        def begin(self, status, size=0):
+            self.send_response(status)
+            self.send_header("Content-Length", size)
+            self.send_header("ETag", '"1"')
+            self.send_header("Last-Modified", self.date_time_string(0))
+            self.end_headers()
+
+    held = {}
+    with ThreadingHTTPServer(("127.0.0.1", 0), Quirky) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        yield Quirky
+        server.shutdown()
+
+
+def test_a_conflict_is_tried_again_and_never_loses_what_is_moved(quirky, tmp_path):
+    store = store_at("conflicts", tmp_path)
+    store.create("first", b"record")
+    quirky.conflicts = 2
+    assert store.move("first", "second") and store.read("second") == b"record"
+    quirky.conflicts = 100
+    with pytest.raises(StoreError, match="conflict"):
+        store.move("second", "third")
+    assert store.read("second") == b"record"
+
+
+def test_a_server_that_ignores_conditions_is_refused(quirky, tmp_path):
+    store_at("probe", tmp_path).require_conditional_writes()
+    quirky.is_conditional = False
+    with pytest.raises(StartError, match="If-None-Match"):
+        store_at("probe", tmp_path).require_conditional_writes()
+
+
+def test_a_slow_transfer_may_outlast_the_limit_on_silence(quirky, tmp_path, monkeypatch):
+    monkeypatch.setattr(store_module, "STALL_SECONDS", 1)
+    monkeypatch.setattr(store_module, "RETRIES", 0)
+    store, content, quirky.pause = store_at("slow", tmp_path), bytes(2**18), 0.3
+    assert store.create("key", content) and b"".join(store.stream("key")) == content
+    quirky.pause = 1.5
+    with pytest.raises(StoreError):
+        store.read("key")
 
 
 def test_the_whole_service_runs_on_s3(s3, start_server, shops, in_one_process, eventually, tmp_path):

@@ -1,12 +1,20 @@
 import asyncio
+import fcntl
 import os
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
+import numpy as np
 import pytest
 
+from cellsvm.table import read_table
+from cellsvm_schema.names import new_id
 from cellsvm_service.serving.model_cache import ModelCache
-from cellsvm_worker.errors import StoreError
+from cellsvm_worker.compiling import warm_up_in_turn
+from cellsvm_worker.errors import Damaged, StoreError
 from cellsvm_worker.settings import WorkerSettings
+from cellsvm_worker.storage.checksums import sealed
+from cellsvm_worker.storage.datasets import Datasets
 from cellsvm_worker.storage.models import Models
 from cellsvm_worker.storage.names import Version
 from cellsvm_worker.storage.store import Store
@@ -32,11 +40,64 @@ def test_an_object_and_its_folders_are_synced_before_create_returns(store, tmp_p
     assert {(tmp_path / path).stat().st_ino for path in ("a/b/key", "a/b", "a", ".")} <= synced
 
 
-@pytest.mark.parametrize(("data", "words"), [(b'{"format": 2, "record": {}}', "Upgrade"), (b"", "damaged")])
+@pytest.mark.parametrize(
+    ("data", "words"), [(sealed(b'{"format": 3, "record": {}}'), "Upgrade"), (b"", "damaged")]
+)
 def test_a_record_that_cannot_be_read_says_why(store, data, words):
     store.create("record", data)
     with pytest.raises(StoreError, match=words):
         store.read_record("record", Version)
+
+
+def flipped(content, bit):
+    changed = bytearray(content)
+    changed[bit // 8] ^= 1 << bit % 8
+    return bytes(changed)
+
+
+def test_every_flipped_bit_of_a_record_is_noticed(store, tmp_path):
+    store.create_record("record", Version(model="model_1"))
+    content = store.read("record")
+    for bit in range(8 * len(content)):
+        (tmp_path / "record").write_bytes(flipped(content, bit))
+        with pytest.raises(Damaged):
+            store.read_record("record", Version)
+
+
+@pytest.mark.parametrize("is_of_format_1", [False, True])
+def test_a_flipped_bit_of_a_table_never_reaches_the_parser(store, tmp_path, is_of_format_1):
+    random, datasets = np.random.default_rng(0), Datasets(store)
+    table = read_table(b"x\n" + b"".join(b"%r\n" % value for value in random.normal(size=20_000).tolist()))
+    with datasets.draft([table]) as draft:
+        dataset = datasets.add(new_id("dataset"), draft)
+    path = tmp_path / "dataset-tables" / f"{dataset.id}.parquet"
+    if is_of_format_1:
+        path.with_suffix(".checksums").unlink()
+        assert datasets.table(dataset.id, dataset.reading).read().equals(table)
+        datasets.sweep(timedelta(0), set())
+    assert datasets.table(dataset.id, dataset.reading).read().equals(table)
+    content = path.read_bytes()
+    anywhere, in_footer = random.integers(8 * len(content), size=100), -random.integers(1, 2000, size=100)
+    for bit in (*anywhere, *in_footer):
+        path.write_bytes(flipped(content, bit))
+        with pytest.raises(Damaged, match=f"{dataset.id}.*checksum"):
+            datasets.table(dataset.id, dataset.reading).read()
+
+
+def test_locks_are_taken_as_nfs_requires(store, tmp_path, monkeypatch):
+    allowed = {fcntl.LOCK_SH: (os.O_RDONLY, os.O_RDWR), fcntl.LOCK_EX: (os.O_WRONLY, os.O_RDWR)}
+    granted = []
+
+    def flock(file, kind):
+        granted.append(fcntl.fcntl(file, fcntl.F_GETFL) & os.O_ACCMODE in allowed[kind & ~fcntl.LOCK_NB])
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    monkeypatch.setattr("cellsvm.warmup.warm_up", lambda training: None)
+    warm_up_in_turn(training=False)
+    with store.draft() as held:
+        os.utime(held, (0, 0))
+        store.sweep_drafts()
+    assert granted == [True] * 3
 
 
 def test_drafts_are_swept_unless_they_are_held_or_brand_new(store, tmp_path):

@@ -1,5 +1,8 @@
 """Everything that the API and the workers share, opened from the settings."""
 
+from contextlib import suppress
+
+from cellsvm_worker.errors import StoreError
 from cellsvm_worker.scheduling.broker import Broker
 from cellsvm_worker.scheduling.dispatch import Dispatch
 from cellsvm_worker.scheduling.jobs import Jobs
@@ -7,6 +10,7 @@ from cellsvm_worker.scheduling.ledger import Ledger
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.storage.datasets import Datasets
 from cellsvm_worker.storage.models import Models
+from cellsvm_worker.storage.names import Names
 from cellsvm_worker.storage.store import Store
 
 
@@ -27,3 +31,16 @@ class State:
             self.models,
             settings.large_job_rows,
         )
+
+
+def prepare(store: Store) -> None:
+    """Before a service or a worker starts. Raises, with a plain message, if the store will not do."""
+    Ledger(store).open_ids()
+    store.require_conditional_writes()
+    keep_spares(store)
+
+
+def keep_spares(store: Store) -> None:
+    with suppress(StoreError):  # the disk is full already, or can only be read
+        Ledger(store).keep_spares()
+        Names(store).keep_spares()

@@ -22,7 +22,7 @@ from cellsvm_worker.running.tasks import Runner, current_runner
 from cellsvm_worker.scheduling.broker import CPU_QUEUES, QUEUES, Broker
 from cellsvm_worker.scheduling.roster import Presence
 from cellsvm_worker.settings import WorkerSettings
-from cellsvm_worker.state import State
+from cellsvm_worker.state import State, prepare
 
 NICENESS = 10  # predictions on the same machine go first
 SMALL_JOB_SECONDS = 0.05  # how often a worker that is on a large job looks for small ones
@@ -54,6 +54,7 @@ def work(settings: WorkerSettings, workers_on_machine: int = 1) -> None:
     start_logging("worker", settings)
     state = State(settings)
     state.broker.require_connection()
+    prepare(state.store)
     warm_up_in_turn(training=True)
     gc.freeze()  # so that collecting after each task is quick
     os.nice(NICENESS)

@@ -22,8 +22,8 @@ from cellsvm_service.launcher.supervisor import Child, Supervisor
 from cellsvm_worker.errors import StartError
 from cellsvm_worker.monitoring.logs import start_logging
 from cellsvm_worker.scheduling.broker import Broker
-from cellsvm_worker.scheduling.ledger import Ledger
 from cellsvm_worker.settings import Settings
+from cellsvm_worker.state import prepare
 from cellsvm_worker.storage.store import Store
 
 TICK_SECONDS = 0.05
@@ -37,7 +37,7 @@ def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     start_logging("serve", settings)
     settings = settings.model_copy(update={"data_dir": settings.data_dir.expanduser().absolute()})
     with claim_address(settings) as listener, claim_folder(settings.data_dir) as lock:
-        Ledger(Store(settings)).open_ids()  # fails here, with a plain message, rather than in every child
+        prepare(Store(settings))  # fails here, rather than in every child
         scratch = Path(tempfile.mkdtemp(prefix="cellsvm-", dir="/tmp"))  # a socket's path must be short
         with Supervisor(scratch, lock.fileno(), settings.drain_seconds) as supervisor:
             if settings.redis_url:

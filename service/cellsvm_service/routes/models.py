@@ -129,9 +129,4 @@ def download_model(ref: Ref, service: Context) -> ModelFile:
 @router.delete("/{ref}", status_code=204)
 async def delete_model(ref: Ref, service: Context) -> None:
     """Delete one model, unless an alias or a job needs it. Its name then means the newest version left."""
-
-    def delete() -> str:
-        service.jobs.refuse_if_needed(model_id := service.models.resolve(ref).id)
-        return service.models.delete(model_id)
-
-    service.cache.drop(await run_in_threadpool(delete))
+    service.cache.drop(await run_in_threadpool(service.models.delete, ref, service.jobs.refuse_if_needed))

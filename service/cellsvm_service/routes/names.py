@@ -31,7 +31,7 @@ def list_versions(
 @router.get("/models/{name}/aliases")
 def list_aliases(name: ModelName, service: Context) -> Page[Alias]:
     """All on one page, in alphabetical order."""
-    return Page(items=service.models.aliases(name), next=None)
+    return service.models.aliases(name)
 
 
 @router.put("/models/{name}/aliases/{alias}")

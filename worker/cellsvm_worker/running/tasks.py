@@ -23,7 +23,7 @@ from cellsvm_worker.periodic import every
 from cellsvm_worker.running import prediction_steps, training_steps
 from cellsvm_worker.running.steps import Memo, Step
 from cellsvm_worker.scheduling.broker import GPU_SMALL, SMALL, Progress
-from cellsvm_worker.scheduling.ledger import Request
+from cellsvm_worker.scheduling.ledger import NO_ROOM, Request
 from cellsvm_worker.scheduling.roster import Presence
 from cellsvm_worker.scheduling.workspace import FINISH, FIT, ROUTE, SCORE, START, Task, Workspace
 from cellsvm_worker.settings import WorkerSettings
@@ -99,7 +99,7 @@ class Runner:
     def _carry_out(self, task: Task, control: Control) -> None:
         ledger, workspace = self._state.ledger, Workspace(self._state.store, task.job)
         request = ledger.open_request(task.job)
-        if request and not workspace.has(task.name) and ledger.outcome(task.job) is None:
+        if request and not workspace.has(task.name) and not ledger.has_ended(task.job):
             step = Step(
                 self._state, task, request, workspace, self._threads, control, self._memo, self.offers_gpu
             )
@@ -107,10 +107,10 @@ class Runner:
                 self._attempt(step)
             except StoreFull:
                 try:
-                    ledger.fail_for_lack_of_room(task.job)
+                    ledger.decide(task.job, "failed", NO_ROOM)
                 except StoreFull:  # not even a folder has room for another name
                     workspace.clear(with_results=False)
-                    ledger.fail_for_lack_of_room(task.job)
+                    ledger.decide(task.job, "failed", NO_ROOM)
             if self.offers_gpu and not has_gpu():
                 self._presence.withdraw_gpu()
         if self._state.dispatch.settle(task.job):
@@ -138,7 +138,7 @@ class Runner:
         except (Damaged, NotFound) as error:
             if (
                 step.task.stage in (FIT, FINISH)
-                and not ledger.outcome(job_id)
+                and not ledger.has_ended(job_id)
                 and step.workspace.mend(step.task)
             ):
                 log.warning("%s makes some of its files again. %s", job_id, error)
@@ -213,7 +213,7 @@ class Runner:
             latest = Progress(round(float(fraction), 3), stage)
 
         def watch_job() -> None:
-            if time.monotonic() > self._stop_by or self._state.ledger.outcome(task.job):
+            if time.monotonic() > self._stop_by or self._state.ledger.has_ended(task.job):
                 control.cancelled.set()
 
         def keep_lease() -> None:

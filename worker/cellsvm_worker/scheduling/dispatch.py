@@ -51,27 +51,33 @@ class Dispatch:
                     self._recover(job_id, sorted(unheld & earlier))
                 except Damaged as error:  # which must not hold up the other jobs
                     self._ledger.decide(job_id, "failed", str(error))
-                    with suppress(Damaged):
-                        self.settle(job_id)
+                    self.settle(job_id)
 
     def settle(self, job_id: str) -> bool:
         """Make the job's outcome come true, if it has one. Safe to repeat, and for several at once."""
-        if (outcome := self._ledger.outcome(job_id)) is None:
+        if not self._ledger.has_ended(job_id):
             return False
-        model_id, is_success = model_id_of(job_id), outcome.status == "succeeded"
-        # A closed job was settled by another process, and its model may have been deleted since.
-        request = self._ledger.open_request(job_id)
+        outcome = request = None
+        with suppress(Damaged):  # such a job is closed all the same, so that it can be deleted
+            outcome = self._ledger.outcome(job_id)
+            # A closed job was settled by another process, and its model may have been deleted since.
+            request = self._ledger.open_request(job_id)
+        model_id, is_success = model_id_of(job_id), bool(outcome and outcome.status == "succeeded")
         if is_success and request and isinstance(request.spec, JobSpec):
-            with suppress(NotFound):
-                self._models.publish(model_id, request.spec.name)
+            try:
+                with suppress(NotFound):
+                    self._models.publish(model_id, request.spec.name)
+            except Damaged as error:
+                self._ledger.overrule(job_id, str(error))
+                return self.settle(job_id)
         else:
             self._models.discard_unpublished(model_id)
-        if request and self._ledger.close(job_id):
-            JOBS.observe((outcome.status,), (outcome.finished - request.created).total_seconds())
+        if self._ledger.close(job_id) and outcome and request:
+            JOBS.observe((outcome.status,), (outcome.end_of(request) - request.created).total_seconds())
             log.info("%s %s.%s", job_id, outcome.status, f" {outcome.error}" if outcome.error else "")
         with suppress(RedisError):
             self._broker.forget(job_id)
-        Workspace(self._store, job_id).clear(with_results=not is_success)
+        Workspace(self._store, job_id).clear(with_results=bool(outcome) and not is_success)
         return True
 
     def _recover(self, job_id: str, lost: Sequence[Task]) -> None:

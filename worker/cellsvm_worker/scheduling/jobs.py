@@ -16,7 +16,7 @@ from cellsvm.training.devices import Shape, suits_gpu
 from cellsvm_schema.config import Scenario
 from cellsvm_schema.names import dataset_id_of, model_id_of
 from cellsvm_schema.resources import API_PREFIX, Dataset, Job, JobSpec, PredictionSpec, TrainingSpec
-from cellsvm_worker.errors import Conflict, NotFound, StoreError
+from cellsvm_worker.errors import Conflict, Damaged, NotFound, StoreError
 from cellsvm_worker.scheduling.broker import Broker
 from cellsvm_worker.scheduling.dispatch import Dispatch
 from cellsvm_worker.scheduling.ledger import Ledger, Request
@@ -105,15 +105,19 @@ class Jobs(Catalogue[Job]):
         return job, predictions_in(Workspace(self._store, job_id), job.rows)
 
     def delete(self, job_id: str) -> None:
-        if not (job := self.get(job_id)).finished:
-            raise Conflict(f"{job_id} is {job.status}. Cancel it first.")
+        try:
+            if not (job := self.get(job_id)).finished and not self._dispatch.settle(job_id):
+                raise Conflict(f"{job_id} is {job.status}. Cancel it first.")
+        except Damaged:
+            self._ledger.decide(job_id, "cancelled")
+            self._dispatch.settle(job_id)
         self._ledger.erase(job_id)
         Workspace(self._store, job_id).clear(with_results=True)
 
     def refuse_if_needed(self, needed_id: str) -> None:
         """For the id of a data set or of a model."""
         for job_id, request in self._ledger.open_requests().items():
-            if needed_id in (request.spec.dataset, getattr(request.spec, "model", None)):
+            if needed_id in request.needed_ids:
                 raise Conflict(f"{job_id} still needs {needed_id}. Wait for the job, or cancel it.")
 
     def _check(self, table: StoredTable, spec: TrainingSpec) -> _Checked:
@@ -135,7 +139,7 @@ class Jobs(Catalogue[Job]):
         return None
 
     def _made(self, job_id: str) -> Job | None:
-        has_ended = self._ledger.outcome(job_id) is not None
+        has_ended = self._ledger.has_ended(job_id)
         if (job := self._find(job_id)) is None and has_ended:
             raise Conflict(
                 f"This Idempotency-Key made {job_id}, which has since been deleted. Send a new key."
@@ -155,10 +159,12 @@ class Jobs(Catalogue[Job]):
             is_large=dataset.rows >= self._large_job_rows,
             suits_gpu=on_gpu,
         )
-        if self._ledger.outcome(job_id) or not self._ledger.open(job_id, request):
+        if self._ledger.has_ended(job_id) or not self._ledger.open(job_id, request):
             return self._made(job_id) or _queued(job_id, request)  # a retry overtook this request
         try:
             self._datasets.get(dataset.id)
+            if isinstance(spec, PredictionSpec):
+                self._models.get(spec.model)
         except NotFound:  # it was deleted while the job was being checked
             self.delete(self.cancel(job_id).id)
             raise
@@ -186,12 +192,12 @@ class Jobs(Catalogue[Job]):
                     now["stage"] = "waiting for a worker with a GPU"
             return _queued(item_id, request).model_copy(update=now)
         if (request := self._ledger.closed_request(item_id)) and (outcome := self._ledger.outcome(item_id)):
-            success: dict[str, object] = {}
+            end: dict[str, object] = dict(outcome) | {"finished": outcome.end_of(request)}
             if outcome.status == "succeeded" and request.spec.kind == "train":
-                success = {"progress": 1.0, "model": model_id_of(item_id)}
+                end |= {"progress": 1.0, "model": model_id_of(item_id)}
             elif outcome.status == "succeeded":
-                success = {"progress": 1.0, "result": f"{API_PREFIX}/jobs/{item_id}/result"}
-            return _queued(item_id, request).model_copy(update=dict(outcome) | success)
+                end |= {"progress": 1.0, "result": f"{API_PREFIX}/jobs/{item_id}/result"}
+            return _queued(item_id, request).model_copy(update=end)
         return None
 
 

@@ -7,7 +7,7 @@ So `open-jobs` lists exactly the work that a crash may have interrupted.
 import os
 import platform
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
@@ -23,6 +23,7 @@ NO_ROOM = (
     "The store's disk is full. "
     "Free some space, for example by deleting data sets or models, and send the job again."
 )
+SPARE_FAILURE, SPARE_CANCEL = "spares/failed", "spares/cancelled"
 
 
 class Request(BaseModel):
@@ -33,6 +34,11 @@ class Request(BaseModel):
     reading: Reading  # the data set's
     is_large: bool
     suits_gpu: bool = False  # whether a worker that has one trains on it
+
+    @property
+    def needed_ids(self) -> set[str]:
+        """What must not be deleted while the job is open."""
+        return {self.spec.dataset} if isinstance(self.spec, JobSpec) else {self.spec.dataset, self.spec.model}
 
     @property
     def needs_gpu(self) -> bool:
@@ -50,23 +56,30 @@ class Outcome(BaseModel):
     error: str | None
     finished: datetime
 
+    def end_of(self, request: Request) -> datetime:
+        """A spare outcome has no time of its own."""
+        return max(self.finished, request.created)
+
 
 class Ledger:
     def __init__(self, store: Store) -> None:
         self._store = store
 
+    def keep_spares(self) -> None:
+        """All that ending a job needs, made in advance, since a full disk has no room for it."""
+        for folder in ("outcomes", "jobs"):
+            self._store.make_folder(folder)
+        never = datetime.fromtimestamp(0, UTC)
+        self._store.create_record(SPARE_FAILURE, Outcome(status="failed", error=NO_ROOM, finished=never))
+        self._store.create_record(SPARE_CANCEL, Outcome(status="cancelled", error=None, finished=never))
+
     def open(self, job_id: str, request: Request) -> bool:
         """False if it is open already."""
-        # Written now, since a disk that fills up later has no room for saying so.
-        spare = Outcome(status="failed", error=NO_ROOM, finished=request.created)
-        self._store.create_record(f"spare-outcomes/{job_id}", spare)
         return self._store.create_record(f"open-jobs/{job_id}", request)
 
     def close(self, job_id: str) -> bool:
         """Of several callers, one gets True."""
-        is_first = self._store.move(f"open-jobs/{job_id}", f"jobs/{job_id}")
-        self._store.delete(f"spare-outcomes/{job_id}")
-        return is_first
+        return self._store.move(f"open-jobs/{job_id}", f"jobs/{job_id}")
 
     def open_request(self, job_id: str) -> Request | None:
         return self._store.read_record(f"open-jobs/{job_id}", Request)
@@ -102,7 +115,11 @@ class Ledger:
         self._store.delete(_attempt_key(task, number))
 
     def was_attempted(self, task: Task) -> bool:
-        return self._store.size(_attempt_key(task, 1)) is not None
+        return self._store.has(_attempt_key(task, 1))
+
+    def has_ended(self, job_id: str) -> bool:
+        """Even if its outcome is damaged."""
+        return self._store.has(f"outcomes/{job_id}")
 
     def outcome(self, job_id: str) -> Outcome | None:
         return self._store.read_record(f"outcomes/{job_id}", Outcome)
@@ -110,20 +127,18 @@ class Ledger:
     def decide(self, job_id: str, status: Ending, error: str | None = None) -> None:
         """Success, failure and cancel compete: only the first call counts."""
         outcome = Outcome(status=status, error=error, finished=datetime.now(UTC))
-        self._store.create_record(f"outcomes/{job_id}", outcome)
+        spare = SPARE_CANCEL if status == "cancelled" else SPARE_FAILURE
+        self._store.create_record(f"outcomes/{job_id}", outcome, spare=spare)
 
-    def fail_for_lack_of_room(self, job_id: str) -> None:
-        self._store.copy(f"spare-outcomes/{job_id}", f"outcomes/{job_id}")
+    def overrule(self, job_id: str, error: str) -> None:
+        """For an open job whose success cannot come true."""
+        self._store.delete(f"outcomes/{job_id}")
+        self.decide(job_id, "failed", error)
 
     def erase(self, job_id: str) -> None:
         """The outcome stays, so that a worker that is still running the job cannot publish."""
         self._store.delete(f"jobs/{job_id}")
         self._store.delete_folder(f"attempts/{job_id}")
-
-    def sweep(self, age: timedelta) -> None:
-        """Remove the spare outcomes of jobs whose opening or closing was interrupted."""
-        unused = set(self._store.list_folder("spare-outcomes", age)) - set(self.open_ids())
-        self._store.delete(*(f"spare-outcomes/{job_id}" for job_id in unused))
 
 
 def _attempt_key(task: Task, number: int) -> str:

@@ -56,7 +56,7 @@ class Workspace:
         return open_file(kind, self._source(name), room=0)
 
     def has(self, name: str) -> bool:
-        return self._store.size(self._key(name)) is not None
+        return self._store.has(self._key(name))
 
     def put_outline(self, outline: Outline) -> None:
         self._store.create_record(self._key(START), outline)

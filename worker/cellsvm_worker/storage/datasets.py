@@ -1,7 +1,7 @@
 """Stored data sets: the table as Parquet, then the record that makes it visible."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,9 @@ from cellsvm.core.lazy_records import ByteSource
 from cellsvm.table.stored import Stored, write_parquet
 from cellsvm_schema.reading import Reading
 from cellsvm_schema.resources import Dataset
+from cellsvm_worker.errors import Damaged, NotFound
 from cellsvm_worker.storage.catalogue import Catalogue
+from cellsvm_worker.storage.checksums import block_sums, verified
 from cellsvm_worker.storage.idempotency import Ticket
 from cellsvm_worker.storage.store import Store
 from cellsvm_worker.storage.stored_table import StoredTable
@@ -51,30 +53,36 @@ class Datasets(Catalogue[Dataset]):
     def add(self, dataset_id: str, draft: Draft) -> Dataset:
         """Safe to repeat."""
         dataset = Dataset(id=dataset_id, created=datetime.now(UTC), **draft.found._asdict())
-        self._store.create_from(_table_key(dataset_id), draft.path)
+        if self._store.create_from(_table_key(dataset_id), draft.path):
+            self._store.create(_sums_key(dataset_id), block_sums(ByteSource.at(draft.path)))
         is_new = self._store.create_record(_record_key(dataset_id), dataset)
         return dataset if is_new else self.get(dataset_id)
 
     def table(self, dataset_id: str, reading: Reading, control: Control | None = None) -> StoredTable:
+        return StoredTable(self.file(dataset_id), reading, control)
+
+    def file(self, dataset_id: str) -> ByteSource:
+        """The Parquet, checked as it is read. One of format 1 gets its checksums from `sweep`."""
         source = self._store.source(_table_key(dataset_id), f"The table of {dataset_id}")
-        return StoredTable(source, reading, control)
+        sums = self._store.read(_sums_key(dataset_id))
+        return source if sums is None else verified(source, sums)
 
     def delete(self, dataset_id: str, refuse_if_needed: Callable[[str], None]) -> None:
-        """A new job looks for the record after it is opened. So either it sees none, or we see the job."""
-        dataset = self.get(dataset_id)
-        refuse_if_needed(dataset_id)
-        self._store.delete(_record_key(dataset_id))
-        try:
-            refuse_if_needed(dataset_id)
-        except BaseException:
-            self._store.create_record(_record_key(dataset_id), dataset)
-            raise
-        self._store.delete(_table_key(dataset_id))
+        with suppress(Damaged):
+            self.get(dataset_id)
+        self._store.delete_unless(_record_key(dataset_id), lambda: refuse_if_needed(dataset_id))
+        self._store.delete(_table_key(dataset_id), _sums_key(dataset_id))
 
     def sweep(self, age: timedelta, needed: set[str]) -> None:
-        """Remove the tables whose upload or deletion was interrupted."""
-        old = {name.removesuffix(".parquet") for name in self._store.list_folder(TABLES, age)}
-        self._store.delete(*map(_table_key, old - set(self._ids()) - needed))
+        """Remove the tables whose upload or deletion was interrupted, and give the others their checksums."""
+        old = {name.partition(".")[0] for name in self._store.list_folder(TABLES, age)}
+        recorded, files = set(self._ids()), set(self._store.list_folder(TABLES))
+        for dataset_id in old - recorded - needed:
+            self._store.delete(_table_key(dataset_id), _sums_key(dataset_id))
+        for dataset_id in old & recorded:
+            if f"{dataset_id}.checksums" not in files:
+                with suppress(NotFound, Damaged):
+                    self._store.create(_sums_key(dataset_id), block_sums(self.file(dataset_id)))
 
     def _ids(self) -> list[str]:
         return self._store.list_folder("datasets")
@@ -89,3 +97,7 @@ def _record_key(dataset_id: str) -> str:
 
 def _table_key(dataset_id: str) -> str:
     return f"{TABLES}/{dataset_id}.parquet"
+
+
+def _sums_key(dataset_id: str) -> str:
+    return f"{TABLES}/{dataset_id}.checksums"

@@ -15,7 +15,7 @@ def draft_in(folder: Path) -> Iterator[Path]:
     """An empty file, which is removed when the block ends."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     path = folder / uuid.uuid4().hex
-    with path.open("xb") as held:
+    with path.open("x+b") as held:  # on NFS, a shared lock needs a file that is open for reading
         try:
             fcntl.flock(held, fcntl.LOCK_SH)
             yield path

@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from itertools import islice
 
 from cellsvm.core.control import Control
-from cellsvm.core.lazy_records import Bytes
-from cellsvm.core.record_file import file_chunks, open_file
+from cellsvm.core.lazy_records import Bytes, ByteSource
+from cellsvm.core.record_file import file_chunks, open_file, verify_file
 from cellsvm.model import Model
-from cellsvm_schema.names import is_id, is_name
+from cellsvm_schema.names import is_id, is_name, new_id
 from cellsvm_schema.resources import ModelInfo, Page
 from cellsvm_schema.serving import Alias, NameInfo
-from cellsvm_worker.errors import Conflict, NotFound
-from cellsvm_worker.storage.catalogue import Catalogue
+from cellsvm_worker.errors import Conflict, Damaged, NotFound
+from cellsvm_worker.storage.catalogue import Catalogue, page_of
 from cellsvm_worker.storage.idempotency import Ticket
 from cellsvm_worker.storage.names import Names
 from cellsvm_worker.storage.store import Store
@@ -67,7 +67,7 @@ class Models(Catalogue[ModelInfo]):
         return info if self._store.create_record(_record_key(model_id), info) else self.get(model_id)
 
     def discard_unpublished(self, model_id: str) -> None:
-        if self._find(model_id) is None:
+        if not self._store.has(_record_key(model_id)):
             self._store.delete(_file_key(model_id))
 
     def resolve(self, ref: str) -> ModelInfo:
@@ -94,7 +94,7 @@ class Models(Catalogue[ModelInfo]):
 
         Its cells then stay in the store, and are read when they are needed.
         """
-        source = self._store.source(_file_key(model_id), f"The file of {model_id}")
+        source = self._file(model_id)
         is_small = LOADED_PER_STORED * source.size <= room
         return open_file(Model, source, None if is_small else room // (2 * LOADED_PER_STORED)), source.size
 
@@ -104,38 +104,49 @@ class Models(Catalogue[ModelInfo]):
         self._store.delete(*map(_file_key, old - expected - set(self._ids())))
 
     def stream_file(self, model_id: str) -> Iterable[bytes]:
+        verify_file(self._file(model_id))  # beforehand, since an answer that has begun cannot say why it ends
         return self._store.stream(_file_key(model_id))
 
-    def delete(self, ref: str) -> str:
+    def delete(self, ref: str, refuse_if_needed: Callable[[str], None]) -> str:
         """Returns the id of the model that went."""
-        info = self.resolve(ref)
-        for held in self._names.aliases(info.name) if info.name else ():
-            if held.model == info.id:
-                raise Conflict(
-                    f"The alias {held.name}@{held.alias} means this model, so deleting it would fail "
-                    "requests. Move or delete the alias first."
-                )
-        self._store.delete(_record_key(info.id), _file_key(info.id))
-        return info.id
+        try:
+            info = self.resolve(ref)
+            model_id, names = info.id, [info.name] if info.name else []
+        except Damaged:
+            model_id, names = self._id_despite_damage(ref), self._names.all()
+
+        def refuse_if_used() -> None:
+            refuse_if_needed(model_id)
+            for held in (held for name in names for held in self._names.aliases(name).items):
+                if held.model == model_id:
+                    raise Conflict(
+                        f"The alias {held.name}@{held.alias} means this model, so deleting it would fail "
+                        "requests. Move or delete the alias first."
+                    )
+
+        self._store.delete_unless(_record_key(model_id), refuse_if_used)
+        self._store.delete(_file_key(model_id))
+        return model_id
 
     def page_of_names(self, limit: int, after: str | None) -> Page[NameInfo]:
         later = sorted(name for name in self._names.all() if name > (after or ""))
-        found = list(islice(filter(None, map(self._describe, later)), limit + 1))
-        return Page(items=found[:limit], next=found[limit - 1].name if found[limit:] else None)
+        return page_of(later, self._describe, limit)
 
     def page_of_versions(self, name: str, limit: int, after: str | None) -> Page[ModelInfo]:
         self._require_name(name)
         below = int(after) if after and after.isdecimal() and len(after) < 19 else None
-        found = list(islice(self._versions(name, below), limit + 1))
-        return Page(items=found[:limit], next=str(found[limit - 1].version) if found[limit:] else None)
+        numbers = (str(number) for number in self._names.versions(name) if below is None or number < below)
+        return page_of(numbers, lambda number: self._version(name, int(number)), limit)
 
-    def aliases(self, name: str) -> list[Alias]:
+    def aliases(self, name: str) -> Page[Alias]:
         self._require_name(name)
         return self._names.aliases(name)
 
     def set_alias(self, name: str, alias: str, version: int) -> Alias:
         self._require_name(name)
-        before, info = self._names.alias(name, alias), self.resolve(f"{name}@{version}")
+        before, info = None, self.resolve(f"{name}@{version}")
+        with suppress(Damaged):
+            before = self._names.alias(name, alias)
         moved = self._names.point(name, alias, version, info.id)
         if self._find(info.id) is None:
             self._names.move(name, alias, before)
@@ -143,9 +154,30 @@ class Models(Catalogue[ModelInfo]):
         return moved
 
     def delete_alias(self, name: str, alias: str) -> None:
-        if not (is_name(name) and is_name(alias) and self._names.alias(name, alias)):
-            raise NotFound(f"There is no alias {f'{name}@{alias}'[:140]!r}.")
+        with suppress(Damaged):
+            if not (is_name(name) and is_name(alias) and self._names.alias(name, alias)):
+                raise NotFound(f"There is no alias {f'{name}@{alias}'[:140]!r}.")
         self._names.move(name, alias, None)
+
+    def _file(self, model_id: str) -> ByteSource:
+        return self._store.source(_file_key(model_id), f"The file of {model_id}")
+
+    def _id_despite_damage(self, ref: str) -> str:
+        """What `ref` means, though the record of its model or of its version cannot be read."""
+        name, _, suffix = ref.partition("@")
+        if is_id(ref, "model"):
+            return ref
+        if is_name(suffix) and (alias := self._names.alias(name, suffix)):
+            return alias.model
+        number = int(suffix or self.page_of_versions(name, 1, None).damaged[0])
+        with suppress(Damaged):
+            if model_id := self._names.model_of(name, number):
+                return model_id
+        owners = (
+            info.id for info in self.page(None, None).items if (info.name, info.version) == (name, number)
+        )
+        self._names.mend_version(name, number, model_id := next(owners, new_id("model")))
+        return model_id
 
     def _ids(self) -> list[str]:
         return self._store.list_folder("models")
@@ -162,20 +194,22 @@ class Models(Catalogue[ModelInfo]):
         found = self._names.alias(name, alias)
         return self._find(found.model) if found else None
 
-    def _versions(self, name: str, below: int | None = None) -> Iterator[ModelInfo]:
+    def _versions(self, name: str) -> Iterator[ModelInfo]:
         """Newest first."""
-        numbers = (number for number in self._names.versions(name) if below is None or number < below)
-        return filter(None, (self._version(name, number) for number in numbers))
+        return filter(None, (self._version(name, number) for number in self._names.versions(name)))
 
     def _describe(self, name: str) -> NameInfo | None:
         if (newest := next(self._versions(name), None)) is None or newest.version is None:
             return None
-        aliases = {held.alias: held.version for held in self._names.aliases(name)}
+        if (found := self._names.aliases(name)).damaged:
+            raise Damaged(f"The record of the alias {name}@{found.damaged[0]} is damaged.")
+        aliases = {held.alias: held.version for held in found.items}
         return NameInfo(name=name, version=newest.version, model=newest.id, aliases=aliases)
 
     def _require_name(self, name: str) -> None:
-        if not is_name(name) or next(self._versions(name), None) is None:
-            raise NotFound(f"No model has the name {name[:80]!r}. Give a name, not an id or a version.")
+        with suppress(Damaged):
+            if not is_name(name) or next(self._versions(name), None) is None:
+                raise NotFound(f"No model has the name {name[:80]!r}. Give a name, not an id or a version.")
 
 
 def _record_key(model_id: str) -> str:

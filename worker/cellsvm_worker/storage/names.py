@@ -1,12 +1,18 @@
 """The records behind `name@3` and `name@alias`. Each is created once: an alias means its latest move."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
+from cellsvm_schema.resources import Page
 from cellsvm_schema.serving import Alias
+from cellsvm_worker.errors import Damaged
+from cellsvm_worker.storage.catalogue import page_of
 from cellsvm_worker.storage.store import Store
+
+SPARE_REMOVAL = "spares/alias-removal"
 
 
 class Version(BaseModel):
@@ -25,6 +31,9 @@ class Names:
     def __init__(self, store: Store) -> None:
         self._store = store
 
+    def keep_spares(self) -> None:
+        self._store.create_record(SPARE_REMOVAL, Move(to=None))
+
     def all(self) -> list[str]:
         return [_unspelt(folder) for folder in self._store.list_subfolders("names")]
 
@@ -41,18 +50,24 @@ class Names:
         number = max(self.versions(name), default=1)
         while True:
             self._store.create_record(f"names/{_spelt(name)}/{number}", Version(model=model_id))
-            if self.model_of(name, number) == model_id:
-                return number
+            with suppress(Damaged):
+                if self.model_of(name, number) == model_id:
+                    return number
             number += 1
+
+    def mend_version(self, name: str, number: int, model_id: str) -> None:
+        """Replace a record that is damaged."""
+        self._store.delete(key := f"names/{_spelt(name)}/{number}")
+        self._store.create_record(key, Version(model=model_id))
 
     def alias(self, name: str, alias: str) -> Alias | None:
         number = self._last_move(name, alias)
         move = self._store.read_record(f"{_moves(name, alias)}/{number}", Move) if number else None
         return move.to if move else None
 
-    def aliases(self, name: str) -> list[Alias]:
+    def aliases(self, name: str) -> Page[Alias]:
         spelt = self._store.list_subfolders(f"aliases/{_spelt(name)}")
-        return [found for alias in sorted(map(_unspelt, spelt)) if (found := self.alias(name, alias))]
+        return page_of(sorted(map(_unspelt, spelt)), lambda alias: self.alias(name, alias))
 
     def point(self, name: str, alias: str, version: int, model_id: str) -> Alias:
         target = Alias(name=name, alias=alias, version=version, model=model_id, moved=datetime.now(UTC))
@@ -60,8 +75,8 @@ class Names:
         return target
 
     def move(self, name: str, alias: str, target: Alias | None) -> None:
-        number = self._last_move(name, alias) + 1
-        while not self._store.create_record(f"{_moves(name, alias)}/{number}", Move(to=target)):
+        number, spare = self._last_move(name, alias) + 1, None if target else SPARE_REMOVAL
+        while not self._store.create_record(f"{_moves(name, alias)}/{number}", Move(to=target), spare=spare):
             number += 1
 
     def _last_move(self, name: str, alias: str) -> int:

@@ -3,12 +3,13 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, S3Store
@@ -19,13 +20,23 @@ from cellsvm.core.lazy_records import Bytes, ByteSource, Span
 from cellsvm_worker.errors import Damaged, NotFound, StartError, StoreError, StoreFull
 from cellsvm_worker.monitoring.redaction import redact
 from cellsvm_worker.settings import WorkerSettings
+from cellsvm_worker.storage.checksums import is_sealed, sealed
 from cellsvm_worker.storage.drafts import draft_in, sweep_drafts
 
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2  # format 1 has no checksum, and lacks only fields that have defaults
 UPLOAD_BYTES = 2**25  # of one request to S3, which takes 10,000 of them for an object
 UPLOADS_AT_ONCE, DOWNLOADS_AT_ONCE = 3, 16
 GAP_BYTES = 2**17  # ranges nearer than this are read as one
 RETRIES, RETRY_SECONDS = 4, 10
+BACKOFF_SECONDS = 0.05  # before the first retry of a write that collided with another
+STALL_SECONDS = 30  # that S3 may stay silent
+TRANSFER_SECONDS = 3600  # that one request may take while its bytes keep coming
+SMALL_UPLOAD_BYTES = 2**16
+# obstore reads these from the environment only when it is given no options at all.
+CLIENT_OPTIONS = (
+    *("allow_http", "allow_invalid_certificates", "connect_timeout", "timeout", "http1_only", "http2_only"),
+    *("proxy_url", "proxy_ca_certificate", "proxy_excludes", "pool_idle_timeout", "pool_max_idle_per_host"),
+)
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -33,11 +44,27 @@ Record = TypeVar("Record", bound=BaseModel)
 class Store:
     def __init__(self, settings: WorkerSettings) -> None:
         with as_store_error():
-            self._objects = _connect(settings)
+            self._objects = _connect(settings, STALL_SECONDS)
+            # To obstore, the server is silent for as long as a body is being sent.
+            self._uploads = _connect(settings, TRANSFER_SECONDS)
         self._folder = self._objects.prefix if isinstance(self._objects, LocalStore) else None
         self._drafts = (self._folder or settings.data_dir) / "drafts"
         self.reads_at_once = 1 if self._folder else DOWNLOADS_AT_ONCE
         self._synced_folders: set[Path] = set()
+
+    def require_conditional_writes(self) -> None:
+        """On a server that ignores `If-None-Match`, racing writers would overwrite each other."""
+        with suppress(StoreError):  # what cannot be written to now can still be read
+            if not self._folder and all(self.create("spares/probe", b"probe") for _ in range(2)):
+                raise StartError(
+                    "The S3 server at CELLSVM_STORE_URL ignores If-None-Match, so it could overwrite models' "
+                    "versions. Use one that supports conditional writes, or a folder."
+                )
+
+    def make_folder(self, folder: str) -> None:
+        if self._folder:
+            with as_store_error():
+                (self._folder / folder).mkdir(exist_ok=True)
 
     def create(self, key: str, data: Bytes | Iterable[Bytes], *, synced: bool = True) -> bool:
         """Store `data` unless the key is taken. Of several racing callers, exactly one gets True.
@@ -75,6 +102,9 @@ class Store:
         with as_store_error(), suppress(FileNotFoundError):
             return self._objects.head(key)["size"]
         return None
+
+    def has(self, key: str) -> bool:
+        return self.size(key) is not None
 
     def source(self, key: str, name: str) -> ByteSource:
         """An object to read in pieces. Errors call it `name`."""
@@ -125,6 +155,18 @@ class Store:
                 self._objects.delete(key)
                 self._sync([Path(key).parent])
 
+    def delete_unless(self, key: str, refuse_if_needed: Callable[[], None]) -> None:
+        """A new user of the object looks for it after saying so. So either it sees none, or we see it."""
+        refuse_if_needed()
+        content = self.read(key)
+        self.delete(key)
+        try:
+            refuse_if_needed()
+        except BaseException:
+            if content is not None:
+                self.create(key, content)
+            raise
+
     def delete_folder(self, folder: str) -> None:
         with as_store_error():
             if self._folder:
@@ -150,24 +192,33 @@ class Store:
             found = self._objects.list_with_delimiter(folder)["common_prefixes"]
         return [path.rpartition("/")[2] for path in found]
 
-    def create_record(self, key: str, record: BaseModel, *, synced: bool = True) -> bool:
+    def create_record(
+        self, key: str, record: BaseModel, *, synced: bool = True, spare: str | None = None
+    ) -> bool:
+        """A full disk has room only for a link, which goes to the `spare` record that was written earlier."""
         # Defaults are left out, so that a record does not name options that it never used.
         fields = record.model_dump(mode="json", exclude_defaults=True)
-        return self.create(key, to_json({"format": RECORD_FORMAT, "record": fields}), synced=synced)
+        try:
+            content = sealed(to_json({"format": RECORD_FORMAT, "record": fields}))
+            return self.create(key, content, synced=synced)
+        except StoreFull:
+            if spare and self.has(spare):
+                return self.copy(spare, key)
+            raise
 
     def read_record(self, key: str, kind: type[Record]) -> Record | None:
         if (data := self.read(key)) is None:
             return None
-        try:
+        with suppress(ValueError, KeyError, TypeError):
             stored = from_json(data)
-            if stored["format"] != RECORD_FORMAT:
-                raise StoreError(
-                    f"The record {key} has format {stored['format']}, but this release reads format "
-                    f"{RECORD_FORMAT}. Upgrade cellsvm."
-                )
-            return kind.model_validate(stored["record"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise Damaged(f"The record {key} is damaged. Restore it from a backup, or remove it.") from error
+            if is_sealed(data) or (stored["format"] == 1 and len(stored) == 2):
+                if stored["format"] > RECORD_FORMAT:
+                    raise StoreError(
+                        f"The record {key} has format {stored['format']}, but this release reads format "
+                        f"{RECORD_FORMAT}. Upgrade cellsvm."
+                    )
+                return kind.model_validate(stored["record"])
+        raise Damaged(f"The record {key} is damaged. Restore it from a backup, or delete what it describes.")
 
     def sweep_drafts(self) -> None:
         with as_store_error():
@@ -178,15 +229,25 @@ class Store:
         while size <= UPLOAD_BYTES and (chunk := next(chunks, None)) is not None:
             first.append(chunk)
             size += len(chunk)
-        with as_store_error(), suppress(AlreadyExistsError):
-            if size <= UPLOAD_BYTES:
-                self._objects.put(key, b"".join(first), mode="create", use_multipart=False)
+        if size <= UPLOAD_BYTES:
+            return self._put_once(key, b"".join(first))
+        if self.has(key):  # obstore has no conditional upload in parts
+            return False
+        with as_store_error():
+            pieces = map(bytes, chain(first, chunks))
+            self._uploads.put(key, pieces, chunk_size=UPLOAD_BYTES, max_concurrency=UPLOADS_AT_ONCE)
+        return True
+
+    def _put_once(self, key: str, content: bytes) -> bool:
+        objects = self._objects if len(content) <= SMALL_UPLOAD_BYTES else self._uploads
+        for attempt in range(RETRIES + 1):
+            with as_store_error(), suppress(AlreadyExistsError):
+                objects.put(key, content, mode="create", use_multipart=False)
                 return True
-            if self.size(key) is None:  # obstore has no conditional upload in parts
-                pieces = map(bytes, chain(first, chunks))
-                self._objects.put(key, pieces, chunk_size=UPLOAD_BYTES, max_concurrency=UPLOADS_AT_ONCE)
-                return True
-        return False
+            if self.has(key):  # obstore says the same of a 409, which means only that two requests met
+                return False
+            time.sleep(BACKOFF_SECONDS * 2**attempt)
+        raise StoreError(f"The store cannot be used: it keeps reporting a conflict for {key}.")
 
     def _link(self, path: Path, key: str, *, synced: bool = True) -> bool:
         assert self._folder
@@ -211,11 +272,15 @@ class Store:
                 os.close(descriptor)
 
 
-def _connect(settings: WorkerSettings) -> LocalStore | S3Store:
+def _connect(settings: WorkerSettings, stall_seconds: float) -> LocalStore | S3Store:
     url = settings.store_url or (settings.data_dir / "store").absolute().as_uri()
     if url.startswith("s3://"):
+        options: Any = {"timeout": f"{TRANSFER_SECONDS}s", "read_timeout": f"{stall_seconds}s"}
+        options |= {name: value for name in CLIENT_OPTIONS if (value := os.getenv(f"AWS_{name.upper()}"))}
         return S3Store.from_url(
-            url, retry_config={"max_retries": RETRIES, "retry_timeout": timedelta(seconds=RETRY_SECONDS)}
+            url,
+            client_options=options,
+            retry_config={"max_retries": RETRIES, "retry_timeout": timedelta(seconds=RETRY_SECONDS)},
         )
     if not url.startswith("file://"):
         raise StartError("CELLSVM_STORE_URL must be file:///a/folder or s3://bucket/prefix.")
