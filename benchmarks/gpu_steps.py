@@ -132,13 +132,13 @@ def prediction(rows: Rows, device: str) -> dict[str, Any]:
     # Fitted on noise, so that the encoder drops no rare column.
     noise = np.random.default_rng(0).random((500, rows.X.shape[1]), np.float32)
     model = Classifier(device="cpu", **fixed).fit(noise, noise[:, 0] > 0.5)
-    queries, texts = rows.X[:PREDICTED_ROWS], []
+    queries, space, texts = rows.X[:PREDICTED_ROWS], model.model_.scorer.space, []
     for count in VECTORS:
-        vectors = model.model_.space.place(model.model_.encoder.features(rows.X[:count]))
+        vectors = space.place(model.model_.encoder.features(rows.X[:count]))
         numbers = np.arange(len(vectors))
         coefficients = np.random.default_rng(0).standard_normal((1, len(vectors)), np.float32)
         support = Support(vectors, numbers, [Term(Kernel("gaussian"), numbers, numbers[:1], coefficients)])
-        model.model_ = replace(model.model_, expansion=Expansion.of_one_cell(np.zeros(1), support))
+        model.model_ = replace(model.model_, scorer=Expansion.of_one_cell(space, np.zeros(1), support))
         expected = model.set_params(device="cpu").decision_function(queries[:1000])
         model.set_params(device=device).decision_function(queries)
         scores, seconds = _timed(lambda: model.decision_function(queries))

@@ -32,7 +32,7 @@ def one_fit(split: Split) -> Trial:
 
 def prediction(split: Split) -> Trial:
     model = one_fit(split).fit()
-    vectors = round(model.model_.expansion.vectors_met)
+    vectors = round(model.model_.scorer.vectors_met)
     return Trial(
         lambda: model.predict(split.X_test), lambda labels: scoring.batch_error(split, labels, vectors)
     )

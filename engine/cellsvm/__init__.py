@@ -16,8 +16,8 @@ if TYPE_CHECKING:
         QuantileRegressor,
         Regressor,
         RocClassifier,
+        load,
     )
-    from cellsvm.loading import load
 
 __all__ = [
     "Classifier",
@@ -38,7 +38,7 @@ ensure_cache_folder()
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("cellsvm.loading" if name == "load" else "cellsvm.estimators"), name)
+    return getattr(import_module("cellsvm.estimators"), name)
 
 
 def __dir__() -> list[str]:

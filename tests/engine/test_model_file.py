@@ -49,7 +49,7 @@ def test_a_damaged_cell_is_refused_when_it_is_needed_and_the_others_answer(fitte
     model, X = fitted
     content = model.to_bytes()
     opened = open_file(Model, ByteSource.of(content[:-1] + bytes([content[-1] ^ 1])), 0)
-    cells = model.expansion.router.for_scoring(model.space.place(X)).cell
+    cells = model.scorer.router.for_scoring(model.scorer.space.place(X)).cell
     others = X[cells < cells.max()]
     np.testing.assert_array_equal(opened.scores(others), model.scores(others))
     for use in (lambda: opened.scores(X), opened.to_bytes):

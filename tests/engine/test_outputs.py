@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from cellsvm.outputs.calibration import KNOTS, Link
+from cellsvm.problems.calibration import KNOTS, Link
 from cellsvm.problems.problem import Problem
 
 RANDOM = np.random.default_rng(0)

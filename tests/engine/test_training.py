@@ -103,7 +103,7 @@ def test_the_three_calls_through_bytes_and_batches_give_the_one_process_model(wa
 
 
 def test_a_row_in_several_halos_counts_as_one_support_vector(wavy):
-    expansion = train(table_of(*wavy(2000)), ROLES, Config(cell_size=200)).expansion
+    expansion = train(table_of(*wavy(2000)), ROLES, Config(cell_size=200)).scorer
     numbers = np.concatenate([cell.numbers for cell in expansion.cells])
     assert expansion.vectors_in_cells == len(numbers) > 2600
     assert expansion.support_vectors == len(np.unique(numbers)) == 2000
@@ -130,7 +130,7 @@ def test_smooth_noisy_rows_get_a_global_term_that_beats_cells_alone():
     truth = np.sin(X[:, :6]).sum(axis=1) + X[:, 6:].sum(axis=1) / 2
     y = truth + 2 * rng.normal(size=len(X))
     both, alone = (Regressor(cells=cells).fit(X[:20_000], y[:20_000]) for cells in ("auto", "tree"))
-    assert both.model_.expansion.shared and not alone.model_.expansion.shared
+    assert both.model_.scorer.shared and not alone.model_.scorer.shared
     errors = [np.std(model.predict(X[20_000:]) - truth[20_000:]) for model in (both, alone)]
     assert errors[0] < 0.95 * errors[1]
 

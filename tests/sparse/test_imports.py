@@ -87,7 +87,9 @@ def test_labels_and_decision_values_are_libsvms(trained, kind, classes, kernel):
 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_probabilities_are_libsvms(trained, classes, monkeypatch):
-    monkeypatch.setattr("cellsvm.model.MOST_SCORES", 50)  # so that the rows are answered in pieces
+    monkeypatch.setattr(
+        "cellsvm.scorers.flat_machine.MOST_SCORES", 50
+    )  # so that the rows are answered in pieces
     path, theirs, X = trained("-s 0 -g 0.1 -b 1", classes)
     expected = np.array(svmutil.svm_predict([], as_nodes(X), theirs, "-q -b 1")[2])[
         :, np.argsort(theirs.get_labels())

@@ -10,11 +10,11 @@ from cellsvm.errors import DataError
 from cellsvm.features.classes import class_position
 from cellsvm.features.outcomes import Labels
 from cellsvm.model import Model
-from cellsvm.outputs.calibration import Link
 from cellsvm.outputs.classes import ClassOutputs, Threshold, calibrate
 from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.thresholds import DEFAULT_CONFIDENCE, NormalScores
 from cellsvm.outputs.votes import VoteOutputs
+from cellsvm.problems.calibration import Link
 from cellsvm.report.alarms import guarantee_of, operating_points
 from cellsvm.table.names import listed
 from cellsvm_schema.analysis import Selection

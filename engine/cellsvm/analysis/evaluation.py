@@ -12,10 +12,16 @@ from cellsvm.errors import DataError
 from cellsvm.model import Model
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.prediction import EXTRAS, Prediction
+from cellsvm.problems.metrics import (
+    alarm_rate,
+    headline,
+    headline_losses,
+    headline_of,
+    label_losses,
+    log_losses,
+    row_losses,
+)
 from cellsvm.problems.problem import Problem
-from cellsvm.report.alarms import alarm_rate
-from cellsvm.report.validation import headline, headline_losses, headline_of
-from cellsvm.search.judging import label_losses, log_losses, row_losses
 from cellsvm.table import as_table
 from cellsvm.table.names import listed
 from cellsvm.table.spelling import shown

@@ -14,7 +14,6 @@ from cellsvm.features.outcomes import Labels
 from cellsvm.features.vocabulary import Vocabulary
 from cellsvm.model import Model
 from cellsvm.outputs.prediction import Prediction
-from cellsvm.scorers.clusters import Clusters
 from cellsvm_schema.analysis import ExplainOptions, Explanation, RowExplanation
 
 # Work is counted as rows scored, times the vectors that each meets, times the features and outputs.
@@ -84,7 +83,7 @@ class _NonZeros:
 
     def __init__(self, model: Model, vocabulary: Vocabulary, rows: Features, score: Score, seed: int) -> None:
         lengths = SparseRows.of(rows).lengths
-        per_value = SPARSE_VALUE_WORK + model.expansion.vectors_met
+        per_value = SPARSE_VALUE_WORK + model.scorer.vectors_met
         work = per_value * sum(
             length * coalitions_per_background_row(length) for length in lengths.tolist() if length
         )
@@ -123,8 +122,8 @@ def _columns(answer: Prediction) -> Doubles:
 
 
 def _labels(model: Model) -> Labels | None:
-    if isinstance(model.expansion, Clusters):
-        return Labels(list(range(len(model.expansion.starts))), are_numbers=True)
+    if model.scenario == "clustering":
+        return Labels(list(range(model.scorer.outputs)), are_numbers=True)
     return model.encoder.outcomes.labels
 
 
@@ -144,7 +143,7 @@ def _asked_column(model: Model, labels: Labels | None, options: ExplainOptions) 
 def _affordable_background(model: Model, columns: int, rows: int) -> Floats:
     """How many are used depends on the model alone. Refuses more rows than one call may explain."""
     per_vector = max(len(model.encoder.sources), 16) + len(model.classes or model.levels or ())
-    per_score = max(model.expansion.vectors_met, 1) * per_vector
+    per_score = max(model.scorer.vectors_met, 1) * per_vector
     per_background_row = per_score * coalitions_per_background_row(columns)
     background: Floats = model.background[
         : max(int(WORK_PER_ROW / per_background_row), FEWEST_BACKGROUND_ROWS)
@@ -152,7 +151,7 @@ def _affordable_background(model: Model, columns: int, rows: int) -> Floats:
     most = min(int(MOST_WORK / (per_background_row * len(background))), MOST_ROWS)
     if not most:
         raise LimitError(
-            f"With {columns:,} columns, and {model.expansion.vectors_met:,.0f} vectors or lines to meet for "
+            f"With {columns:,} columns, and {model.scorer.vectors_met:,.0f} vectors or lines to meet for "
             "each score, this model is too large to explain. Use the importances in its report, or train "
             "with a smaller cell_size or fewer columns."
         )

@@ -5,11 +5,12 @@ from dataclasses import replace
 from cellsvm.analysis.decisions import Decision, decide
 from cellsvm.model import Model
 from cellsvm.outputs.classes import ClassOutputs
+from cellsvm.problems.metrics import headline_losses
 from cellsvm.problems.problem import Problem
 from cellsvm.report.alarms import alarms_of, operating_points
 from cellsvm.report.class_pictures import class_pictures
 from cellsvm.report.pictures import novelty_pictures
-from cellsvm.report.validation import estimate, headline_losses
+from cellsvm.report.validation import estimate
 from cellsvm_schema.analysis import Selection
 from cellsvm_schema.report import Report, Validation
 

@@ -9,6 +9,7 @@ from cellsvm.cells.centres import CentreRouter, place_centres
 from cellsvm.cells.routes import ChunkRouter, cut_chunks
 from cellsvm.cells.tree import TreeRouter, grow_tree
 from cellsvm.core.arrays import Floats
+from cellsvm.core.checks import finite, require, shaped
 from cellsvm.core.control import Control
 from cellsvm.core.sparse_rows import sketch
 
@@ -27,3 +28,18 @@ def fit_router(
             return place_centres(sample, cells, method, rng, control)
         case "random" | "bootstrap":
             return cut_chunks(cells, method, seed)
+
+
+def check_router(router: Router, features: int) -> None:
+    if isinstance(router, CentreRouter):
+        finite("router", router.centres, None, features)
+        finite("router", router.squared_radii, len(router.centres))
+    elif isinstance(router, TreeRouter):
+        finite("router", router.directions, None, features)
+        finite("router", router.thresholds, splits := len(router.directions))
+        shaped("router", router.reaches, splits, 2)
+        shaped("router", router.children, splits, 2)
+        # Each cell and each split but the first is one split's child, and every path leads down.
+        children = np.sort(router.children, axis=None)
+        require(not splits or np.array_equal(children, np.r_[-splits - 1 : 0, 1:splits]), "router")
+        require(((router.children < 0) | (router.children > np.arange(splits)[:, None])).all(), "router")

@@ -1,4 +1,7 @@
-"""What the checks are made of. In a shape, None is any length."""
+"""For checking that what was read from a file is something that training could have made.
+
+A checksum shows only that a file is as its author wrote it. In a shape, None is any length.
+"""
 
 from typing import Any
 
@@ -46,3 +49,9 @@ def rows_of(part: str, rows: Features, width: int, is_sparse: bool) -> None:
     require(rows.width == width and len(starts) and starts.min() == starts[0] == 0, part)
     require(starts[-1] == len(rows.columns) and (rows.lengths >= 0).all(), part)
     require(((np.diff(rows.columns) > 0) | (np.diff(rows.owners) > 0)).all(), part)
+
+
+def bounds(part: str, array: NDArray[Any], count: int) -> None:
+    """They cut `count` things into runs, which may be empty."""
+    positions(part, array, count + 1)
+    require(len(array) > 1 and array[0] == 0 and array[-1] == count and (np.diff(array) >= 0).all(), part)

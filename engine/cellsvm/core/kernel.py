@@ -1,14 +1,19 @@
 """A kernel with its parameter."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field
 
-from cellsvm_schema.config import PRODUCT_KERNELS, KernelName
+from cellsvm.core.arrays import Doubles
+from cellsvm.core.checks import require
+from cellsvm_schema.config import MAX_DEGREE, PRODUCT_KERNELS, KernelName
 
 KernelFunction = Callable[[Any, Any], Any]  # two arrays of rows to the matrix of their kernel values
+LARGEST_VALUE = 1e200  # of a polynomial kernel, so that sums stay finite
 
 
 @dataclass(frozen=True)
@@ -32,3 +37,16 @@ class Kernel:
         """This kernel with gamma read as relative to a typical distance."""
         power = {"gaussian": 2, "callable": 0}.get(self.name, 1)
         return replace(self, gamma=self.gamma / distance**power)
+
+    def check(self) -> None:
+        require(math.isfinite(self.gamma) and (self.gamma >= 0 or not self.is_radial), "kernel")
+        require(math.isfinite(self.coef0) and 0 <= self.degree <= MAX_DEGREE, "kernel")
+
+
+def polynomial(kernel: Kernel, products: Doubles) -> Doubles:
+    bound = LARGEST_VALUE ** (1 / max(kernel.degree, 1))
+    base = np.clip(kernel.gamma * products + kernel.coef0, -bound, bound)
+    values = base if kernel.degree else np.ones_like(base)
+    for _ in range(kernel.degree - 1):
+        values = values * base
+    return values

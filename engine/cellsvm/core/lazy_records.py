@@ -4,7 +4,7 @@ import threading
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, Generic, Self
@@ -97,6 +97,15 @@ class LazyRecords(Sequence[Record], Generic[Record]):
         """These records in order, as many at a time as one read should fetch."""
         return map(self._fetch, self._groups(positions))
 
+    def between(self, start: int, stop: int, kind: type) -> "LazyRecords[Any]":
+        """Some of the records, with their share of the room."""
+        offset, size = int(self.sizes[:start].sum()), int(self.sizes[start:stop].sum())
+        source, room = (
+            replace(self.source.after(offset), size=size),
+            self.room * size // (self.source.size or 1),
+        )
+        return LazyRecords(kind, self.sizes[start:stop], self.checksums[start:stop], source, room)
+
     def chunks(self) -> Iterator[Bytes]:
         """All the bytes, checked."""
         for group in self._groups(range(len(self))):
@@ -142,40 +151,49 @@ def runs_of(records: Sequence[Record], positions: Sequence[int]) -> Iterable[lis
 def join_records(pieces: Sequence[Sequence[Record]]) -> Sequence[Record]:
     """What is still in a file stays there."""
     stored = [piece for piece in pieces if isinstance(piece, LazyRecords)]
-    if len(stored) < len(pieces):
-        return [record for piece in pieces for record in piece]
+    return (
+        join_lazily(stored)
+        if len(stored) == len(pieces)
+        else [record for piece in pieces for record in piece]
+    )
+
+
+def join_lazily(stored: Sequence[LazyRecords[Record]]) -> LazyRecords[Record]:
     return LazyRecords(
         stored[0].kind,
-        np.concatenate([lazy_records.sizes for lazy_records in stored]),
-        np.concatenate([lazy_records.checksums for lazy_records in stored]),
-        ByteSource.join([lazy_records.source for lazy_records in stored]),
+        np.concatenate([piece.sizes for piece in stored]),
+        np.concatenate([piece.checksums for piece in stored]),
+        ByteSource.join([piece.source for piece in stored]),
     )
 
 
 class LazyTensors(Tensors):
-    """The tensors of a record whose `lazy` field is kept apart from them."""
+    """The tensors of a record whose `lazy` fields are kept apart from them, one after another."""
 
-    lazy_records: LazyRecords[Any] | None = None  # set by writing
-    open: Callable[[type], Sequence[Any]]  # used by reading
+    written: list[LazyRecords[Any]]
+    take: Callable[[type, int], Sequence[Any]]  # in reading: the next so many records
 
 
 def lazy(kind: type) -> GetPydanticSchema:
-    """Marks the one sequence in a record that a file keeps in its last tensor. `pack` keeps it in line."""
+    """Marks a sequence of which a file's JSON holds only the length. `pack` keeps it in line."""
 
     def write(records: Sequence[Any], in_line: Any, info: Any) -> Any:
         if not isinstance(info.context, LazyTensors):
             return in_line(list(records))
-        info.context.lazy_records = (
+        info.context.written.append(
             records if isinstance(records, LazyRecords) else LazyRecords.of(kind, records)
         )
-        return []
+        return len(records)
 
-    def read(records: list[Any], info: Any) -> Sequence[Any]:
-        return info.context.open(kind) if isinstance(info.context, LazyTensors) else records
+    def read(stored: Any, info: Any) -> Any:
+        if isinstance(stored, int) != isinstance(info.context, LazyTensors):
+            raise ValueError("its cells are not where they belong")
+        return info.context.take(kind, stored) if isinstance(stored, int) else stored
 
     def schema(_: Any, handler: Any) -> core_schema.CoreSchema:
         as_list = core_schema.list_schema(handler.generate_schema(kind))
+        either = core_schema.union_schema([core_schema.int_schema(ge=0), as_list], mode="left_to_right")
         serialization = core_schema.wrap_serializer_function_ser_schema(write, schema=as_list, info_arg=True)
-        return core_schema.with_info_after_validator_function(read, as_list, serialization=serialization)
+        return core_schema.with_info_after_validator_function(read, either, serialization=serialization)
 
     return GetPydanticSchema(schema)

@@ -35,8 +35,10 @@ class Pool:
 
     @property
     def has_idle(self) -> bool:
-        """For choosing between ways to the same result. A semaphore has no public way to peek."""
-        return self._idle._value > 0
+        """For choosing between ways to the same result."""
+        if found := self._idle.acquire(blocking=False):
+            self._idle.release()
+        return found
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         waiting = list(enumerate(items))[::-1]

@@ -1,7 +1,7 @@
-"""The model file: one safetensors file with a format version and checksums. Plans and parts use it too.
+"""A record as one safetensors file, with a format version and checksums: a model, a plan or a part.
 
-Its last tensor is the shelf, which holds the cells end to end. All before it is the head, which is read
-at once. The head's checksum covers those of the cells.
+Its last tensor holds the lazy records, such as cells, end to end. All before it is the head, which is read
+at once. The head's checksum covers those of the lazy records.
 """
 
 import json
@@ -11,22 +11,32 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 
 from cellsvm.core.arrays import Record, Tensors, from_tensors, to_tensors
-from cellsvm.core.lazy_records import DAMAGED, UNREADABLE, Bytes, ByteSource, LazyRecords, LazyTensors
+from cellsvm.core.lazy_records import (
+    DAMAGED,
+    UNREADABLE,
+    Bytes,
+    ByteSource,
+    LazyRecords,
+    LazyTensors,
+    join_lazily,
+)
 from cellsvm.errors import CellsvmError
 
-FORMAT, VERSION = "cellsvm", 1
+FORMAT, VERSION = "cellsvm", 2
 RECORDS, SIZES, CHECKSUMS = "shelf", "shelf_sizes", "shelf_checksums"
 LONGEST_HEADER = 100_000_000  # safetensors' own limit
 
 
 def file_chunks(record: object) -> Iterator[Bytes]:
-    """Cells that are on a shelf are copied a few at a time, and never all held."""
+    """Lazy records that are still in a file are copied a few at a time, and never all held."""
     lazy_tensors = LazyTensors()
+    lazy_tensors.written = []
     tensors = to_tensors(record, lazy_tensors)
-    lazy_records = lazy_tensors.lazy_records or LazyRecords.of(object, [])
+    lazy_records = join_lazily(lazy_tensors.written or [LazyRecords.of(object, [])])
     tensors |= {SIZES: lazy_records.sizes, CHECKSUMS: lazy_records.checksums}
     metadata = {FORMAT: json.dumps({"version": VERSION, "checksum": _checksum(tensors)})}
     head = ByteSource.of(safetensors.numpy.save(tensors, metadata))
@@ -47,26 +57,39 @@ def read_model_file(kind: type[Record], content: bytes) -> Record:
 
 
 def open_file(kind: type[Record], source: ByteSource, room: int | None) -> Record:
-    """With `room`, cells are read when they are needed, and that many bytes of them are kept."""
-    with _as_damage(source):
-        tensors, stored = _read_head(source)
+    """With `room`, lazy records are read when they are needed, and that many bytes of them are kept.
 
-        def open_records(item: type) -> Sequence[Any]:
-            lazy_records: LazyRecords[Any] = LazyRecords(
-                item, tensors[SIZES], tensors[CHECKSUMS], stored, room or 0
+    An older format is read only by a kind that has `migrate(json, tensors, version)`.
+    """
+    with _as_damage(source):
+        version, tensors, stored = _read_head(source, room or 0)
+        if version < VERSION and (migrate := getattr(kind, "migrate", None)):
+            record = json.loads(tensors["record"].tobytes())
+            migrate(record, tensors, version)
+            tensors["record"] = np.frombuffer(json.dumps(record).encode(), np.uint8)
+        elif version < VERSION:
+            raise source.error(
+                f"This {kind.__name__.lower()} was written by an earlier release. Make it again."
             )
-            return list(lazy_records) if room is None else lazy_records
+        taken = 0
+
+        def take(item: type, count: int) -> Sequence[Any]:
+            nonlocal taken
+            taken += count
+            if taken > len(stored):
+                raise ValueError("some of its cells are missing")
+            own = stored.between(taken - count, taken, item)
+            return list(own) if room is None else own
 
         lazy_tensors = LazyTensors(tensors)
-        lazy_tensors.open = open_records
+        lazy_tensors.take = take
         return from_tensors(kind, lazy_tensors)
 
 
 def verify_file(source: ByteSource) -> None:
     """Raises the source's error unless every checksum matches."""
     with _as_damage(source):
-        tensors, stored = _read_head(source)
-        deque(LazyRecords(object, tensors[SIZES], tensors[CHECKSUMS], stored).chunks(), maxlen=0)
+        deque(_read_head(source, 0)[2].chunks(), maxlen=0)
 
 
 @contextmanager
@@ -79,16 +102,16 @@ def _as_damage(source: ByteSource) -> Iterator[None]:
         raise source.error(f"This is not a cellsvm model file, or it is damaged: {error}") from None
 
 
-def _read_head(source: ByteSource) -> tuple[Tensors, ByteSource]:
-    """The head's tensors, and the shelf's bytes."""
+def _read_head(source: ByteSource, room: int) -> tuple[int, Tensors, LazyRecords[object]]:
+    """The format version comes first."""
     header, data = _split(source)
     metadata = json.loads((header.get("__metadata__") or {}).get(FORMAT, "{}"))
     if not metadata:
         raise source.error("This is a safetensors file, but not a cellsvm model.")
-    if metadata.get("version") != VERSION:
+    if (version := metadata.get("version")) not in range(1, VERSION + 1):
         raise source.error(
-            f"The model file has format version {metadata.get('version')}, and this release reads "
-            f"version {VERSION}. Upgrade cellsvm."
+            f"The model file has format version {version}, and this release reads "
+            f"up to version {VERSION}. Upgrade cellsvm."
         )
     entry = header.pop(RECORDS)
     start = entry["data_offsets"][0]
@@ -101,8 +124,8 @@ def _read_head(source: ByteSource) -> tuple[Tensors, ByteSource]:
     sizes = tensors[SIZES]
     is_sound = sizes.dtype == "int64" and sizes.ndim == 1 and sizes.shape == tensors[CHECKSUMS].shape
     if not is_sound or (sizes <= 0).any() or sum(sizes.tolist()) != data.size - start:
-        raise ValueError("its cells do not fill their shelf")
-    return tensors, data.after(start)
+        raise ValueError("its cells do not fill their tensor")
+    return version, tensors, LazyRecords(object, sizes, tensors[CHECKSUMS], data.after(start), room)
 
 
 def _split(source: ByteSource) -> tuple[dict[str, Any], ByteSource]:

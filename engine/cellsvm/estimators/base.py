@@ -12,7 +12,6 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from cellsvm import analysis
-from cellsvm.answering import as_array
 from cellsvm.errors import DataError
 from cellsvm.estimators.arguments import Arguments, gather, has_names, with_target
 from cellsvm.estimators.options import checked, config_of, constructor_for, described, threads_of
@@ -61,7 +60,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Labels or numbers. With several levels, [rows, levels], never crossing."""
-        return as_array(self._model, self._answer(X))
+        values = self._answer(X).predictions
+        values = self._labels[values] if self._model.classes else values
+        return values[:, 0] if values.shape[1:] == (1,) else values
 
     def warnings_for(self, X: Any) -> list[RowWarning]:
         """The rows that hold an unseen category, or lie far from the training data, by kind and column."""
@@ -120,6 +121,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if "model_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self.model_
+
+    @property
+    def _labels(self) -> NDArray[Any]:
+        """As `y` gave them, in the model's order, which follows their spelling."""
+        return np.array(self._model.given_labels or self._model.classes)
 
     def _gather(self, X: Any, y: Any, **others: Any) -> Arguments:
         if self._scenario in UNSUPERVISED:

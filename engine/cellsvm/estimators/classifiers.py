@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from cellsvm.answering import labels_of
 from cellsvm.core.arrays import Doubles, Flags
 from cellsvm.errors import DataError
 from cellsvm.estimators.base import Estimator
@@ -46,10 +45,6 @@ class _Labelling(ClassifierMixin, Estimator):  # type: ignore[misc]
         if costs.shape == (len(rank), len(rank)):
             options["costs"] = costs[np.ix_(rank, rank)]
         return super().select(**options)
-
-    @property
-    def _labels(self) -> NDArray[Any]:
-        return labels_of(self._model)
 
     def _by_class(self, X: Any, name: Extra, coverage: float = 0.9) -> NDArray[Any]:
         return self._extra(X, name, coverage).take(self._labels.argsort(), axis=1)

@@ -1,13 +1,10 @@
-"""Whether an encoder or a space that was read from a file is one that training could have made."""
+"""Whether an encoder that was read from a file is one that training could have made."""
 
 import math
-
-import numpy as np
 
 from cellsvm.core.checks import finite, positions, require, shaped
 from cellsvm.features.codes import Categories, Code, Dates, FeatureKind
 from cellsvm.features.encoder import MEAN_FOLDS, Encoder
-from cellsvm.features.scaling import Space
 from cellsvm.features.vocabulary import Vocabulary
 
 
@@ -55,12 +52,3 @@ def _check_code(code: Code) -> int:
     elif isinstance(code, Dates):
         require(math.isfinite(code.origin) and all(period >= 1 for period in code.periods), "dates")
     return len(code.is_indicator)
-
-
-def check_space(space: Space, features: int) -> None:
-    finite("scaling", space.slopes, None, features)
-    finite("scaling", space.origin, features)
-    shaped("scaling", space.edges, len(space.slopes) + 1, features)
-    require(np.isfinite(space.edges[1:-1]).all() and not np.isnan(space.edges).any(), "scaling")
-    if space.mixing is not None:
-        finite("scaling", space.mixing, features, features)

@@ -11,6 +11,7 @@ from numba import njit
 from scipy.special import ndtri
 
 from cellsvm.core.arrays import Doubles, Flags, Floats
+from cellsvm.core.checks import finite, require, shaped
 from cellsvm.core.pool import Pool
 from cellsvm.core.sparse_rows import Features, SparseRows
 from cellsvm.features.placing import mix, warp
@@ -56,6 +57,16 @@ class Space:
         else:
             (pool or Pool(1)).slices(fill, len(features), max(PLACED_AT_ONCE // features.shape[1], 1))
         return placed
+
+    def check(self, features: int, is_sparse: bool) -> None:
+        if is_sparse and not self.slopes.size:
+            return
+        finite("scaling", self.slopes, None, features)
+        finite("scaling", self.origin, features)
+        shaped("scaling", self.edges, len(self.slopes) + 1, features)
+        require(np.isfinite(self.edges[1:-1]).all() and not np.isnan(self.edges).any(), "scaling")
+        if self.mixing is not None:
+            finite("scaling", self.mixing, features, features)
 
 
 AS_THEY_ARE = Space(np.zeros((2, 0), np.float32), np.zeros((1, 0), np.float32), np.zeros(0, np.float32))

@@ -4,12 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Any, cast
 
 import numpy as np
-from pydantic import Field
 
 from cellsvm.core.arrays import Doubles
+from cellsvm.core.checks import require, rows_of
 from cellsvm.core.compiling import announce_compiling
 from cellsvm.core.control import Control
 from cellsvm.core.kernel import KernelFunction
@@ -18,22 +18,16 @@ from cellsvm.core.record_file import file_chunks, read_model_file, write_model_f
 from cellsvm.core.resources import memory_size
 from cellsvm.core.sparse_rows import Features, stored_width
 from cellsvm.errors import DataError
+from cellsvm.features.checks import check_encoder
 from cellsvm.features.encoder import Encoder
-from cellsvm.features.scaling import Space
-from cellsvm.outputs.classes import ClassOutputs
-from cellsvm.outputs.clusters import ClusterOutputs
-from cellsvm.outputs.novelty import NoveltyOutputs
+from cellsvm.model.migrations import migrate
+from cellsvm.outputs.kinds import Outputs, suits
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.prediction import Extra, Prediction
-from cellsvm.outputs.votes import VoteOutputs
-from cellsvm.scorers.clusters import Clusters
-from cellsvm.scorers.expansion import Expansion
-from cellsvm.scorers.feature_lines import FeatureLines
-from cellsvm.scorers.flat_machine import FlatMachine
+from cellsvm.scorers.kinds import StoredScorer
 from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm.solvers.cuda.access import scoring_backend
-from cellsvm.soundness import check_model
-from cellsvm_schema.config import Label, Scenario
+from cellsvm_schema.config import WITH_CLASSES, Label, Scenario
 from cellsvm_schema.reading import InputColumn
 from cellsvm_schema.report import Report
 from cellsvm_schema.saving import replacing
@@ -42,31 +36,25 @@ announce_compiling()  # whatever trains or predicts imports this module
 
 BACKGROUND_ROWS = 32
 FEW_ROWS = 8
-MOST_SCORES = 1 << 21  # at once; every pair of classes may have one for each row
+LARGEST_LABEL = 2**63
 KERNEL_WORK = 16  # a kernel value costs about as much as this many features do
 DERIVED = 3  # what is stored, and the tables that prediction derives from it
 _ONE_THREAD = CpuBackend(Pool(1))  # made once, since that takes as long as scoring a row
 
 GivenLabel = bool | int | float | str
-Outputs = Annotated[
-    ClassOutputs | NumberOutputs | NoveltyOutputs | ClusterOutputs | VoteOutputs, Field(discriminator="kind")
-]
-Scorer = Annotated[Expansion | FlatMachine | FeatureLines | Clusters, Field(discriminator="kind")]
 
 
 @dataclass(frozen=True)
 class Model:
+    scenario: Scenario
     encoder: Encoder
-    space: Space
-    expansion: Scorer
+    scorer: StoredScorer
     outputs: Outputs
-    report: Report
+    report: Report  # for people: prediction never reads it
     background: Features  # a few encoded training rows in random order, which explanations compare with
     given_labels: list[GivenLabel] | None = None  # for each class, the value that a Python caller's y had
 
-    @property
-    def scenario(self) -> Scenario:
-        return self.report.summary.scenario
+    migrate = staticmethod(migrate)
 
     @cached_property
     def classes(self) -> list[Label] | None:
@@ -74,7 +62,9 @@ class Model:
 
     @cached_property
     def levels(self) -> list[float] | None:
-        return self.report.summary.levels
+        return (
+            (list(self.outputs.problem.levels) or None) if isinstance(self.outputs, NumberOutputs) else None
+        )
 
     @property
     def inputs(self) -> list[InputColumn]:
@@ -87,18 +77,18 @@ class Model:
     @cached_property
     def nbytes(self) -> int:
         """About how much memory it takes once every cell has been used."""
-        others = [self.encoder, self.space, self.outputs, self.report, self.background]
-        return self.expansion.nbytes + DERIVED * memory_size(others)
+        others = [self.encoder, self.outputs, self.report, self.background]
+        return self.scorer.nbytes + DERIVED * memory_size(others)
 
     @cached_property
     def work_per_row(self) -> float:
         """About how many operations on numbers one prediction takes."""
-        return self.expansion.vectors_met * (stored_width(self.background) + KERNEL_WORK)
+        return self.scorer.vectors_met * (stored_width(self.background) + KERNEL_WORK)
 
     @cached_property
     def is_in_memory(self) -> bool:
         """Otherwise its cells are read from its file as they are needed."""
-        return not isinstance(self.expansion, Expansion) or self.expansion.is_in_memory
+        return self.scorer.is_in_memory
 
     def predict(
         self,
@@ -125,7 +115,7 @@ class Model:
         if not 0 < coverage < 1:
             raise DataError(f"coverage must be between 0 and 1, but it is {coverage!r}.")
         features, warnings = self.encoder.encode(data, first_row, seeks_far)
-        step = MOST_SCORES // self.expansion.outputs if isinstance(self.expansion, FlatMachine) else 0
+        step = self.scorer.rows_at_once or 0
         pieces = (
             [features[at : at + step] for at in range(0, len(features), step)]
             if 0 < step < len(features)
@@ -148,13 +138,30 @@ class Model:
         control: Control | None = None,
         device: str = "cpu",
     ) -> Doubles:
-        """[outputs, rows] of the expansion, from encoded rows."""
-        is_plain = control is None and (threads == 1 or len(features) < FEW_ROWS)
+        """[outputs, rows], from encoded rows."""
+        is_serial = control is None and (threads == 1 or len(features) < FEW_ROWS)
         on_gpu = None
-        if device != "cpu" and isinstance(self.expansion, Expansion) and isinstance(features, np.ndarray):
+        if device != "cpu" and self.scorer.uses_backend and isinstance(features, np.ndarray):
             on_gpu = scoring_backend(device, len(features) * self.work_per_row, threads, control)
-        backend = on_gpu or (_ONE_THREAD if is_plain else CpuBackend(Pool(threads, control)))
-        return self.expansion.scores(self.space.place(features, backend.pool), backend, backend.pool)
+        backend = on_gpu or (_ONE_THREAD if is_serial else CpuBackend(Pool(threads, control)))
+        return self.scorer.scores(features, backend, backend.pool)
+
+    def check(self) -> None:
+        """Raises ModelFileError, which names the part, unless training could have made this model."""
+        features, vocabulary = check_encoder(self.encoder), self.encoder.vocabulary
+        is_sparse = bool(vocabulary and not vocabulary.is_dense)
+        rows_of("background", self.background, features, is_sparse)
+        require(len(self.background) > 0, "background")
+        self.scorer.check(features, is_sparse)
+        classes, summary = self.classes, self.report.summary
+        require(suits(self.outputs, self.scenario) and summary.scenario == self.scenario, "scenario")
+        require((self.scenario in WITH_CLASSES) == (classes is not None), "scenario")
+        require((summary.levels or None) == self.levels, "levels")
+        if classes is not None:
+            require(len(set(classes)) == len(classes) >= 2 and len(set(map(type, classes))) == 1, "classes")
+            require(all(isinstance(label, str) or abs(label) < LARGEST_LABEL for label in classes), "classes")
+            require(self.given_labels is None or len(self.given_labels) == len(classes), "classes")
+        self.outputs.check(self.scorer.outputs, len(classes or ()))
 
     def to_bytes(self) -> bytes:
         return write_model_file(self)
@@ -163,14 +170,14 @@ class Model:
     def from_bytes(cls, content: bytes, kernel: KernelFunction | None = None) -> "Model":
         """A callable kernel is not stored, so a model that has one needs it again."""
         model = read_model_file(cls, content)
-        check_model(model)
-        if model.report.summary.kernel != "callable" or not isinstance(model.expansion, Expansion):
+        model.check()
+        if not model.scorer.needs_function:
             return model
         if kernel is None:
             raise DataError(
                 "The model was trained with a callable kernel. Pass it again: load(path, kernel=...)."
             )
-        return replace(model, expansion=model.expansion.with_function(kernel))
+        return replace(model, scorer=model.scorer.with_function(kernel))
 
     def save(self, path: str | Path) -> None:
         """Replaces the file only once the new one is whole."""

@@ -10,7 +10,6 @@ from cellsvm.core.resources import free_memory
 from cellsvm.errors import LimitError, ModelFileError
 from cellsvm.model import Model
 from cellsvm.model.foreign import read_foreign_model
-from cellsvm.soundness import check_model
 from cellsvm.table.content import Content
 
 
@@ -25,8 +24,8 @@ def import_model(content: Content, most_at_once: int | None = None) -> Model:
         model = read_foreign_model(whole) or read_model_file(Model, whole)
     else:
         model = _open_in_pieces(source, most_at_once)
-    check_model(model)
-    if model.report.summary.kernel == "callable":
+    model.check()
+    if model.scorer.needs_function:
         raise ModelFileError("The model's kernel is a Python function, so only the library can use it.")
     if model.nbytes > free_memory():
         raise LimitError(f"The model needs {model.nbytes:,} bytes of memory, which is more than is free.")

@@ -1,6 +1,7 @@
 """A classifier's answers. The label, the largest score and the largest probability agree, except
 under `dag`, a threshold or costs."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,10 +10,11 @@ from typing import Literal
 import numpy as np
 
 from cellsvm.core.arrays import Doubles, Floats, Ints
-from cellsvm.outputs.calibration import Link, fit_link
+from cellsvm.core.checks import finite, positions, require, shaped
 from cellsvm.outputs.conformal import Ranking
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.outputs.thresholds import NormalScores
+from cellsvm.problems.calibration import Link, fit_link
 from cellsvm.problems.problem import Problem
 
 TIED_LOGITS = 0.02
@@ -131,6 +133,30 @@ class ClassOutputs:
         truth = self.held_out.truth
         own = self.link.probabilities(self.held_class_scores)[truth, np.arange(len(truth))]
         return Ranking.of(-own)
+
+    def check(self, scores: int, classes: int) -> None:
+        problem, held = self.problem, self.held_out
+        require(
+            problem.classes == classes and problem.outputs == scores and 0 <= self.point < scores, "outputs"
+        )
+        require(problem.pairs or not self.eliminates, "outputs")
+        positions("held-out rows", held.truth, classes)
+        shaped("held-out rows", held.scores, scores if classes == 2 else classes, len(held.truth))
+        finite("held-out rows", held.weight, len(held.truth))
+        shaped("held-out rows", held.copies, len(held.truth))
+        if link := self.link:
+            finite("calibration", link.knots, None)
+            finite("calibration", link.slopes, len(link.knots) + 1)
+            finite("calibration", link.shifts, classes)
+            require((link.slopes > 0).all() and (np.diff(link.knots) > 0).all(), "calibration")
+        if threshold := self.threshold:
+            require(
+                classes == 2 and threshold.positive in (0, 1) and math.isfinite(threshold.value), "threshold"
+            )
+        if self.costs is not None:
+            finite("costs", self.costs, classes, classes)
+        if self.reserved:
+            self.reserved.check()
 
 
 def _eliminate(scores: Doubles, classes: int) -> Ints:

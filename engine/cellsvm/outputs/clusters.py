@@ -18,3 +18,6 @@ class ClusterOutputs:
 
     def predict(self, scores: Doubles, extras: Collection[Extra], coverage: float) -> Prediction:
         return Prediction(scores.argmax(axis=0), scores=scores.T if "scores" in extras else None)
+
+    def check(self, scores: int, classes: int) -> None:
+        """It stores nothing."""

@@ -1,5 +1,6 @@
 """A one-class model's answers: +1 for a normal row and -1 for a novel one."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from cellsvm.core.arrays import Doubles, Flags
+from cellsvm.core.checks import finite, require
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.outputs.thresholds import NormalScores
 
@@ -32,3 +34,9 @@ class NoveltyOutputs:
     def predict(self, scores: Doubles, extras: Collection[Extra], coverage: float) -> Prediction:
         margin = scores[0] - self.offset
         return Prediction(np.where(margin >= 0, 1, -1), scores=margin if "scores" in extras else None)
+
+    def check(self, scores: int, classes: int) -> None:
+        require(scores == 1 and math.isfinite(self.offset), "threshold")
+        for normal in filter(None, [self.held_out, self.reserved]):
+            normal.check()
+        finite("held-out rows", self.weight, len(self.held_out.scores))

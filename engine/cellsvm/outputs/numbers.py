@@ -1,5 +1,6 @@
 """A regressor's answers: one number, or one for each level, sorted so that they never cross."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -7,10 +8,13 @@ from typing import Literal
 import numpy as np
 
 from cellsvm.core.arrays import Doubles
+from cellsvm.core.checks import finite, require, shaped
 from cellsvm.outputs.conformal import Ranking
 from cellsvm.outputs.levels import level_shifts, shrunk
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.problems.problem import Problem
+
+ON_LIMIT = 0.01  # the share of targets on their extreme that marks it as a limit, such as a cap or zero
 
 
 @dataclass(frozen=True)
@@ -63,3 +67,27 @@ class NumberOutputs:
         misses = np.where(target == self.ceiling, fitted - scores.max(axis=0), misses)
         stretch = 1.0 if self.problem.levels else scale.best_stretch(scores[0], target, weight)
         return replace(self, stretch=stretch, misses=Ranking.of(misses))
+
+    def check(self, scores: int, classes: int) -> None:
+        problem, scale = self.problem, self.problem.scale
+        require(not problem.classes and not problem.odds and problem.outputs == scores, "outputs")
+        numbers = [self.stretch, self.floor, self.ceiling, scale.centre, scale.half_range, scale.pole]
+        require(
+            all(number is None or math.isfinite(number) for number in [*numbers, scale.side]),
+            "target's scale",
+        )
+        if self.shifts is not None:
+            finite("levels", self.shifts, scores)
+        if misses := self.misses:
+            shaped("intervals", misses.values, None)
+            finite("intervals", misses.shares, len(misses.values))
+
+
+def limits_of(target: Doubles) -> tuple[float | None, float | None]:
+    """The floor and the ceiling that predictions should keep to."""
+    least = max(ON_LIMIT * len(target), 5)
+    floor, ceiling = (
+        float(end) if np.count_nonzero(target == end) >= least else None
+        for end in (target.min(), target.max())
+    )
+    return floor, ceiling

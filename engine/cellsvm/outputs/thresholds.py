@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from cellsvm.core.arrays import Doubles, Ints
+from cellsvm.core.checks import finite, require, shaped
 from cellsvm.errors import DataError
 from cellsvm.outputs.conformal import Ranking
 
@@ -30,6 +31,11 @@ class NormalScores:
         # Copies may be real repeats or an accident of the file; the higher threshold holds either way.
         samples = self.scores, np.repeat(self.scores, self.copies)
         return max(_order_statistic(np.sort(scores), rate, confidence) for scores in samples) + ROUNDING
+
+    def check(self) -> None:
+        finite("held-out rows", self.scores, None)
+        shaped("held-out rows", self.copies, len(self.scores))
+        require((self.copies > 0).all(), "held-out rows")
 
 
 def _order_statistic(rising: Doubles, rate: float, confidence: float) -> float:

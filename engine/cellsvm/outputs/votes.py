@@ -12,6 +12,7 @@ from numba import njit
 from scipy.special import expit
 
 from cellsvm.core.arrays import Doubles, Ints
+from cellsvm.core.checks import distinct_positions, finite, require
 from cellsvm.outputs.prediction import Extra, Prediction
 
 LEAST_PROBABILITY = 1e-7
@@ -44,6 +45,12 @@ class VoteOutputs:
             shares = np.hstack([wins, 1 - wins]) if self.pairs == 1 else _couple(wins, len(self.order))
             answer.probabilities = shares[:, self.order.argsort()]
         return answer
+
+    def check(self, scores: int, classes: int) -> None:
+        distinct_positions("classes", self.order, classes)
+        require(len(self.order) == classes and self.pairs == scores, "outputs")
+        if self.sigmoids is not None:
+            finite("calibration", self.sigmoids, 2, scores)
 
 
 @njit(cache=True, nogil=True)

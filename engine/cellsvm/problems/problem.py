@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import Literal
 
 import numpy as np
 from numba import njit
 
 from cellsvm.core.arrays import Doubles, Ints
+from cellsvm.problems.losses import LOSSES, Loss
 from cellsvm.problems.target import TargetScale
 from cellsvm.solvers.backend import Dual
-
-Loss = Literal["hinge", "squared", "epsilon", "pinball", "expectile", "one_class"]
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Problem:
 
     @property
     def is_quadratic(self) -> bool:
-        return self.loss in ("squared", "expectile")
+        return LOSSES[self.loss].is_quadratic
 
     @property
     def cost_unit(self) -> float:
@@ -85,7 +83,7 @@ class Problem:
                 continue
             varies = (np.ptp(y, axis=1) > 1e-12) | (self.loss == "one_class")
             mean = y @ own_weight / own_weight.sum()
-            intercept[outputs] = np.where(varies, 0 if self.loss in ("hinge", "one_class") else mean, y[:, 0])
+            intercept[outputs] = np.where(varies, mean if LOSSES[self.loss].is_centred else 0, y[:, 0])
             if varies.any():
                 outputs = outputs[varies]
                 tasks.append(
@@ -118,12 +116,9 @@ class Problem:
             )
 
     def _dual(self, outputs: Ints, y: Doubles, weight: Doubles) -> Dual:
-        weights = above = below = np.repeat(weight[None], len(y), axis=0)
-        if self.loss in ("hinge", "one_class"):
-            above, below = weights * (y > 0), weights * (y < 0)
-        elif self.levels:
-            level = np.array(self.levels)[outputs, None]
-            above, below = level * weights, (1 - level) * weights
+        weights = np.repeat(weight[None], len(y), axis=0)
+        levels = np.array(self.levels)[outputs, None] if self.levels else np.zeros(0)
+        above, below = LOSSES[self.loss].prices(weights, y, levels)
         floor = np.zeros(1) if self.loss == "one_class" else y.min(axis=1)
         return Dual(
             np.ascontiguousarray(y),

@@ -1,15 +1,11 @@
 """What a model with a threshold says about it: its held-out rates, and any guarantee."""
 
-from cellsvm.core.arrays import Doubles, Flags
-from cellsvm.model import Outputs
 from cellsvm.outputs.classes import ClassOutputs
+from cellsvm.outputs.kinds import Outputs
 from cellsvm.outputs.novelty import NoveltyOutputs
+from cellsvm.problems.metrics import alarm_rate
 from cellsvm_schema.config import Label
 from cellsvm_schema.report import Alarms, Guarantee, OperatingPoint
-
-
-def alarm_rate(is_alarm: Flags, weight: Doubles) -> float | None:
-    return float(is_alarm @ weight / weight.sum()) if weight.any() else None
 
 
 def guarantee_of(outputs: Outputs, rate: float, confidence: float | None) -> Guarantee | None:

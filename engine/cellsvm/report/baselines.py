@@ -7,8 +7,8 @@ from cellsvm.core.rows import Distinct
 from cellsvm.core.sparse_rows import SparseRows
 from cellsvm.features.scaling import Scalings, SparseScalings
 from cellsvm.outputs.levels import level_shifts
+from cellsvm.problems.metrics import headline, headline_losses
 from cellsvm.problems.problem import Problem
-from cellsvm.report.validation import headline, headline_losses
 from cellsvm_schema.report import Baselines
 
 MOST_ROWS = 10_000

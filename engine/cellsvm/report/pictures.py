@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellsvm.core.arrays import Doubles, Floats, Ints
-from cellsvm.model import Outputs
 from cellsvm.outputs.classes import ClassOutputs
+from cellsvm.outputs.kinds import Outputs
 from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.problems.problem import Problem

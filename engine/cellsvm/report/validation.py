@@ -1,42 +1,16 @@
-"""A scenario's headline error, and its estimate from held-out rows."""
+"""The estimate of a scenario's headline error, from held-out rows."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cellsvm.core.arrays import Doubles
+from cellsvm.problems.metrics import headline, headline_of
 from cellsvm.problems.problem import Problem
 from cellsvm_schema.config import Label
 from cellsvm_schema.report import Validation
 
 Z = 1.96
-Headline = Literal["error", "rmse", "pinball", "expectile", "false_alarm_rate"]
-
-
-def headline_of(problem: Problem) -> Headline:
-    if problem.loss in ("pinball", "expectile"):
-        return problem.loss
-    return "error" if problem.classes else "false_alarm_rate" if problem.loss == "one_class" else "rmse"
-
-
-def headline_losses(problem: Problem, predictions: NDArray[Any], target: Doubles) -> Doubles:
-    """For each row; for `rmse`, the squared error."""
-    if problem.loss == "one_class":
-        return np.asarray(predictions < 0, np.float64)
-    if problem.classes:
-        return np.asarray(predictions != target, np.float64)
-    if not problem.levels:
-        return np.square(target - np.asarray(predictions, np.float64))
-    levels, residual = np.array(problem.levels), target[:, None] - predictions
-    size = np.abs(residual) ** (2 if problem.loss == "expectile" else 1)
-    losses: Doubles = (np.where(residual > 0, levels, 1 - levels) * size).mean(axis=1)
-    return losses
-
-
-def headline(problem: Problem, mean_loss: float) -> float:
-    return float(mean_loss**0.5 if headline_of(problem) == "rmse" else mean_loss)
 
 
 def lone_class_warning(classes: list[Label], lone: Sequence[int]) -> str:

@@ -6,18 +6,23 @@ Each cell has its own copy of its vectors, so that it can be stored and loaded w
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Annotated, Literal, Self
 
 import numpy as np
 
-from cellsvm.cells.routers import Router, fit_router
+from cellsvm.cells.routers import Router, check_router, fit_router
 from cellsvm.core.arrays import Doubles, Floats, Ints
+from cellsvm.core.checks import distinct_positions, finite, require, rows_of, shaped
 from cellsvm.core.kernel import Kernel, KernelFunction
 from cellsvm.core.lazy_records import LazyRecords, lazy, runs_of
 from cellsvm.core.pool import Pool
-from cellsvm.core.sparse_rows import Features
+from cellsvm.core.resources import memory_size
+from cellsvm.core.sparse_rows import SKETCH_WIDTH, Features
+from cellsvm.features.scaling import Space
+from cellsvm.scorers.scorer import Scorer
 from cellsvm.solvers.backend import Backend, Points
+from cellsvm.solvers.cpu.backend import CpuBackend
 
 ROUTES_AT_ONCE = 1 << 21
 
@@ -92,12 +97,23 @@ class Support:
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
 
+    def check(self, features: int, is_sparse: bool, outputs: int) -> None:
+        rows_of("vectors", self.vectors, features, is_sparse)
+        shaped("vectors", self.numbers, len(self.vectors))
+        for term in self.terms:
+            distinct_positions("terms", term.rows, len(self.vectors))
+            distinct_positions("terms", term.outputs, outputs)
+            finite("coefficients", term.coefficients, len(term.outputs), len(term.rows))
+            require(term.coefficients.size, "coefficients")
+            term.kernel.check()
+
 
 Cells = Annotated[Sequence[Support], lazy(Support)]
 
 
 @dataclass(frozen=True)
-class Expansion:
+class Expansion(Scorer):
+    space: Space
     router: Router
     intercepts: Doubles  # [cells, outputs]
     cells: Cells
@@ -107,9 +123,9 @@ class Expansion:
     kind: Literal["kernels"] = "kernels"
 
     @classmethod
-    def of_one_cell(cls, intercept: Doubles, cell: Support) -> Self:
+    def of_one_cell(cls, space: Space, intercept: Doubles, cell: Support) -> Self:
         router = fit_router("none", cell.vectors[:0], 1, 0, 0)
-        return cls(router, intercept[None], [cell], None, len(cell.numbers), cell.vectors_met)
+        return cls(space, router, intercept[None], [cell], None, len(cell.numbers), cell.vectors_met)
 
     @property
     def is_in_memory(self) -> bool:
@@ -122,7 +138,12 @@ class Expansion:
             if isinstance(self.cells, LazyRecords)
             else sum(cell.nbytes for cell in self.cells)
         )
-        return in_cells + self.intercepts.nbytes + (self.shared.nbytes if self.shared else 0)
+        return (
+            in_cells
+            + self.intercepts.nbytes
+            + memory_size(self.space)
+            + (self.shared.nbytes if self.shared else 0)
+        )
 
     @property
     def outputs(self) -> int:
@@ -130,18 +151,28 @@ class Expansion:
 
     @property
     def vectors_met(self) -> float:
-        """About how many kernel values scoring one row takes."""
         shared = self.shared.vectors_met if self.shared else 0
         return shared + self.vectors_in_cells / (1 if self.router.votes else len(self.cells))
 
-    def with_function(self, function: KernelFunction) -> "Expansion":
+    @property
+    def uses_backend(self) -> bool:
+        return True
+
+    @cached_property
+    def needs_function(self) -> bool:
+        return next((term.kernel.name == "callable" for cell in self.cells for term in cell.terms), False)
+
+    def with_function(self, function: KernelFunction) -> Self:
         kernel = Kernel("callable", function=function)
         cells = [
             replace(cell, terms=[replace(term, kernel=kernel) for term in cell.terms]) for cell in self.cells
         ]
         return replace(self, cells=cells)
 
-    def scores(self, points: Floats, backend: Backend, pool: Pool) -> Doubles:
+    def scores(self, features: Features, backend: Backend, pool: Pool) -> Doubles:
+        return self.scores_at(self.space.place(features, pool), backend, pool)
+
+    def scores_at(self, points: Floats, backend: Backend, pool: Pool) -> Doubles:
         """[outputs, points]: the shared terms plus the mean of the cells that the router names."""
         if len(self.cells) == 1:
             scores = self.cells[0].scores(points, self.intercepts[0], backend)
@@ -170,6 +201,38 @@ class Expansion:
             for number, scores in zip(numbers, pool.map(vote, zip(numbers, run, strict=True)), strict=True):
                 total[:, members[number]] += scores
         return total / np.bincount(routes.row, minlength=len(points))
+
+    def pulls(self, row: Features, output: int) -> tuple[Ints, Doubles]:
+        point, one = self.space.place(row), np.ones((1, 1), np.float32)
+        cells = self.router.for_scoring(point).cell if len(self.cells) > 1 else [0]
+        voters = chain(
+            [(self.shared, 1.0)] if self.shared else [],
+            ((self.cells[cell], 1 / len(cells)) for cell in cells),
+        )
+        backend, numbers, pulls = CpuBackend(Pool(1)), [np.zeros(0, np.int64)], [np.zeros(0)]
+        centre = backend.load(point)
+        for support, vote in voters:
+            for term in support.terms:
+                for coefficients in term.coefficients[term.outputs == output]:
+                    nearness = backend.evaluate(support.vectors[term.rows], centre, term.kernel, one)[0]
+                    numbers.append(support.numbers[term.rows])
+                    pulls.append(vote * coefficients * nearness)
+        distinct, owner = np.unique(np.concatenate(numbers), return_inverse=True)
+        return distinct, np.bincount(owner, np.concatenate(pulls), len(distinct)).astype(np.float64)
+
+    def check(self, features: int, is_sparse: bool) -> None:
+        self.space.check(features, is_sparse)
+        finite("intercepts", self.intercepts, len(self.cells), None)
+        require(self.intercepts.size, "intercepts")
+        check_router(self.router, SKETCH_WIDTH if is_sparse else features)
+        require(self.router.count == len(self.cells), "router")
+        for support in filter(None, chain([self.shared], self.cells)):
+            support.check(features, is_sparse, self.outputs)
+            require(
+                all((term.kernel.name == "callable") == self.needs_function for term in support.terms),
+                "kernel",
+            )
+        require(self.vectors_in_cells == sum(cell.vectors_met for cell in self.cells), "cells")
 
 
 def sum_terms(

@@ -6,8 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from cellsvm.core.arrays import Doubles, Flags, Floats, Ints
+from cellsvm.core.arrays import Doubles, Flags, Floats
+from cellsvm.core.checks import require
 from cellsvm.core.pool import Pool
+from cellsvm.core.resources import memory_size
+from cellsvm.core.sparse_rows import Features
+from cellsvm.scorers.clusters import GroupedRows
 from cellsvm.scorers.line_distances import RULES, Positions, class_distances, territories
 from cellsvm.solvers.backend import Backend
 from cellsvm.solvers.cpu.kernels import distances_between, to_panels
@@ -19,16 +23,22 @@ BYTES_PER_PAIR = {"nearest": 0, "nfl": 4, "rnfls": 8}
 
 
 @dataclass(frozen=True)
-class FeatureLines:
+class FeatureLines(GroupedRows):
     rule: Rule
-    vectors: Floats  # the training rows in the model's space, class by class
-    numbers: Ints  # their positions in the training table
-    starts: Ints  # [classes + 1]: where each class begins
     kind: Literal["feature_lines"] = "feature_lines"
 
     @property
+    def outputs(self) -> int:
+        classes = len(self.starts) - 1
+        return 1 if classes == 2 else classes
+
+    @property
     def nbytes(self) -> int:
-        return 3 * self.vectors.nbytes + BYTES_PER_PAIR[self.rule] * len(self.vectors) ** 2
+        return (
+            3 * self.vectors.nbytes
+            + BYTES_PER_PAIR[self.rule] * len(self.vectors) ** 2
+            + memory_size(self.space)
+        )
 
     @property
     def vectors_met(self) -> int:
@@ -36,11 +46,14 @@ class FeatureLines:
         sizes = np.diff(self.starts)
         return int(sizes.sum() if self.rule == "nearest" else sizes @ (sizes + 1) // 2)
 
-    def scores(self, points: Floats, backend: Backend, pool: Pool) -> Doubles:
-        """[outputs, points]"""
-        whole = self._whole
+    def scores(self, features: Features, backend: Backend, pool: Pool) -> Doubles:
+        points, whole = self.space.place(features, pool), self._whole
         pieces = pool.slices(lambda span: whole.scores(points[span]), len(points), QUERIES_PER_TASK)
         return np.concatenate(pieces, axis=1)
+
+    def check(self, features: int, is_sparse: bool) -> None:
+        super().check(features, is_sparse)
+        require(len(self.starts) > 2 and 0 < len(self.vectors) <= MOST_ROWS, "feature lines")
 
     @cached_property
     def _whole(self) -> "Split":

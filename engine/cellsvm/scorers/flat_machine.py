@@ -13,15 +13,20 @@ import numpy as np
 import scipy  # which loads scipy.sparse on first use
 
 from cellsvm.core.arrays import Doubles, Ints
+from cellsvm.core.checks import finite, require, rows_of, shaped
 from cellsvm.core.kernel import Kernel
 from cellsvm.core.pool import Pool, SerialBlas
+from cellsvm.core.resources import memory_size
 from cellsvm.core.sparse_rows import Features, SparseRows
+from cellsvm.features.scaling import Space
 from cellsvm.scorers.expansion import Expansion
+from cellsvm.scorers.scorer import Scorer
 from cellsvm.solvers.backend import Backend
 from cellsvm.solvers.cpu.linear.decoders import Decoder, DirectDecoder, choose_decoder
 from cellsvm.solvers.cpu.products import FEW_ROWS, Products
 
 MOST_OUTPUTS = 1 << 16  # the split decoder numbers them in 16 bits
+MOST_SCORES = 1 << 21  # in one call; every pair of classes may have one for each row
 SCORES_AT_ONCE = 1 << 16  # that stay in the second-level cache
 MOST_ROWS_AT_ONCE = 2048
 MET_WHEN_SPLIT = 500
@@ -29,7 +34,8 @@ PLAIN_PRODUCT = Kernel("linear", coef0=0.0)
 
 
 @dataclass(frozen=True)
-class FlatMachine:
+class FlatMachine(Scorer):
+    space: Space
     kernel: Kernel
     vectors: SparseRows
     coefficients: SparseRows  # [vectors, outputs]
@@ -40,6 +46,7 @@ class FlatMachine:
     @classmethod
     def of(
         cls,
+        space: Space,
         kernel: Kernel,
         vectors: SparseRows,
         coefficients: SparseRows,
@@ -48,11 +55,13 @@ class FlatMachine:
     ) -> Self:
         """Under the linear kernel, the vectors are summed into one for each output."""
         if kernel.name != "linear":
-            return cls(kernel, vectors, coefficients, intercept, numbers)
+            return cls(space, kernel, vectors, coefficients, intercept, numbers)
         by_output = coefficients.to_scipy().T
         weights = SparseRows.of_scipy(by_output @ vectors.to_scipy())
         one_each = SparseRows.of_scipy(scipy.sparse.eye_array(len(intercept)))
-        return cls(PLAIN_PRODUCT, weights, one_each, intercept + kernel.coef0 * by_output.sum(axis=1), None)
+        return cls(
+            space, PLAIN_PRODUCT, weights, one_each, intercept + kernel.coef0 * by_output.sum(axis=1), None
+        )
 
     @property
     def outputs(self) -> int:
@@ -65,13 +74,20 @@ class FlatMachine:
 
     @property
     def nbytes(self) -> int:
-        return self.vectors.nbytes + self.coefficients.nbytes + self.decoder.nbytes
+        return self.vectors.nbytes + self.coefficients.nbytes + self.decoder.nbytes + memory_size(self.space)
+
+    @property
+    def rows_at_once(self) -> int | None:
+        return MOST_SCORES // self.outputs
 
     @cached_property
     def decoder(self) -> Decoder:
         return choose_decoder(self.vectors, self.coefficients, self.kernel)
 
-    def scores(self, points: Features, backend: Backend, pool: Pool) -> Doubles:
+    def scores(self, features: Features, backend: Backend, pool: Pool) -> Doubles:
+        return self.scores_at(self.space.place(features, pool), backend, pool)
+
+    def scores_at(self, points: Features, backend: Backend, pool: Pool) -> Doubles:
         """[outputs, points], with each point's scores side by side in memory."""
         decoder, scores = self.decoder, np.empty((len(points), self.outputs))
 
@@ -85,14 +101,25 @@ class FlatMachine:
             pool.slices(decode, len(points), min(SCORES_AT_ONCE // self.outputs, MOST_ROWS_AT_ONCE))
         return scores.T
 
-    def pulls(self, point: Features, output: int) -> tuple[Ints, Doubles]:
-        """The numbers of training rows, and what each adds to one output at one point."""
+    def pulls(self, row: Features, output: int) -> tuple[Ints, Doubles]:
         if self.numbers is None:
-            return np.zeros(0, np.int64), np.zeros(0)
-        feeds = self.coefficients.columns == output
+            return super().pulls(row, output)
+        point, feeds = self.space.place(row), self.coefficients.columns == output
         rows = self.coefficients.owners[feeds]
         values = Products(point).evaluate(self.vectors[rows], self.kernel, np.ones((1, 1)), Pool(1))[0]
         return self.numbers[rows], values * self.coefficients.values[feeds]
+
+    def check(self, features: int, is_sparse: bool) -> None:
+        self.space.check(features, is_sparse)
+        finite("intercepts", self.intercept, None)
+        require(0 < self.outputs <= MOST_OUTPUTS, "intercepts")
+        rows_of("vectors", self.vectors, features, is_sparse=True)
+        rows_of("coefficients", self.coefficients, self.outputs, is_sparse=True)
+        require(len(self.coefficients) == len(self.vectors), "coefficients")
+        if self.numbers is not None:
+            shaped("vectors", self.numbers, len(self.vectors))
+        require(self.kernel.name != "callable", "kernel")
+        self.kernel.check()
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "decoder"}
@@ -115,4 +142,6 @@ def flattened(expansion: Expansion) -> Expansion | FlatMachine:
         (values.astype(np.float64), places), (len(cell.numbers), expansion.outputs)
     )
     vectors, intercept = SparseRows.of(cell.vectors), expansion.intercepts[0]
-    return FlatMachine.of(kernel, vectors, SparseRows.of_scipy(coefficients), intercept, cell.numbers)
+    return FlatMachine.of(
+        expansion.space, kernel, vectors, SparseRows.of_scipy(coefficients), intercept, cell.numbers
+    )

@@ -12,7 +12,6 @@ from cellsvm.core.rows import Distinct
 from cellsvm.problems.problem import Problem, Task
 from cellsvm.scorers.expansion import Term, sum_terms
 from cellsvm.solvers.backend import Backend, Points, Request, Solution
-from cellsvm.solvers.cpu.products import squared_distances
 from cellsvm.solvers.folds import NEVER, FoldKind, Folds, deal, leave_one_out, no_folds
 
 PROBES = 48
@@ -38,10 +37,10 @@ class Block:
         return Request(self.points, self.task.dual, self.folds, kernel, C, tol, deadline=deadline, **start)
 
 
-def typical_distance(points: Floats) -> float:
+def typical_distance(points: Floats, backend: Backend) -> float:
     """The median distance between distinct points, from a few of them."""
     some = points[:: -(-len(points) // PROBES)]
-    squared = squared_distances(some, some)
+    squared = backend.squared_distances(some, some)
     apart = squared[squared > 0]
     return float(np.sqrt(np.partition(apart, len(apart) // 2)[len(apart) // 2])) if len(apart) else 1.0
 
@@ -76,7 +75,7 @@ class Cell:
         self.offset = None if offset is None else offset[:, starts]
         self.folds = self._fold(folding, wanted[starts], kept[starts])
         self.scored: Flags = wanted[starts] & (self.folds.fold != NEVER)
-        self.spread = typical_distance(self.features)
+        self.spread = typical_distance(self.features, backend)
         self.intercept, tasks = problem.pose(rows.target, rows.weight, self.point, self.offset)
         everyone = backend.load(self.features)
         self.blocks = [

@@ -6,12 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cellsvm.core.arrays import Doubles
-from cellsvm.core.kernel import Kernel
+from cellsvm.core.kernel import Kernel, polynomial
 from cellsvm.core.sparse_rows import squared_norms
 from cellsvm.problems.problem import Problem
 from cellsvm.search.cell import PROBES, Cell
-from cellsvm.solvers.cpu.postings import polynomial
-from cellsvm.solvers.cpu.products import squared_distances
 from cellsvm_schema.config import Config
 
 Spot = tuple[int, int]  # a place on the gamma axis, and one on the C axis
@@ -82,7 +80,9 @@ def _automatic(smallest: float, start: float, largest: float, size: int) -> Axis
 
 def _relative_distances(cell: Cell) -> Doubles:
     """From a few of the cell's points to all the others, each row rising."""
-    squared = np.sort(squared_distances(cell.features[:: -(-len(cell) // PROBES)], cell.features))
+    squared = np.sort(
+        cell.backend.squared_distances(cell.features[:: -(-len(cell) // PROBES)], cell.features)
+    )
     return np.sqrt(squared[:, min(1, len(cell) - 1) :]) / np.float32(cell.spread)
 
 

@@ -89,6 +89,10 @@ class Backend(Protocol):
         """[outputs, queries] of sum_j coefficients[output, j] * kernel(query, point j)."""
         ...
 
+    def squared_distances(self, queries: Floats, points: Floats) -> Floats:
+        """[queries, points], for a few queries."""
+        ...
+
 
 def residual_costs(dual: Dual, scores: Doubles) -> Doubles:
     """[outputs, points] of the loss at C = 1, with the scores clipped to the target's range."""

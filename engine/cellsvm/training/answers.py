@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cellsvm.model import Outputs
 from cellsvm.outputs.classes import ClassOutputs, Labelled, Threshold, calibrate
+from cellsvm.outputs.kinds import Outputs
 from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.thresholds import NormalScores
@@ -24,7 +24,7 @@ def fit_outputs(plan: Plan, held: HeldOut, reserved: HeldOut) -> Outputs:
         return _classes(plan, held, reserved)
     if plan.problem.loss == "one_class":
         return _novelty(plan, held, reserved)
-    outputs, rows = NumberOutputs(plan.problem, 1.0, *plan.notes.target_limits), held.rows
+    outputs, rows = NumberOutputs(plan.problem, 1.0, *plan.target_limits), held.rows
     # Folds in time train on fewer rows than the model, and a given C asks for the dual's own solution.
     may_recentre = plan.config.C == "auto" and plan.folding.kind != "time" and len(rows) >= FEWEST_TO_RECENTRE
     if plan.problem.levels and may_recentre:

@@ -19,7 +19,7 @@ from cellsvm.training.parts import HeldOut, Part
 from cellsvm.training.planning import Plan
 from cellsvm.training.polish import polish
 from cellsvm.training.recurrence import fresh_draws, one_by_one
-from cellsvm.training.reporting import write_report
+from cellsvm.training.reporting import report_on_cells
 from cellsvm.training.session import Session
 
 FEWEST_VOTED, VOTED_VALUES = (
@@ -29,7 +29,7 @@ FEWEST_VOTED, VOTED_VALUES = (
 
 
 def assemble(plan: Plan, fitted: Iterable[Part], session: Session) -> Model:
-    """The parts come in the order of their numbers. Cells that are on shelves stay there."""
+    """The parts come in the order of their numbers. Cells that are in files stay there."""
     session.control.on_progress(0.95, "assembling")
     backend, pool = session.backend(plan.budget.largest_matrix), session.pool
     expansion, parts = _merge(plan, fitted)
@@ -43,19 +43,19 @@ def assemble(plan: Plan, fitted: Iterable[Part], session: Session) -> Model:
         expansion, warnings = polish(plan, expansion, kept[~is_reserved], spot, backend)
     reserved = kept[is_reserved & plan.split.is_normal(kept)]
     machine = flattened(expansion)
-    reserved_scores = machine.scores(reserved.features, backend, pool)
+    reserved_scores = machine.scores_at(reserved.features, backend, pool)
     outputs = fit_outputs(plan, held, HeldOut(reserved, reserved_scores, reserved_scores))
-    report = write_report(plan, logs, spot, held, expansion, machine, outputs, warnings, backend, pool)
-    background = plan.notes.probes[:BACKGROUND_ROWS]
+    report = report_on_cells(plan, logs, spot, held, expansion, machine, outputs, warnings, backend, pool)
+    facts = plan.notes.facts
     scorer = _unloaded(expansion) if machine is expansion else machine
-    return Model(plan.encoder, plan.space, scorer, outputs, report, background)
+    return Model(facts.scenario, plan.encoder, scorer, outputs, report, facts.probes[:BACKGROUND_ROWS])
 
 
 def _merge(plan: Plan, fitted: Iterable[Part]) -> tuple[Expansion, list[Part]]:
     """The parts come back without their rows' numbers, which are all in them that grows with the table."""
-    notes, term = plan.notes, plan.global_term
+    facts, term = plan.notes.facts, plan.global_term
     shared = Support(term.vectors, term.numbers, [term.term]) if term else None
-    is_vector: Flags = np.zeros(notes.rows + notes.rows_without_target + notes.rows_without_weight, bool)
+    is_vector: Flags = np.zeros(facts.rows + facts.rows_without_target + facts.rows_without_weight, bool)
     if shared:
         is_vector[shared.numbers] = True
     parts = []
@@ -68,7 +68,7 @@ def _merge(plan: Plan, fitted: Iterable[Part]) -> tuple[Expansion, list[Part]]:
     cells = join_records([part.cells for part in parts])
     in_cells = sum(part.vectors_in_cells for part in parts)
     return Expansion(
-        plan.router, intercepts, cells, shared, int(np.count_nonzero(is_vector)), in_cells
+        plan.space, plan.router, intercepts, cells, shared, int(np.count_nonzero(is_vector)), in_cells
     ), parts
 
 
@@ -107,7 +107,7 @@ def _held_out(
         return HeldOut(held.rows[first[order]], held.scores[:, first[order]], held.fitted[:, first[order]])
     order = order[: max(FEWEST_VOTED, int(VOTED_VALUES / max(expansion.vectors_met, 1)))]
     rows = held.rows[first[order]]
-    fitted = expansion.scores(rows.features, backend, pool)
+    fitted = expansion.scores_at(rows.features, backend, pool)
     voters = np.bincount(plan.router.for_scoring(rows.features).row, minlength=len(rows))
     unseen = np.array([np.bincount(row, own, len(first))[order] for own in held.scores - held.fitted])
     return HeldOut(rows, fitted + unseen / voters, fitted)

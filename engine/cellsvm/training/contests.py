@@ -10,9 +10,9 @@ from cellsvm.cells.tree import some_leaves
 from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.core.kernel import Kernel
 from cellsvm.features.scaling import Space
+from cellsvm.problems.metrics import contest_losses
 from cellsvm.problems.problem import Problem
 from cellsvm.search.cell import Cell
-from cellsvm.search.judging import row_losses
 from cellsvm.search.lattice import Lattice, Spot, lay_lattice
 from cellsvm.search.strategies import search_race
 from cellsvm.search.trials import Trials
@@ -151,7 +151,8 @@ class Contests:
             if len(rows) < 2:
                 return Verdict(0.0, 0.0)
             losses.append(
-                weight[rows] * _losses(recipe.problem, metric, target[rows], scores[:, rows], weight[rows])
+                weight[rows]
+                * contest_losses(recipe.problem, metric, target[rows], scores[:, rows], weight[rows])
             )
         saved = losses[1] - losses[0]
         return Verdict(
@@ -194,12 +195,3 @@ class Contests:
             )
             self._held[recipe, audited] = numbers, target, weight, scores
         return self._held[recipe, audited]
-
-
-def _losses(
-    problem: Problem, metric: Metric | None, target: Doubles, scores: Doubles, weight: Doubles
-) -> Doubles:
-    if metric or not problem.classes:
-        return row_losses(metric or "mse", problem, target, scores, weight)
-    losses: Doubles = ((np.clip(scores, -1, 1) - problem.targets(target)) ** 2).sum(axis=0)
-    return losses

@@ -14,11 +14,12 @@ from cellsvm.features.scaling import Scalings, Space
 from cellsvm.features.survey import Survey, take_survey
 from cellsvm.model import BACKGROUND_ROWS, Model
 from cellsvm.outputs.classes import ClassOutputs, Labelled, calibrate
+from cellsvm.problems.metrics import headline_losses
 from cellsvm.problems.problem import Problem
 from cellsvm.report.baselines import baselines
 from cellsvm.report.class_pictures import class_pictures
-from cellsvm.report.plain import plain_report
-from cellsvm.report.validation import estimate, headline_losses, lone_class_warning
+from cellsvm.report.validation import estimate, lone_class_warning
+from cellsvm.report.writing import TableFacts, write_report
 from cellsvm.scorers.feature_lines import MOST_ROWS, FeatureLines, Geometry, Split
 from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm.solvers.folds import lone_classes
@@ -43,9 +44,9 @@ class Fit:
         self._config, self._order = survey.config, np.argsort(rows.target, kind="stable")
         self._rows = rows = rows[self._order]
         self.problem = Problem("squared", len(survey.encoder.classes))  # only its layout of scores matters
-        self.space = self._space(rows.features, rows.weight)
+        space = self._space(rows.features, rows.weight)
         starts = np.searchsorted(rows.target, np.arange(self.problem.classes + 1))
-        self.lines = FeatureLines(survey.config.rule, self.space.place(rows.features), rows.number, starts)
+        self.lines = FeatureLines(space, space.place(rows.features), rows.number, starts, survey.config.rule)
 
     def held_out_scores(
         self, groups: Hashes | Ints, pool: Pool, on_progress: Callable[[float], None] = lambda share: None
@@ -54,7 +55,8 @@ class Fit:
         geometry, rows = Geometry(self.lines), self._rows
         names, group = np.unique(groups[self._order], return_inverse=True)
         scores = np.zeros((self.problem.outputs, len(rows)))
-        slopes = np.where(self.space.slopes[0] > 0, self.space.slopes[0].astype(np.float64), np.inf)
+        space = self.lines.space
+        slopes = np.where(space.slopes[0] > 0, space.slopes[0].astype(np.float64), np.inf)
 
         def leave_out(number: int) -> None:
             present = group != number
@@ -109,20 +111,18 @@ def train_lines(survey: Survey, pool: Pool) -> Model:
         calibrate(class_scores, truth, held.weight, may_shift=False),
     )
     losses = headline_losses(fit.problem, class_scores.argmax(axis=0), held.target)
-    scored, backend = replace(fit.lines), CpuBackend(pool)  # a copy, so that the model starts with no tables
-    report = plain_report(
-        survey,
-        rows,
-        lambda features: scored.scores(fit.space.place(features), backend, pool),
-        fit.lines.vectors_met,
-        support_vectors=len(rows),
-        validation=estimate(fit.problem, losses, held.weight / held.copies, 0, METHOD) if len(held) else None,
+    validation = estimate(fit.problem, losses, held.weight / held.copies, 0, METHOD) if len(held) else None
+    facts = TableFacts.of(survey, rows)
+    report = write_report(
+        facts,
+        encoder,
+        replace(fit.lines),  # a copy, so that the model starts with no tables
+        CpuBackend(pool),
+        pool,
+        {"support_vectors": len(rows), "validation": validation},
+        choices=[Choice(name="rule", value=survey.config.rule, reason="As configured; nothing is tuned.")],
+        baselines=baselines(fit.problem, rows, Scalings(rows.features, rows.weight, encoder.is_indicator)),
+        pictures=class_pictures(outputs, encoder.classes, class_scores.argmax(axis=0)),
+        warnings=[lone_class_warning(encoder.classes, lone)] if lone else [],
     )
-    details = {
-        "choices": [Choice(name="rule", value=survey.config.rule, reason="As configured; nothing is tuned.")],
-        "baselines": baselines(fit.problem, rows, Scalings(rows.features, rows.weight, encoder.is_indicator)),
-        "pictures": class_pictures(outputs, encoder.classes, class_scores.argmax(axis=0)),
-        "warnings": [lone_class_warning(encoder.classes, lone)] if lone else [],
-    }
-    background = rows.features[:BACKGROUND_ROWS].copy()
-    return Model(encoder, fit.space, fit.lines, outputs, report.model_copy(update=details), background)
+    return Model(facts.scenario, encoder, fit.lines, outputs, report, facts.probes[:BACKGROUND_ROWS])

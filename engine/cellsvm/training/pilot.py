@@ -251,7 +251,7 @@ class Pilot:
         ridge = 0.5 / holder.lattice.costs.values[holder.spot[1]]
         rows = self.sample[~self.setup.split.is_audited(self.sample)]
         rows = replace(rows, features=holder.space.place(rows.features))
-        kernel = holder.lattice.kernel_at(holder.spot, typical_distance(rows.features))
+        kernel = holder.lattice.kernel_at(holder.spot, typical_distance(rows.features, self.contests.backend))
         term = fit_global_term(rows, holder.problem, kernel, ridge, self.contests.session.pool)
         challenger = self.contests.race(holder.but(global_term=term))
         verdict = self.contests.duel(challenger, holder)

@@ -15,6 +15,7 @@ from cellsvm.core.sparse_rows import SparseRows, stored_width
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.scaling import Space
 from cellsvm.features.survey import Survey
+from cellsvm.outputs.numbers import limits_of
 from cellsvm.problems.problem import Problem
 from cellsvm.search.cell import Folding, typical_distance
 from cellsvm.search.lattice import Lattice, Spot
@@ -57,6 +58,7 @@ class Plan:
     cells_search: bool  # whether each cell searches from `start`, or only solves there
     pilot_loss: float | None  # what a cell that only solves can expect, if it is to notice being noisier
     global_term: GlobalTerm | None
+    target_limits: tuple[float | None, float | None]
     notes: Notes
     cells_per_part: int = CELLS_PER_PART  # which does not change the model
 
@@ -124,6 +126,11 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
     )
     folding = folding_for(recipe.problem, setup.folding, config, fits_in_memory)
     refines = budget.cells > 1 and config.metric == "auto" and not config.polish
+    may_clip = (
+        config.scaling == config.gamma == config.C == "auto"
+        and not recipe.problem.classes
+        and survey.encoder.target
+    )
     return Plan(
         config,
         survey.encoder,
@@ -138,6 +145,7 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
         cells_search,
         recipe.loss if refines and recipe.loss < math.inf else None,
         recipe.global_term,
+        limits_of(setup.sample.target) if may_clip else (None, None),
         take_notes(survey, pilot, recipe, budget, cells_search),
     )
 
@@ -183,5 +191,8 @@ def _lattice_for_cells(recipe: Recipe, contests: Contests, router: Router, place
     homes = router.for_scoring(np.array([cell.features.mean(axis=0) for cell in pilots])).cell
     members = [routes.row[routes.cell == home] for home in homes]
     return lattice.over(
-        spread / geometric_mean([typical_distance(placed[rows]) for rows in members if len(rows)] or [spread])
+        spread
+        / geometric_mean(
+            [typical_distance(placed[rows], contests.backend) for rows in members if len(rows)] or [spread]
+        )
     )

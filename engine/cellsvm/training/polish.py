@@ -46,4 +46,4 @@ def polish(
     terms = whole.terms(kernel, [solution.coefficients[:, 0] for solution in solutions])
     support = Support.among(whole.features, whole.rows.number[whole.first_row], terms)
     warnings = [] if converged else ["The polishing solve did not converge."]
-    return Expansion.of_one_cell(whole.intercept, support), warnings
+    return Expansion.of_one_cell(plan.space, whole.intercept, support), warnings

@@ -6,77 +6,68 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellsvm.core.pool import Pool
-from cellsvm.model import Outputs
 from cellsvm.outputs.classes import ClassOutputs
+from cellsvm.outputs.kinds import Outputs
+from cellsvm.problems.metrics import headline_losses
 from cellsvm.report.alarms import alarms_of, guarantee_of, operating_points
-from cellsvm.report.importances import importances
 from cellsvm.report.pictures import pictures_of
-from cellsvm.report.validation import estimate, headline_losses, lone_class_warning
+from cellsvm.report.validation import estimate, lone_class_warning
+from cellsvm.report.writing import write_report
 from cellsvm.scorers.expansion import Expansion
-from cellsvm.scorers.flat_machine import FlatMachine
+from cellsvm.scorers.scorer import Scorer
 from cellsvm.search.lattice import Spot
 from cellsvm.search.surface import cost_at, gamma_at, surface
 from cellsvm.solvers.backend import Backend
 from cellsvm.training.parts import CellLog, HeldOut
 from cellsvm.training.planning import Plan
 from cellsvm.training.split import confidence_of
-from cellsvm_schema.report import Report, Summary, Validation
+from cellsvm_schema.report import Report, Validation
 
 
-def write_report(
+def report_on_cells(
     plan: Plan,
     logs: list[CellLog],
     spot: Spot,
     held: HeldOut,
     expansion: Expansion,
-    machine: Expansion | FlatMachine,
+    scorer: Scorer,
     outputs: Outputs,
     warnings: list[str],
     backend: Backend,
     pool: Pool,
 ) -> Report:
     config, notes, problem = plan.config, plan.notes, plan.problem
-    assert config.scenario != "auto"
     predictions = outputs.predict(held.scores, (), 0.9).predictions if len(held.rows) else np.zeros(0)
-    summary = Summary(
-        scenario=config.scenario,
-        rows=notes.rows,
-        features=len(plan.encoder.sources) - bool(plan.encoder.vocabulary),
-        classes=plan.encoder.classes,
-        levels=list(problem.levels) or None,
-        loss=problem.loss,
-        kernel=plan.lattice.kernel.name,
-        gamma=gamma_at(plan.lattice, spot, [log.spread for log in logs]),
-        degree=config.degree if plan.lattice.kernel.name == "polynomial" else None,
-        coef0=config.coef0 if plan.lattice.kernel.name == "polynomial" else None,
-        C=cost_at(plan.lattice, spot, problem),
-        cells=len(expansion.cells),
-        support_vectors=expansion.support_vectors,
-        validation=_validation(plan, logs, held, predictions),
-        alarms=alarms_of(
+    summary = {
+        "levels": list(problem.levels) or None,
+        "loss": problem.loss,
+        "kernel": plan.lattice.kernel.name,
+        "gamma": gamma_at(plan.lattice, spot, [log.spread for log in logs]),
+        "degree": config.degree if plan.lattice.kernel.name == "polynomial" else None,
+        "coef0": config.coef0 if plan.lattice.kernel.name == "polynomial" else None,
+        "C": cost_at(plan.lattice, spot, problem),
+        "cells": len(expansion.cells),
+        "support_vectors": expansion.support_vectors,
+        "validation": _validation(plan, logs, held, predictions),
+        "alarms": alarms_of(
             outputs,
             plan.encoder.classes,
             guarantee_of(outputs, config.false_alarm_rate, confidence_of(config)),
         ),
-    )
+    }
     cells = [(log.spread, log.rows, log.outcomes) for log in logs]
-    return Report(
-        summary=summary,
+    return write_report(
+        notes.facts,
+        plan.encoder,
+        scorer,
+        backend,
+        pool,
+        summary,
         choices=notes.choices,
         baselines=notes.baselines,
-        importances=importances(
-            plan.encoder,
-            notes.probes,
-            lambda rows: machine.scores(plan.space.place(rows), backend, pool),
-            machine.vectors_met,
-        ),
         pictures=pictures_of(outputs, plan.encoder.classes, predictions, held.rows.target),
-        columns=plan.encoder.inputs,
         search=notes.candidates + surface("cells", notes.space_name, problem, plan.lattice, cells),
         operating_points=operating_points(outputs) if isinstance(outputs, ClassOutputs) else [],
-        reading=plan.encoder.reading,
-        rows_without_target=notes.rows_without_target,
-        rows_without_weight=notes.rows_without_weight,
         warnings=[*_warnings(plan, logs), *warnings],
     )
 

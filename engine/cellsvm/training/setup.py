@@ -11,7 +11,8 @@ from cellsvm.core.rows import Distinct, merge_copies
 from cellsvm.core.sparse_rows import SparseRows
 from cellsvm.errors import DataError, LimitError
 from cellsvm.features.survey import Survey
-from cellsvm.problems.problem import Loss, Problem
+from cellsvm.problems.losses import Loss
+from cellsvm.problems.problem import Problem
 from cellsvm.problems.target import fenced_scale, linear_scale
 from cellsvm.search.cell import Folding
 from cellsvm.solvers.folds import FoldKind, lone_classes

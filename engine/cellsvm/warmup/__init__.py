@@ -11,7 +11,7 @@ from cellsvm.features.plain_rows import PlainRows
 from cellsvm.features.region import fit_region
 from cellsvm.features.scaling import Space
 from cellsvm.model import Model
-from cellsvm.outputs.calibration import KNOTS, Link
+from cellsvm.problems.calibration import KNOTS, Link
 from cellsvm.problems.problem import Problem
 from cellsvm.scorers.feature_lines import FeatureLines
 from cellsvm.solvers.cpu.backend import CpuBackend
@@ -39,13 +39,13 @@ def warm_up(training: bool) -> None:
     _warm_up_encoding_and_outputs(points)
     warm_up_sparse(training)
     if not training:
-        Space(points[:2], points[:1], points[0], points[:2]).place(points)
+        space = Space(points[:2], points[:1], points[0], points[:2])
         grow_tree(points, 2, 0, rng).for_scoring(points)
         backend = CpuBackend(Pool(1))
         backend.evaluate(
             points, backend.load(points), Kernel("gaussian"), np.ones((1, len(points)), np.float32)
         )
-        FeatureLines("rnfls", points, np.arange(120), np.array([0, 60, 120])).scores(
+        FeatureLines(space, points, np.arange(120), np.array([0, 60, 120]), "rnfls").scores(
             points[:1], backend, Pool(1)
         )
         return

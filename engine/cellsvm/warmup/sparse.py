@@ -3,9 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
+from cellsvm.core.kernel import Kernel
+from cellsvm.core.sparse_rows import SparseRows
 from cellsvm.model import Model
 from cellsvm.model.importing import import_model
-from cellsvm.scorers.flat_machine import FlatMachine
 from cellsvm.solvers.cpu.linear.decoders import SplitDecoder
 from cellsvm.solvers.cpu.postings import by_frequency
 from cellsvm.table import read_table
@@ -26,11 +27,10 @@ def warm_up_sparse(training: bool) -> None:
     check_job(table, Roles(), Config())
     imported = import_model(MODEL)
     imported.predict(table, imported.outputs.extras)
-    machine = imported.expansion
-    assert isinstance(machine, FlatMachine)
-    features, _, numbered = by_frequency(machine.vectors)
-    decoder = SplitDecoder.build(features, numbered, machine.coefficients, machine.kernel, common=1)
-    decoder.add(machine.vectors, np.zeros((len(machine.vectors), machine.outputs)))
+    vectors = SparseRows.of(np.tri(3, dtype=np.float32))  # their own coefficients too
+    features, _, numbered = by_frequency(vectors)
+    decoder = SplitDecoder.build(features, numbered, vectors, Kernel("gaussian"), common=1)
+    decoder.add(vectors, np.zeros((3, 3)))
     for options in JOBS if training else ():
         model = train(table, Roles(), Config.model_validate({**options, "n_jobs": 1}))
         Model.from_bytes(model.to_bytes()).predict(table)

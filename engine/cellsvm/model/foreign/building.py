@@ -13,7 +13,8 @@ from cellsvm.features.encoder import Encoder
 from cellsvm.features.outcomes import Labels, Outcomes
 from cellsvm.features.scaling import AS_THEY_ARE
 from cellsvm.features.vocabulary import LARGEST_VALUE, Vocabulary
-from cellsvm.model import Model, Outputs
+from cellsvm.model import Model
+from cellsvm.outputs.kinds import Outputs
 from cellsvm.scorers.flat_machine import FlatMachine
 from cellsvm.table.libsvm_lines import numbers_of, parse_lines
 from cellsvm.table.sparse import FEATURES, LABEL, Entries
@@ -113,5 +114,5 @@ def build_model(
         rows_without_weight=0,
         warnings=list(warnings),
     )
-    machine = FlatMachine.of(kernel, vectors, coefficients, intercept, None)
-    return Model(encoder, AS_THEY_ARE, machine, outputs, report, SparseRows.empty(vocabulary.width))
+    machine = FlatMachine.of(AS_THEY_ARE, kernel, vectors, coefficients, intercept, None)
+    return Model(scenario, encoder, machine, outputs, report, SparseRows.empty(vocabulary.width))

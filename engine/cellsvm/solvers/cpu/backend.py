@@ -12,7 +12,7 @@ from cellsvm.solvers.cpu.descent import MAX_WORKING_SET
 from cellsvm.solvers.cpu.gradients import solve_by_gradients
 from cellsvm.solvers.cpu.linear.design import Designs
 from cellsvm.solvers.cpu.linear.weights import solve_by_weights, suits_weights
-from cellsvm.solvers.cpu.products import needs_products, refuse_extremes
+from cellsvm.solvers.cpu.products import refuse_extremes, squared_distances, uses_distances
 from cellsvm.solvers.cpu.solver import solve_by_descent
 from cellsvm.solvers.cpu.sources import ComputedSource, CpuPoints, DenseSource, Scratch
 
@@ -29,8 +29,7 @@ def _is_wasteful(request: Request, points: CpuPoints, is_single: bool, on_path: 
         return False
     if is_single:  # it reads only its support vectors' rows
         return len(points) > MAX_WORKING_SET
-    is_plain = not request.kernel.function and not needs_products(points.rows, request.kernel)
-    is_cheap = is_plain and points.rows.shape[1] <= FEW_FEATURES
+    is_cheap = uses_distances(points.rows, request.kernel) and points.rows.shape[1] <= FEW_FEATURES
     return is_cheap and len(points) > LARGEST_CACHED and len(request.dual.y) == 1 and not on_path
 
 
@@ -62,6 +61,9 @@ class CpuBackend:
     def evaluate(self, queries: Floats, points: Points, kernel: Kernel, coefficients: Floats) -> Doubles:
         assert isinstance(points, CpuPoints)
         return sources.evaluate(queries, points, kernel, coefficients, self.pool)
+
+    def squared_distances(self, queries: Floats, points: Floats) -> Floats:
+        return squared_distances(queries, points)
 
     def _solve(self, request: Request, on_path: bool = False) -> Solution:
         self.pool.control.check()

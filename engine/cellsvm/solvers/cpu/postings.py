@@ -10,14 +10,13 @@ import numpy as np
 from numba import njit
 
 from cellsvm.core.arrays import Doubles, Ints
-from cellsvm.core.kernel import Kernel
+from cellsvm.core.kernel import Kernel, polynomial
 from cellsvm.core.sparse_rows import SparseRows
 from cellsvm.solvers.cpu.keys import Numbering
 
 DENSE_SHARE = 0.2  # of the points; from here a matrix product beats the index
 BLOCK_VALUES = 1 << 16  # that stay in the second-level cache
 FEWEST_IN_BLOCK, MOST_BLOCK_VALUES = 32, 1 << 21
-LARGEST_VALUE = 1e200  # of a polynomial kernel, so that sums stay finite
 
 
 def by_frequency(rows: SparseRows) -> tuple[Numbering, Ints, SparseRows]:
@@ -33,15 +32,6 @@ def by_frequency(rows: SparseRows) -> tuple[Numbering, Ints, SparseRows]:
 
 def transposed(rows: SparseRows) -> SparseRows:
     return SparseRows(*_transpose(rows.starts, rows.columns, rows.values, rows.width), len(rows))
-
-
-def polynomial(kernel: Kernel, products: Doubles) -> Doubles:
-    bound = LARGEST_VALUE ** (1 / max(kernel.degree, 1))
-    base = np.clip(kernel.gamma * products + kernel.coef0, -bound, bound)
-    values = base if kernel.degree else np.ones_like(base)
-    for _ in range(kernel.degree - 1):
-        values = values * base
-    return values
 
 
 class Postings:

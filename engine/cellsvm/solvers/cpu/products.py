@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from cellsvm.core.arrays import Doubles, Floats
-from cellsvm.core.kernel import Kernel
+from cellsvm.core.kernel import Kernel, polynomial
 from cellsvm.core.pool import Pool, SerialBlas
 from cellsvm.core.sparse_rows import Features, SparseRows, squared_norms
 from cellsvm.errors import DataError
 from cellsvm.solvers.cpu.kernels import distances_between, to_panels
 from cellsvm.solvers.cpu.linear.decoders import choose_decoder
-from cellsvm.solvers.cpu.postings import Postings, polynomial
+from cellsvm.solvers.cpu.postings import Postings
 
 SMALLEST_TRAINED, LARGEST_TRAINED = 1e-20, 1e30  # the solvers keep kernel values in float32
 SMALLEST_KEPT = 1e-12  # products of smaller ones would be slow denormals
@@ -23,6 +23,11 @@ TASK_VALUES = 1 << 20
 
 def needs_products(rows: Features, kernel: Kernel) -> bool:
     return not kernel.function and (isinstance(rows, SparseRows) or not kernel.is_radial)
+
+
+def uses_distances(rows: Features, kernel: Kernel) -> bool:
+    """Whether the kernel's values come from the compiled distances between dense rows."""
+    return not kernel.function and not needs_products(rows, kernel)
 
 
 def own_values(rows: Features, kernel: Kernel) -> Doubles:

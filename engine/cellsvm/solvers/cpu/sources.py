@@ -14,7 +14,7 @@ from cellsvm.errors import DataError
 from cellsvm.solvers.cpu import kernels
 from cellsvm.solvers.cpu.kernels import KINDS, TASK_VALUES, aligned, padded
 from cellsvm.solvers.cpu.postings import exact_kernel
-from cellsvm.solvers.cpu.products import Products, needs_products, own_values
+from cellsvm.solvers.cpu.products import Products, needs_products, own_values, uses_distances
 from cellsvm.solvers.cpu.updates import product, subtract_rows
 
 EXACT_VALUES = 1 << 16  # float64 values that stay in the second-level cache
@@ -92,9 +92,9 @@ def fill_between(queries: Floats, points: CpuPoints, kernel: Kernel, out: Floats
 def fill_matrix(points: CpuPoints, kernel: Kernel, out: Floats, pool: Pool) -> None:
     """Overwrites out[padded(points), padded(points)]."""
     step = _rows_per_task(len(points))
-    is_plain = not kernel.function and not needs_products(points.rows, kernel)
+    by_distances = uses_distances(points.rows, kernel)
     with points.lock:
-        if points.features_spent > ALLOCATING_FEATURES and points.distances is None and is_plain:
+        if points.features_spent > ALLOCATING_FEATURES and points.distances is None and by_distances:
             kept = aligned(*out.shape)
             pool.slices(
                 lambda span: kernels.squared_distances(points.rows[span], points.panels, kept[span.start :]),
@@ -104,12 +104,12 @@ def fill_matrix(points: CpuPoints, kernel: Kernel, out: Floats, pool: Pool) -> N
             points.distances = kept
         points.features_spent += points.rows.shape[1] - READING_FEATURES
 
-    if is_plain and points.distances is None and points.rows.shape[1] > MIRRORING_FEATURES:
+    if by_distances and points.distances is None and points.rows.shape[1] > MIRRORING_FEATURES:
         _fill_by_symmetry(points.rows, kernel, out, pool)
         return
 
     def fill(span: slice) -> None:
-        if points.distances is None or not is_plain:
+        if points.distances is None or not by_distances:
             fill_between(points.rows[span], points, kernel, out[span.start :])
         else:
             squared = points.distances[span].reshape(-1)

@@ -68,6 +68,9 @@ class CudaBackend:
         ]
         return np.concatenate(pieces, axis=1)
 
+    def squared_distances(self, queries: Floats, points: Floats) -> Floats:
+        return self.cpu.squared_distances(queries, points)
+
     def _run(self, jobs: Sequence[Job[Result]]) -> list[Result | None]:
         if not jobs:
             return []

@@ -15,7 +15,7 @@ from cellsvm.features.survey import Survey
 from cellsvm.model import BACKGROUND_ROWS, Model
 from cellsvm.outputs.clusters import ClusterOutputs
 from cellsvm.report.pictures import cluster_pictures
-from cellsvm.report.plain import plain_report
+from cellsvm.report.writing import TableFacts, write_report
 from cellsvm.scorers.clusters import Clusters
 from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm.training.budget import Workload, set_budget
@@ -51,19 +51,15 @@ def train_clustering(survey: Survey, pool: Pool, started: float) -> Model:
 
     rank = np.argsort(np.argsort(-np.bincount(found.cluster, weight), kind="stable"))[found.cluster]
     order = np.argsort(rank, kind="stable")
-    clusters = Clusters(points[order], sample.number[order], np.searchsorted(rank[order], range(found.count)))
-    contour, backend = found.contour, CpuBackend(pool)
-    report = plain_report(
-        survey,
-        sample,
-        lambda features: clusters.scores(space.place(features), backend, pool),
-        clusters.vectors_met,
-        loss="one_class",
-        kernel=contour.kernel.name,
-        gamma=contour.kernel.gamma,
-        C=contour.C,
-        support_vectors=np.count_nonzero(contour.solution.coefficients),
-    )
+    starts = np.searchsorted(rank[order], range(found.count + 1))
+    clusters, contour = Clusters(space, points[order], sample.number[order], starts), found.contour
+    summary = {
+        "loss": "one_class",
+        "kernel": contour.kernel.name,
+        "gamma": contour.kernel.gamma,
+        "C": contour.C,
+        "support_vectors": np.count_nonzero(contour.solution.coefficients),
+    }
     warnings = []
     if not contour.solution.converged:
         warnings.append(f"The solve did not converge: the duality gap is {contour.solution.gap:.3g}.")
@@ -71,8 +67,9 @@ def train_clustering(survey: Survey, pool: Pool, started: float) -> Model:
         warnings.append("The time limit cut short the rows or the search for a width.")
     pictures = cluster_pictures(points, rank, weight)
     details = {"choices": _choices(config, found, sample), "pictures": pictures, "warnings": warnings}
-    report, background = report.model_copy(update=details), rows.features[:BACKGROUND_ROWS].copy()
-    return Model(survey.encoder, space, clusters, ClusterOutputs(), report, background)
+    facts, background = TableFacts.of(survey, sample), rows.features[:BACKGROUND_ROWS].copy()
+    report = write_report(facts, survey.encoder, clusters, CpuBackend(pool), pool, summary, **details)
+    return Model(facts.scenario, survey.encoder, clusters, ClusterOutputs(), report, background)
 
 
 def _affordable_rows(config: Config, rows: Distinct, deadline: float) -> int:
