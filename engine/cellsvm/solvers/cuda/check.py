@@ -6,8 +6,7 @@ import numpy as np
 
 from cellsvm.core.kernel import Kernel
 from cellsvm.errors import DeviceError
-from cellsvm.problems.problem import Problem
-from cellsvm.solvers.backend import Request
+from cellsvm.solvers.backend import Dual, Request
 from cellsvm.solvers.cuda import descent
 from cellsvm.solvers.cuda.backend import CudaBackend
 from cellsvm.solvers.folds import Folds, leave_one_out
@@ -20,14 +19,17 @@ AGREEMENT = 0.03  # between scores of size 1; two solutions to TOL differ by les
 def check_against_cpu(backend: CudaBackend) -> None:
     rng, backend = np.random.default_rng(0), replace(backend, smallest_expansion=0)
     rows = rng.standard_normal((POINTS, 3), np.float32)
-    labels, fold = (rows[:, 0] + rng.normal(size=POINTS) > 0).astype(np.float64), np.arange(POINTS) % 2
-    points, batch = backend.load(rows), []
-    for problem, folds, kernel in [
-        (Problem("hinge", 2), Folds(fold, fold != np.arange(2)[:, None]), Kernel("gaussian", 1.0)),
-        (Problem("squared", 2), leave_one_out(np.ones(POINTS, bool)), Kernel("laplace", 1.0)),
-    ]:
-        _, (task,) = problem.pose(labels, np.ones(POINTS), np.arange(POINTS), None)
-        batch.append(Request(points, task.dual, folds, kernel, COSTS[0], TOL, clipped=False))
+    y, fold = np.sign(rows[:, 0] + rng.normal(size=(1, POINTS))), np.arange(POINTS) % 2
+    points, weight, one = backend.load(rows), np.ones((1, POINTS)), np.ones(1)
+    hinge = Dual(y, weight * (y > 0), weight * (y < 0), weight, -one, one)
+    squared = Dual(y, weight, weight, weight, -one, one, quadratic=True)
+    batch = [
+        Request(points, dual, folds, kernel, COSTS[0], TOL, clipped=False)
+        for dual, folds, kernel in [
+            (hinge, Folds(fold, fold != np.arange(2)[:, None]), Kernel("gaussian")),
+            (squared, leave_one_out(np.ones(POINTS, bool)), Kernel("laplace")),
+        ]
+    ]
     expansion = rows, points, Kernel("matern", 1.0), rng.standard_normal((2, POINTS), np.float32)
     found, expected = (
         np.vstack(
