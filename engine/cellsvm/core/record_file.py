@@ -59,7 +59,7 @@ def read_model_file(kind: type[Record], content: bytes) -> Record:
 def open_file(kind: type[Record], source: ByteSource, room: int | None) -> Record:
     """With `room`, lazy records are read when they are needed, and that many bytes of them are kept.
 
-    An older format is read only by a kind that has `migrate(json, tensors, version)`.
+    A kind whose layout has changed between formats has `migrate(json, tensors, version)`.
     """
     with _as_damage(source):
         version, tensors, stored = _read_head(source, room or 0)
@@ -67,10 +67,6 @@ def open_file(kind: type[Record], source: ByteSource, room: int | None) -> Recor
             record = json.loads(tensors["record"].tobytes())
             migrate(record, tensors, version)
             tensors["record"] = np.frombuffer(json.dumps(record).encode(), np.uint8)
-        elif version < VERSION:
-            raise source.error(
-                f"This {kind.__name__.lower()} was written by an earlier release. Make it again."
-            )
         taken = 0
 
         def take(item: type, count: int) -> Sequence[Any]:
@@ -90,6 +86,11 @@ def verify_file(source: ByteSource) -> None:
     """Raises the source's error unless every checksum matches."""
     with _as_damage(source):
         deque(_read_head(source, 0)[2].chunks(), maxlen=0)
+
+
+def is_outdated(source: ByteSource) -> bool:
+    with _as_damage(source):
+        return _read_head(source, 0)[0] < VERSION
 
 
 @contextmanager
