@@ -31,6 +31,10 @@ RECORDS, SIZES, CHECKSUMS = "shelf", "shelf_sizes", "shelf_checksums"
 LONGEST_HEADER = 100_000_000  # safetensors' own limit
 
 
+class Outdated(CellsvmError):
+    """An earlier release wrote the record, which is made again rather than migrated."""
+
+
 def file_chunks(record: object) -> Iterator[Bytes]:
     """Lazy records that are still in a file are copied a few at a time, and never all held."""
     lazy_tensors = LazyTensors()
@@ -86,11 +90,6 @@ def verify_file(source: ByteSource) -> None:
     """Raises the source's error unless every checksum matches."""
     with _as_damage(source):
         deque(_read_head(source, 0)[2].chunks(), maxlen=0)
-
-
-def is_outdated(source: ByteSource) -> bool:
-    with _as_damage(source):
-        return _read_head(source, 0)[0] < VERSION
 
 
 @contextmanager
