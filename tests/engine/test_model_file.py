@@ -1,3 +1,5 @@
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -5,9 +7,10 @@ import safetensors.numpy
 from cellsvm import Regressor
 from cellsvm.core import lazy_records
 from cellsvm.core.lazy_records import ByteSource
-from cellsvm.core.record_file import open_file
+from cellsvm.core.record_file import open_file, write_model_file
 from cellsvm.errors import ModelFileError
 from cellsvm.model import Model
+from cellsvm.scorers.expansion import Expansion
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +58,33 @@ def test_a_damaged_cell_is_refused_when_it_is_needed_and_the_others_answer(fitte
     for use in (lambda: opened.scores(X), opened.to_bytes):
         with pytest.raises(ModelFileError, match="damaged"):
             use()
+
+
+@dataclass(frozen=True)
+class Several:
+    machines: list[Expansion]
+
+
+@pytest.mark.parametrize("room", [None, 0, 10**9])
+def test_a_file_keeps_several_lists_of_cells_apart(fitted, room):
+    whole = fitted[0].scorer
+    lists = [whole.cells[:3], [], whole.cells[3:]]
+    content = write_model_file(Several([replace(whole, cells=cells) for cells in lists]))
+    opened = open_file(Several, ByteSource.of(content), room)
+    for machine, cells in zip(opened.machines, lists, strict=True):
+        assert [cell.numbers.tolist() for cell in machine.cells] == [cell.numbers.tolist() for cell in cells]
+    assert write_model_file(opened) == content
+
+
+def test_prediction_needs_no_report(fitted):
+    model, X = fitted
+    answers = [each.predict(X, ["intervals"]) for each in (model, replace(model, report=None))]
+    np.testing.assert_array_equal(answers[0].intervals, answers[1].intervals)
+
+
+def test_a_file_of_a_later_format_is_refused_by_name(fitted, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr("cellsvm.core.record_file.VERSION", 99)
+        content = fitted[0].to_bytes()
+    with pytest.raises(ModelFileError, match=r"format version 99.*Upgrade cellsvm"):
+        Model.from_bytes(content)
