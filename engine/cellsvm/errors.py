@@ -13,6 +13,14 @@ class LimitError(DataError):
     """The input is past a stated limit of size, or would not fit in memory."""
 
 
+class ChoiceError(DataError):
+    """The file has several parts, and an option must name one. `choices` has that option's values."""
+
+    def __init__(self, message: str, **choices: list[str]) -> None:
+        super().__init__(message)
+        self.choices = choices
+
+
 class ModelFileError(CellsvmError, ValueError):
     """The bytes are not a model that this release can open."""
 

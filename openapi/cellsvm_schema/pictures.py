@@ -11,7 +11,8 @@ class _Picture(BaseModel):
 
 class Confusion(_Picture):
     classes: list[Label]
-    """Of many classes, the commonest. One more row and column of `counts` then hold all the others."""
+    """Of many classes, those with the most mistakes and then the commonest. One more row and column of
+    `counts` then hold all the others."""
     counts: list[list[int]]
     """A row for each true class and a column for each predicted one."""
 
@@ -74,7 +75,7 @@ class Pictures(_Picture):
 
     confusion: Confusion | None = None
     roc_curves: list[RocCurve] = []
-    """For the positive one of two classes, or for the commonest of more."""
+    """For the positive one of two classes, or for those of more that have the most mistakes."""
     calibration: Calibration | None = None
     sample: PredictedRows | None = None
     """A few hundred held-out rows of a model that predicts numbers."""

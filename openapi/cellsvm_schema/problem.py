@@ -1,15 +1,17 @@
 """Errors as users meet them: RFC 9457 problem details, and validation failures in plain words."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cellsvm_schema.config import Config
 
 MEDIA_TYPE = "application/problem+json"
 MOST_FIELDS_EXPLAINED = 5
+_JARGON = re.compile("^Value error, | after validation|, unable to parse .*|, got a number .*")
 
 
 class Problem(BaseModel):
@@ -17,6 +19,9 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str
+    choices: dict[str, list[str]] | None = Field(
+        None, description="Where an option must pick among parts of the file, such as sheets: its values."
+    )
 
 
 def explain(errors: Iterable[Mapping[str, Any]]) -> str:
@@ -25,8 +30,11 @@ def explain(errors: Iterable[Mapping[str, Any]]) -> str:
     for error in errors:
         if error["type"] == "callable_type":  # no request or flag can hold one
             continue
+        if error["type"] == "too_short" and _field(error) in reasons:  # only since bad items were dropped
+            continue
         reason = _unknown_option(error["loc"]) if error["type"] == "extra_forbidden" else error["msg"]
-        reasons.setdefault(_field(error), []).append(reason.removeprefix("Value error, ").rstrip("."))
+        reason = re.sub("^(Tuple|List) should", "Input should", _JARGON.sub("", reason))
+        reasons.setdefault(_field(error), []).append(reason.rstrip("."))
     sentences = [
         (f"{field}: " if field else "")
         + ", or ".join(dict.fromkeys(found)).replace("or Input should ", "or ")

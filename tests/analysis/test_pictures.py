@@ -59,13 +59,17 @@ def test_the_confusion_matrix_is_of_the_held_out_rows_and_follows_a_selection():
     assert eager.report_.pictures.roc_curves[0].decision[0] > model.report_.pictures.roc_curves[0].decision[0]
 
 
-def test_many_classes_are_pooled():
-    labels = np.repeat(np.arange(40), [4] * 10 + [8] * 30)
-    X = labels[:, None] + np.random.default_rng(0).normal(scale=0.1, size=(len(labels), 2))
-    pictures = Classifier().fit(X, labels).report_.pictures
-    assert pictures.confusion.classes == list(range(10, 40))
-    assert np.sum(pictures.confusion.counts, axis=1).tolist() == [8] * MOST_CLASSES + [40]
-    assert len(pictures.roc_curves) == MOST_CURVES
+def test_of_many_classes_the_mistaken_and_the_commonest_are_shown_and_the_rest_pooled():
+    labels = np.repeat(np.arange(40), [6] * 12 + [8] * 28)
+    X = np.eye(40)[np.maximum(labels, 1)]  # the rare classes 0 and 1 cannot be told apart
+    X += np.random.default_rng(0).normal(scale=0.01, size=X.shape)
+    pictures = Classifier(kernel="linear").fit(X, labels).report_.pictures
+    assert (
+        pictures.confusion.classes == [0, 1, *range(12, 40)]
+        and len(pictures.confusion.classes) == MOST_CLASSES
+    )
+    assert np.sum(pictures.confusion.counts, axis=1).tolist() == [6, 6] + [8] * 28 + [60]
+    assert [curve.label for curve in pictures.roc_curves] == [0, 1, *range(12, 10 + MOST_CURVES)]
 
 
 def test_residuals_give_the_validation_figure_and_lie_in_their_bands():

@@ -9,7 +9,7 @@ from cellsvm.outputs.classes import ClassOutputs
 from cellsvm_schema.config import Label
 from cellsvm_schema.pictures import Calibration, Confusion, Pictures, RocCurve
 
-MOST_CLASSES, MOST_CURVES = 30, 8
+MOST_CLASSES, MOST_CURVES, MOST_MISTAKES = 30, 8, 8
 MOST_VALUES, FEWEST_ROWS = 200_000, 2000  # rows times classes that the curves rest on
 CURVE_POINTS = 120
 GROUPS, FEWEST_IN_GROUP = 10, 10
@@ -22,7 +22,13 @@ def class_pictures(outputs: ClassOutputs, classes: list[Label], labels: Ints) ->
     if not len(truth):
         return Pictures()
     commonest = np.argsort(-np.bincount(truth, minlength=len(classes)), kind="stable")
-    confusion = _confusion(truth, labels, classes, np.sort(commonest[:MOST_CLASSES]))
+    is_wrong = truth != labels
+    missed = np.bincount(truth[is_wrong], minlength=len(classes))
+    worst = commonest[np.argsort(-missed[commonest], kind="stable")[:MOST_CURVES]]
+    pairs, rows = np.unique(np.column_stack([truth, labels])[is_wrong], axis=0, return_counts=True)
+    confused = pairs[np.argsort(-rows, kind="stable")[:MOST_MISTAKES]]
+    shown = [*dict.fromkeys([*confused.flat, *worst, *commonest])][:MOST_CLASSES]
+    confusion = _confusion(truth, labels, classes, np.sort(shown))
     some = slice(max(MOST_VALUES // len(classes), FEWEST_ROWS))
     truth, labels = truth[some], labels[some]
     scores = replace(outputs).held_class_scores[:, some]  # of a copy, or the model would keep them
@@ -34,7 +40,7 @@ def class_pictures(outputs: ClassOutputs, classes: list[Label], labels: Ints) ->
         ranks = scores if probabilities is None else probabilities
     curves = [
         _roc_curve(classes[own], ranks[own], truth == own, labels == own)
-        for own in (sorted(commonest[:MOST_CURVES]) if positive is None else [positive])
+        for own in (sorted(worst) if positive is None else [positive])
         if 0 < np.count_nonzero(truth == own) < len(truth)
     ]
     if probabilities is None:

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import html
 import re
+from datetime import UTC, datetime
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,7 +26,10 @@ _PAGE = """<!doctype html>
 <style>{style}</style>
 </head>
 <body>
-<main><h1>{title}</h1><noscript>This report needs JavaScript.</noscript></main>
+<main>
+<div><h1>{title}</h1><p class="subtitle">{subtitle}</p></div>
+<noscript>This report needs JavaScript.</noscript>
+</main>
 <script type="application/json" id="report">{report}</script>
 <script>{charts}</script>
 <script type="module">{script}</script>
@@ -34,11 +38,16 @@ _PAGE = """<!doctype html>
 """
 
 
-def report_page(report: Report, title: str = "Model report") -> str:
+def report_page(
+    report: Report, title: str = "Model report", *, target: str | None = None, stored: datetime | None = None
+) -> str:
     """Write it as UTF-8. It is about 5 MB, nearly all of which is the chart library."""
+    event, moment = ("Model stored", stored) if stored else ("Report saved", datetime.now(UTC))
+    dated = f"{event} on {moment:%Y-%m-%d at %H:%M %Z}"
     return _PAGE.format(
         policy=page_policy(),
         title=html.escape(title),
+        subtitle=html.escape(dated if target is None else f"Target: {target} · {dated}"),
         style=_read(WEB / "report.css"),
         report=report.model_dump_json().replace("<", "\\u003c"),  # or a label could end the element
         charts=_read(chart_library()),

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import IO, Any
 
-from cellsvm.errors import DataError
+from cellsvm.errors import ChoiceError, DataError
 from cellsvm.table.content import Content, ReadRequest, chunks_of, opened, part_of, spooled
 from cellsvm.table.limits import ReadLimits
 from cellsvm.table.names import Names, listed
@@ -86,7 +86,9 @@ def _member(names: list[str], asked: str | None) -> str:
         raise DataError(f"The zip file has no {asked!r}. Set member to one of {listed(names)}.")
     tables = [name for name in names if not _NO_TABLE.fullmatch(name)] or names
     if len(tables) > 1:
-        raise DataError(f"The zip file holds {listed(tables)}. Set member to the one to read.")
+        raise ChoiceError(
+            f"The zip file holds {listed(tables)}. Set member to the one to read.", member=tables
+        )
     if not tables:
         raise DataError("The zip file is empty. Put a table in it.")
     return tables[0]

@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 
 import pyarrow as pa
 
-from cellsvm.errors import DataError, LimitError
+from cellsvm.errors import ChoiceError, DataError, LimitError
 from cellsvm.table.archives import within
 from cellsvm.table.content import Content, ReadRequest, chunks_of, on_disk, opened, size_of, spooled
 from cellsvm.table.delimited import read_delimited
@@ -68,11 +68,11 @@ def _export(path: Path, memory: int, decimal: DecimalMark, request: ReadRequest)
         cause = complaint.rpartition("\n")[2]
         raise DataError(f"The workbook is damaged or has a password ({cause}). Save it again, or as CSV.")
     sheets = json.loads(listing)
-    if len(sheets["candidates"]) > 1:
-        raise DataError(
-            f"The workbook has tables on {listed(sheets['candidates'])}. Set sheet to one of them."
+    if len(found := sheets["candidates"]) > 1:
+        raise ChoiceError(
+            f"The workbook has tables on {listed(found)}. Set sheet to one of them.", sheet=found
         )
-    if not sheets["candidates"]:
+    if not found:
         what = f"no sheet {shown(asked)} with rows" if asked else "no rows"
         raise DataError(f"The workbook has {what}. Its sheets are {listed(sheets['all'])}.")
-    return sheets["candidates"][0], text
+    return found[0], text

@@ -12,7 +12,7 @@ from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from cellsvm.errors import DataError, LimitError, ModelFileError
+from cellsvm.errors import ChoiceError, DataError, LimitError, ModelFileError
 from cellsvm_schema.inference import V2_PREFIX
 from cellsvm_schema.problem import MEDIA_TYPE, Problem, explain
 from cellsvm_worker.errors import Conflict, NotFound, StoreError, StoreFull
@@ -33,10 +33,12 @@ NOT_JSON = "The body is not a JSON object. Send one, with the header Content-Typ
 log = logging.getLogger(__name__)
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+def problem(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, **choices: list[str]
+) -> Response:
     printable = (redact(detail) if status >= 500 else detail).encode(errors="replace").decode()
-    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=printable)
-    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=printable, choices=choices or None)
+    return Response(body.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
@@ -78,6 +80,8 @@ def _problem_for(request: Request, error: Exception) -> Response:
             return problem(400, NOT_JSON)
         case RequestValidationError() | ValidationError():
             return problem(422, explain(error.errors()))
+        case ChoiceError():
+            return problem(422, str(error), None, **error.choices)
         case RedisError():
             return problem(503, "The job queue is not answering. Try again shortly.", {"Retry-After": "2"})
         case ClientDisconnect():

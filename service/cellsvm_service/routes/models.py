@@ -108,7 +108,8 @@ async def get_report_page(ref: Ref, service: Context) -> HTMLResponse:
 
     def write() -> HTMLResponse:
         info = service.models.get(model_id)
-        page = report_page(model.report, f"{info.name}@{info.version}" if info.name else info.id)
+        title = f"{info.name}@{info.version}" if info.name else info.id
+        page = report_page(model.report, title, target=info.target, stored=info.created)
         policy = f"{page_policy()}; frame-ancestors 'none'"
         return HTMLResponse(page, headers={"Content-Security-Policy": policy})
 

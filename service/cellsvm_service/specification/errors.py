@@ -51,7 +51,9 @@ _NEED_NO_QUEUE = {"predictions", "open inference protocol"}
 
 def _response(status: int) -> dict[str, Any]:
     cause, detail = _CAUSES[status]
-    example = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail).model_dump()
+    example = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail).model_dump(
+        exclude_none=True
+    )
     content = {MEDIA_TYPE: {"schema": reference_to(Problem), "example": example}}
     return {"description": cause, "content": content} | (
         {"headers": _RETRY_AFTER} if status in (429, 503) else {}
