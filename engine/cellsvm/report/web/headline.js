@@ -1,7 +1,7 @@
 // The few figures that a reader wants first.
 
 import { el } from "./dom.js";
-import { METRIC_NAMES, counted, grouped, inMetric, levelName, percent } from "./format.js";
+import { counted, grouped, inMetric, levelName, metricName, percent } from "./format.js";
 
 function tile(name, value, ...details) {
   const detail = details.filter(Boolean).join(", ");
@@ -18,7 +18,7 @@ function errorTiles({ metric, estimate, low, high }, baselines) {
   const hasLinear = baselines?.linear != null;
   return [
     tile(
-      `${METRIC_NAMES[metric]} on new rows`,
+      `${metricName(metric)} on new rows`,
       write(estimate),
       `95% interval: ${write(low)} to ${write(high)}`,
     ),

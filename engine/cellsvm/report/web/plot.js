@@ -1,7 +1,7 @@
 // The one place that calls Plotly, which must be loaded before a chart is shown.
 
 import { el, hint } from "./dom.js";
-import { shortened } from "./format.js";
+import { shortened, toldApart } from "./format.js";
 
 const SERIES_COLOURS = 8;
 const redraws = new WeakMap();
@@ -13,7 +13,7 @@ for (const query of ["(prefers-color-scheme: dark)", "print"]) {
 }
 
 /** Plotly reads tags and entities in any text, so users' text always goes through this. */
-export function literal(value, longest = 60) {
+export function literal(value, longest = 120) {
   return shortened(value, longest).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
 
@@ -27,7 +27,7 @@ export function seriesColour(position) {
 
 /** An axis of positions with these names, since Plotly would take some labels for numbers or dates. */
 export function namedAxis(names, longest) {
-  const ticktext = names.map((name) => literal(name, longest));
+  const ticktext = toldApart(names, longest).map((name) => literal(name));
   return { tickvals: [...names.keys()], ticktext, showgrid: false, showline: false };
 }
 

@@ -3,10 +3,17 @@
 import { facts } from "./dom.js";
 import { grouped } from "./format.js";
 
-const MARK_NAMES = { ",": "comma", ".": "point", ";": "semicolon", "\t": "tab", " ": "blanks" };
+export const MARK_NAMES = {
+  ",": "comma",
+  ".": "point",
+  ";": "semicolon",
+  "\t": "tab",
+  "|": "bar",
+  " ": "blanks",
+};
 
 export function readingFacts(reading) {
-  const listed = (map) =>
+  const pairs = (map) =>
     Object.entries(map)
       .map(([name, value]) => `${name}: ${value}`)
       .join(", ");
@@ -19,8 +26,8 @@ export function readingFacts(reading) {
     ["Column names", reading.header ? "from the file" : "none, so they are numbered"],
     ["Delimiter", MARK_NAMES[reading.delimiter] ?? reading.delimiter],
     ["Decimal mark", reading.decimal_is_known && MARK_NAMES[reading.decimal]],
-    ["Order of dates", listed(reading.date_orders)],
-    ["Types that were set", listed(reading.types)],
+    ["Order of dates", pairs(reading.date_orders)],
+    ["Types that were set", pairs(reading.types)],
     ["Features count from", reading.zero_based === null ? null : String(Number(!reading.zero_based))],
     ["Titles skipped", reading.title_rows.join(" | ")],
     ["Units and totals skipped", reading.margin_rows.join(" | ")],

@@ -1,7 +1,7 @@
 // A Report as elements: figures, then pictures, then the details.
 
 import { bars } from "./bars.js";
-import { calibrationChart, confusionChart, rocChart } from "./class_charts.js";
+import { calibrationChart, confusionChart, mistakesTable, rocChart } from "./class_charts.js";
 import { badge, card, dataTable, el, facts, hint, warningNote } from "./dom.js";
 import { SCENARIO_NAMES, counted, grouped, percent, rounded } from "./format.js";
 import { headline } from "./headline.js";
@@ -38,8 +38,8 @@ function picturesOf({ summary, pictures, search, importances, operating_points: 
   } = pictures ?? {};
   const { scores, clusters } = pictures ?? {};
   return [
-    confusion && confusionChart(confusion),
-    curves?.length > 0 && rocChart(curves, points, summary.classes.length),
+    confusion && [confusionChart(confusion), mistakesTable(confusion)],
+    curves?.length > 0 && rocChart(curves, confusion, points, summary.classes.length),
     calibration && calibrationChart(calibration),
     sample && !reached && [fitChart(sample), residualChart(sample, bands)],
     sample && reached && levelBandsChart(sample, bands, summary.scenario),
