@@ -55,6 +55,23 @@ class Bands(_Picture):
     """A list for each level, following `centres`."""
 
 
+class Forward(_Picture):
+    """The forward validation: the later rows' means over short periods, in order of time."""
+
+    column: str
+    times: list[float]
+    """Each period's mean time."""
+    are_dates: bool
+    """Whether `times` are seconds since 1970. Otherwise they are the column's own numbers."""
+    targets: list[float]
+    predictions: list[float]
+    low: list[float] | None
+    """With `high`, the mean ends of the rows' 90% intervals, or the outer levels. Unset for classes."""
+    high: list[float] | None
+    label: Label | None = None
+    """For a classifier: `targets` are this class's share of the rows, and `predictions` its probability."""
+
+
 class Histogram(_Picture):
     edges: list[float]
     rows: list[int]
@@ -80,6 +97,7 @@ class Pictures(_Picture):
     sample: PredictedRows | None = None
     """A few hundred held-out rows of a model that predicts numbers."""
     bands: Bands | None = None
+    forward: Forward | None = None
     levels_reached: list[float] | None = None
     """For each level, the share of rows below it; for expectiles, their share of the residuals' size."""
     scores: Histogram | None = None

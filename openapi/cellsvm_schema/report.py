@@ -28,6 +28,12 @@ class Validation(_Part):
     """The share by which the held-out loss was raised, to correct for tuning on the same rows."""
 
 
+class UnlikeValidation(Validation):
+    """The error to expect on rows that are unlike the training rows in one column."""
+
+    column: str
+
+
 class Baselines(_Part):
     """The same metric for the simplest models."""
 
@@ -109,6 +115,10 @@ class Summary(_Part):
     cells: int = 1
     support_vectors: int
     validation: Validation | None = None
+    validation_later: UnlikeValidation | None = None
+    """On rows later than all that the fit had seen, if a date orders the table or `time` is named."""
+    validation_unseen: UnlikeValidation | None = None
+    """On rows whose id the fit had not seen, if a column of ids repeats."""
     alarms: Alarms | None = None
     """Set for a model with a threshold: neyman_pearson, roc, one_class, or one that was selected."""
 
@@ -129,7 +139,7 @@ class Report(_Part):
     rows_without_target: int
     rows_without_weight: int
     warnings: list[str] = []
-    """Solves that did not converge, classes too small to validate, and what a time limit cut short."""
+    """What is doubtful about the data or the training, such as a column that gives the target away."""
 
     @property
     def validation(self) -> Validation | None:
