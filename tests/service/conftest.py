@@ -43,9 +43,13 @@ class Server:
             ENVIRONMENT | {"CELLSVM_LEASE_SECONDS": "2", "CELLSVM_DRAIN_SECONDS": "1"} | environment
         )
 
-    def start(self):
+    def start(self, *flags, is_disk_full=False):
+        """On a full disk, no process can write a byte to any file. Its log then goes through a pipe."""
+        command = [*self._command, *flags]
+        if is_disk_full:
+            command = ["bash", "-c", 'exec &> >(cat); ulimit -f 0; exec "$@"', "-", *command]
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(self._command, stdout=log, stderr=log, env=self._environment)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._environment)
         self.url = self.wait_for_line(r"serving at (\S+)")[1]
         self.http = httpx.Client(base_url=self.url + "/api/v1", timeout=120)
         return self

@@ -8,6 +8,12 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from redis import Redis
+
+from cellsvm_service.launcher.redis_server import redis_command
+from cellsvm_worker.errors import StartError
+from cellsvm_worker.scheduling.broker import Broker
+from cellsvm_worker.settings import WorkerSettings
 
 
 def is_gone(process):
@@ -43,6 +49,22 @@ def test_a_redis_that_does_not_answer_is_named_without_its_password(cellsvm, tmp
         assert result.returncode == 1
         assert "Redis does not answer" in result.stderr
         assert "hunter2" not in result.stderr
+
+
+def test_an_old_redis_is_passed_over_on_the_path_and_refused_at_a_url(tmp_path, monkeypatch):
+    versions = ("6.0.16", "6.2.0", "10.0.1")
+    for version in versions:
+        (tmp_path / version).mkdir()
+        (program := tmp_path / version / "redis-server").write_text(
+            f"#!/bin/sh\necho Redis server v={version}"
+        )
+        program.chmod(0o700)
+    for path, taken in [(versions, "6.2.0"), (versions[::2], "10.0.1")]:
+        monkeypatch.setenv("PATH", ":".join(str(tmp_path / version) for version in path))
+        assert redis_command(tmp_path, tmp_path / "socket")[0] == str(tmp_path / taken / "redis-server")
+    monkeypatch.setattr(Redis, "info", lambda *_: {"redis_version": "6.0.16"})
+    with pytest.raises(StartError, match=r"Redis 6\.0\.16\. Use 6\.2"):
+        Broker(WorkerSettings(redis_url=f"unix://{tmp_path}/none.sock")).require_connection()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])

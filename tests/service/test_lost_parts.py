@@ -96,6 +96,25 @@ def test_files_that_a_power_cut_damaged_are_made_again(victim, witness, halted):
     assert repeated(victim, job) == {"route_1.2", "fit_1.2"}
 
 
+def test_a_job_that_another_release_began_starts_over(victim, witness, halted):
+    job, worker, _ = halted
+    worker.kill()
+    for path in (victim.data_dir / "store/work" / job["id"]).iterdir():
+        if path.name.startswith("release"):
+            path.rename(path.with_name("release-0.0.1"))
+        else:
+            path.write_bytes(b"of another layout")
+    assert file_of(victim, job) == witness
+
+
+def test_a_command_that_redis_refuses_fails_the_job_rather_than_hanging(victim, halted):
+    job, worker, _ = halted
+    with Redis.from_url(worker.environ()["CELLSVM_REDIS_URL"]) as redis:
+        redis.set(f"cellsvm:progress:{job['id']}", "a string")  # so ZADD fails, as with GT before 6.2
+    worker.resume()
+    assert "Redis refused" in victim.job(job["id"], wait=100)["error"]
+
+
 def test_a_damaged_table_fails_its_job_by_name_and_leaves_nothing(victim, shops, eventually):
     worker = eventually(victim.workers)[0]
     worker.suspend()

@@ -103,8 +103,7 @@ def test_a_damaged_result_is_named(fleet, kinds, refused):
 
 def test_a_model_that_a_job_needs_is_not_deleted(server, iris, refused):
     trained = server.train(iris, target="species")
-    blocker = server.start_long_job()
-    job = submit(server, trained["dataset"], trained["model"], wait=0).json()
-    refused(server.http.delete(f"/models/{trained['model']}"), 409, job["id"])
-    server.http.post(f"/jobs/{blocker['id']}/cancel")
+    with server.paused_worker():
+        job = submit(server, trained["dataset"], trained["model"], wait=0).json()
+        refused(server.http.delete(f"/models/{trained['model']}"), 409, job["id"])
     assert server.job(job["id"], wait=100)["status"] == "succeeded"

@@ -113,6 +113,36 @@ def test_a_job_that_meets_a_full_disk_fails_and_says_so(start_server, iris):
     server.train(iris, target="species")
 
 
+def test_on_a_full_disk_the_service_starts_predicts_cancels_and_deletes(victim, iris, refused):
+    trained = victim.train(iris, target="species", name="full")
+    victim.http.put("/models/full/aliases/live", json={"version": 1})
+    job = victim.start_long_job()
+    victim.stop()
+    victim.start("--workers", "0", is_disk_full=True)
+    try:
+        refused(victim.post_train(iris, target="species"), 507, "disk is full")
+        assert victim.predict("full@live", [[5, 3, 1, 0]]).json()["predictions"] == ["setosa"]
+        cancelled = victim.http.post(f"/jobs/{job['id']}/cancel").json()
+        assert (cancelled["status"], cancelled["finished"]) == ("cancelled", job["created"])
+        for path in ("models/full/aliases/live", "models/full", f"jobs/{job['id']}"):
+            assert victim.http.delete(f"/{path}").status_code == 204
+        assert victim.http.delete(f"/datasets/{trained['dataset']}").status_code == 204
+        assert "stopped" not in victim.log
+    finally:
+        victim.stop()
+        victim.start()
+
+
+def test_a_frozen_worker_is_not_ready_and_is_replaced(victim, iris, eventually):
+    (frozen,) = victim.workers()
+    eventually(lambda: victim.http.get("/workers").json()["items"])
+    job = victim.start_long_job(is_endless=False)
+    frozen.suspend()
+    eventually(lambda: victim.http.get(victim.url + "/readyz").status_code == 503)
+    assert victim.job(job["id"], wait=100)["status"] == "succeeded"
+    assert not frozen.is_running()
+
+
 def test_a_trained_model_that_cannot_be_published_waits_and_says_why(victim, iris, eventually):
     obstacle = victim.data_dir / "store" / "names" / "blocked"
     obstacle.parent.mkdir(exist_ok=True)

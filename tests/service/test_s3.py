@@ -1,6 +1,7 @@
 """The store on S3: moto's server on loopback, with dummy keys."""
 
 import os
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -99,9 +100,11 @@ def quirky(s3, monkeypatch):
                 time.sleep(self.pause)
                 self.wfile.write(body[start : start + 2**16])
 
-        def do_DELETE(self):
-            del held[self.path]
-            self.begin(204)
+        def do_POST(self):
+            key = re.search("<Key>(.*)</Key>", self.rfile.read(int(self.headers["Content-Length"])).decode())
+            del held[f"/bucket/{key[1]}"]
+            self.begin(200, len(body := f"<DeleteResult><Deleted>{key[0]}</Deleted></DeleteResult>".encode()))
+            self.wfile.write(body)
 
         def begin(self, status, size=0):
             self.send_response(status)

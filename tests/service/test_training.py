@@ -90,7 +90,8 @@ def test_events_follow_a_job_to_its_end(server, refused):
 
 def test_cancel_ends_running_and_queued_jobs_and_frees_the_worker(server, iris, refused):
     running = server.start_long_job(name="never")
-    queued = server.post_train(iris, target="species", name="never").json()
+    slow = {"search": "grid", "grid_size": 30, "folds": 50}
+    queued = server.post_train(iris, slow, target="species", name="never").json()
     assert [server.job(job["id"], wait=0.1)["status"] for job in (running, queued)] == ["running", "queued"]
     refused(server.http.delete(f"/datasets/{running['dataset']}"), 409, running["id"])
     refused(server.http.delete(f"/jobs/{running['id']}"), 409, "Cancel")
@@ -105,10 +106,9 @@ def test_cancel_ends_running_and_queued_jobs_and_frees_the_worker(server, iris, 
 
 
 def test_a_job_that_fails_in_the_worker_says_why(server, iris):
-    blocker = server.start_long_job()
-    job = server.post_train(iris, target="species").json()
-    (server.data_dir / "store" / "dataset-tables" / f"{job['dataset']}.parquet").write_bytes(b"torn")
-    server.http.post(f"/jobs/{blocker['id']}/cancel")
+    with server.paused_worker():
+        job = server.post_train(iris, target="species").json()
+        (server.data_dir / "store" / "dataset-tables" / f"{job['dataset']}.parquet").write_bytes(b"torn")
     job = server.job(job["id"], wait=100)
     assert (job["status"], job["model"]) == ("failed", None)
     assert "damaged" in job["error"]

@@ -33,6 +33,8 @@ class WorkerSettings(BaseSettings):
     """How long requests and tasks get to end, once a process is told to stop."""
     large_job_rows: Annotated[int, Field(ge=1)] = 50_000
     """A job on this many rows is spread over the workers. A smaller one is one task, and goes first."""
+    max_job_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """A job that has run for longer than this fails. Waiting for a worker does not count. Unset: no limit."""
     log_format: Literal["auto", "json", "text"] = "auto"
     """`auto` is text on a terminal, and JSON lines anywhere else."""
     log_level: Literal["debug", "info", "warning"] = "info"

@@ -29,7 +29,7 @@ class State:
             self.dispatch,
             self.datasets,
             self.models,
-            settings.large_job_rows,
+            settings,
         )
 
 

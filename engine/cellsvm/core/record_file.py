@@ -31,10 +31,6 @@ RECORDS, SIZES, CHECKSUMS = "shelf", "shelf_sizes", "shelf_checksums"
 LONGEST_HEADER = 100_000_000  # safetensors' own limit
 
 
-class Outdated(CellsvmError):
-    """An earlier release wrote the record, which is made again rather than migrated."""
-
-
 def file_chunks(record: object) -> Iterator[Bytes]:
     """Lazy records that are still in a file are copied a few at a time, and never all held."""
     lazy_tensors = LazyTensors()

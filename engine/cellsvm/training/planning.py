@@ -10,7 +10,6 @@ import numpy as np
 from cellsvm.cells.routers import Router, fit_router
 from cellsvm.core.arrays import Floats, Ints, positions_by_key
 from cellsvm.core.hashing import uniform_draws
-from cellsvm.core.record_file import Outdated
 from cellsvm.core.rows import Rows
 from cellsvm.core.sparse_rows import SparseRows, stored_width
 from cellsvm.features.encoder import Encoder
@@ -86,10 +85,6 @@ class Plan:
         for part, pairs in positions_by_key(routes.cell // self.cells_per_part):
             rows = routes.row[pairs]
             yield part, rows[np.diff(rows, prepend=-1) > 0]
-
-    @staticmethod
-    def migrate(*_: object) -> None:
-        raise Outdated("An earlier release made this plan.")
 
 
 def plan(survey: Survey, session: Session, started: float | None = None, workers: int | None = None) -> Plan:

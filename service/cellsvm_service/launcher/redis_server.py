@@ -3,32 +3,49 @@
 import asyncio
 import fcntl
 import logging
+import os
+import re
 import shutil
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from cellsvm_worker.errors import StartError
+from cellsvm_worker.scheduling.broker import is_new_enough
+
+SNAPSHOT_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
 
 def redis_command(folder: Path, socket: Path) -> list[str]:
-    """No TCP port, and every write on disk before it is acknowledged."""
+    """No TCP port. Nothing in it is the only copy, so snapshots will do, and a full disk need not stop it."""
     folder.mkdir(exist_ok=True)
-    program = shutil.which("valkey-server") or shutil.which("redis-server") or _cached_valkey()
+    program = _on_path() or _cached_valkey()
     options = {
         "port": 0,
         "unixsocket": socket,
         "unixsocketperm": 700,
         "dir": folder,
-        "appendonly": "yes",
-        "appendfsync": "always",
-        "save": "",
+        "stop-writes-on-bgsave-error": "no",
         "logfile": folder / "redis.log",
         "loglevel": "warning",
     }
-    return [program, *(word for name, value in options.items() for word in (f"--{name}", str(value)))]
+    words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
+    return [program, *words, "--save", str(SNAPSHOT_SECONDS), "1"]
+
+
+def _on_path() -> str | None:
+    names, folders = ("valkey-server", "redis-server"), os.get_exec_path()
+    for program in filter(None, (shutil.which(name, path=folder) for name in names for folder in folders)):
+        with suppress(OSError, subprocess.SubprocessError):
+            told = subprocess.check_output([program, "--version"], text=True, timeout=10)
+            if (version := re.search(r"v=(\S+)", told)) and is_new_enough(version[1]):
+                return program
+        log.info("Passing over %s, which is not Redis 6.2 or newer.", program)
+    return None
 
 
 def _cached_valkey() -> str:
@@ -43,8 +60,8 @@ def _cached_valkey() -> str:
                 asyncio.run(_install_valkey(prefix))
             except Exception as error:  # rattler's errors share no base class
                 raise StartError(
-                    f"There is no Redis on PATH, and Valkey could not be installed: {error}\n"
-                    "Run `apt install redis-server` or `brew install valkey`, or set CELLSVM_REDIS_URL."
+                    f"There is no Redis 6.2 or newer on PATH, and Valkey could not be installed: {error}\n"
+                    "Install Valkey or a newer Redis with your package manager, or set CELLSVM_REDIS_URL."
                 ) from error
             complete.touch()
     return str(prefix / "bin" / "valkey-server")

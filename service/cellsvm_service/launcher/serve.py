@@ -2,6 +2,7 @@
 
 import logging
 import os
+import platform
 import signal
 import socket
 import sys
@@ -21,7 +22,9 @@ from cellsvm_service.launcher.redis_server import redis_command
 from cellsvm_service.launcher.supervisor import Child, Supervisor
 from cellsvm_worker.errors import StartError
 from cellsvm_worker.monitoring.logs import start_logging
+from cellsvm_worker.periodic import every
 from cellsvm_worker.scheduling.broker import Broker
+from cellsvm_worker.scheduling.roster import BEAT_SECONDS, list_workers
 from cellsvm_worker.settings import Settings
 from cellsvm_worker.state import prepare
 from cellsvm_worker.storage.store import Store
@@ -38,7 +41,7 @@ def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
     settings = settings.model_copy(update={"data_dir": settings.data_dir.expanduser().absolute()})
     with claim_address(settings) as listener, claim_folder(settings.data_dir) as lock:
         prepare(Store(settings))  # fails here, rather than in every child
-        scratch = Path(tempfile.mkdtemp(prefix="cellsvm-", dir="/tmp"))  # a socket's path must be short
+        scratch = _scratch_folder()
         with Supervisor(scratch, lock.fileno(), settings.drain_seconds) as supervisor:
             if settings.redis_url:
                 Broker(settings).require_connection()
@@ -47,13 +50,44 @@ def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:
             stop = _stop_on_signals()
             _start_api_and_workers(settings, supervisor, listener)
             ready = _announce_when_ready(_url_of(listener), settings, on_ready)
-            while not stop:
-                if ready.is_set():
-                    supervisor.restart_dead()
-                elif dead := supervisor.dead():
-                    raise StartError(f"The {dead[0].name} stopped while starting. Its error is above.")
-                time.sleep(TICK_SECONDS)
+            with every(BEAT_SECONDS, _Watchdog(settings, supervisor).check):
+                while not stop:
+                    if ready.is_set():
+                        supervisor.restart_dead()
+                    elif dead := supervisor.dead():
+                        raise StartError(f"The {dead[0].name} stopped while starting. Its error is above.")
+                    time.sleep(TICK_SECONDS)
             log.info("Stopping. Unfinished jobs will run at the next start.")
+
+
+class _Watchdog:
+    """Kills a worker that has frozen, so that it is started again."""
+
+    def __init__(self, settings: Settings, supervisor: Supervisor) -> None:
+        self._redis, self._supervisor = Broker(settings).redis, supervisor
+        self._most_misses = 2 * settings.lease_seconds / BEAT_SECONDS
+        self._misses: dict[int, int] = {}  # counted, since the clock runs on while a whole machine sleeps
+
+    def check(self) -> None:
+        with suppress(RedisError):
+            listed = {worker.pid for worker in list_workers(self._redis) if worker.host == platform.node()}
+            before, self._misses = self._misses, {}
+            for process in self._supervisor.processes("worker"):
+                if process.pid in listed:
+                    self._misses[process.pid] = 0
+                elif process.pid in before:  # one that was never listed may still be compiling
+                    self._misses[process.pid] = before[process.pid] + 1
+                    if before[process.pid] >= self._most_misses:
+                        log.warning("A worker has stopped answering. Replacing it.")
+                        process.kill()
+
+
+def _scratch_folder() -> Path:
+    """For Redis's socket, whose path must be short. The second place is for when the disk is full."""
+    for parent in ("/tmp", "/dev/shm"):
+        with suppress(OSError):
+            return Path(tempfile.mkdtemp(prefix="cellsvm-", dir=parent))
+    raise StartError("Cannot make a folder in /tmp. Free some space there, or make it writable.")
 
 
 def _start_redis(settings: Settings, supervisor: Supervisor, address: Path) -> Settings:

@@ -61,6 +61,9 @@ class Supervisor:
     def start(self, child: Child) -> None:
         self._running[self._spawn(child)] = child
 
+    def processes(self, name: str) -> list[subprocess.Popen[bytes]]:
+        return [process for process, child in self._running.items() if child.name == name]
+
     def dead(self) -> list[Child]:
         return [child for process, child in self._running.items() if process.poll() is not None]
 
@@ -82,5 +85,6 @@ class Supervisor:
             env=child.environment,
             stdin=subprocess.DEVNULL,
             pass_fds=child.descriptors,
+            restore_signals=False,  # or Redis would die of a write past a limit on the size of files
             process_group=self._undertaker.pid,
         )

@@ -19,7 +19,7 @@ async def check_alive() -> Health:
 @router.get("/readyz")
 @open_to_all
 def check_ready(service: Context) -> Health:
-    """A job sent now would be run: the store and Redis answer, and a warm worker is connected."""
+    """A job sent now would be run: the store and Redis answer, and a warm worker is alive."""
     service.ledger.open_ids()
     if not service.broker.live_workers():
         raise HTTPException(503, "No worker is ready yet. Jobs are accepted, and wait for one.")

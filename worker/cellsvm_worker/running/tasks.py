@@ -6,8 +6,9 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from typing import NamedTuple
 
 from redis import RedisError
 from redis.lock import Lock
@@ -22,7 +23,7 @@ from cellsvm_worker.monitoring.metrics import TASKS
 from cellsvm_worker.periodic import every
 from cellsvm_worker.running import prediction_steps, training_steps
 from cellsvm_worker.running.steps import Memo, Step
-from cellsvm_worker.scheduling.broker import GPU_SMALL, SMALL, Progress
+from cellsvm_worker.scheduling.broker import OFFERED, QUICK, SIZES, SMALL, Progress, is_permanent, queues_for
 from cellsvm_worker.scheduling.ledger import NO_ROOM, Request
 from cellsvm_worker.scheduling.roster import Presence
 from cellsvm_worker.scheduling.workspace import FINISH, FIT, ROUTE, SCORE, START, Task, Workspace
@@ -32,6 +33,9 @@ from cellsvm_worker.state import State
 WATCH_SECONDS = 0.2  # how soon progress shows, and a cancel is noticed
 RENEWALS_PER_LEASE = 5
 RETRY_SECONDS = 0.2
+SHARING_SECONDS = 0.05  # how often a busy worker looks for shorter jobs
+OVERDUE_SECONDS = 1.0  # after which a job that was expected to be quick lets others pass
+MOST_TASKS = 4  # that one worker runs at once
 # The share of a large job's progress that each stage covers, and its name for users.
 STAGES = {
     ROUTE: (0.1, 0.2, "routing rows"),
@@ -42,6 +46,12 @@ STAGES = {
 log = logging.getLogger(__name__)
 
 
+class _Running(NamedTuple):
+    job: str
+    size: int  # jobs of a smaller size may start beside it
+    overdue: float = math.inf  # by time.monotonic(); from then on, quick ones may in any case
+
+
 class Runner:
     def __init__(self, state: State, settings: WorkerSettings, threads: int, presence: Presence) -> None:
         self._state = state
@@ -50,7 +60,8 @@ class Runner:
         self._presence = presence
         self._memo = Memo()
         self._stop_by = math.inf
-        self._is_on_large_job = threading.Event()
+        self._running: dict[threading.Thread, _Running] = {}
+        self._change = threading.Lock()
 
     @property
     def is_stopping(self) -> bool:
@@ -64,16 +75,53 @@ class Runner:
         """Take no more tasks, and hand back those that do not end in time."""
         self._stop_by = time.monotonic() + self._settings.drain_seconds
 
-    def run_small_jobs(self) -> None:
-        """For a second thread, so that small jobs do not wait while every worker is on a large one."""
-        while self._is_on_large_job.is_set() and not self.is_stopping:
-            queues = (GPU_SMALL, SMALL) if self.offers_gpu else (SMALL,)
-            if (task := next(filter(None, map(self._state.broker.pop, queues)), None)) is None:
-                return
-            self.run(task)
+    def queues(self) -> list[str]:
+        """One whose GPU has failed would fail every job that needs one."""
+        return [OFFERED] * self.offers_gpu + queues_for(SIZES, has_gpu=self.offers_gpu)
+
+    @contextmanager
+    def sharing(self) -> Iterator[None]:
+        """While the block runs, shorter jobs start beside longer ones, each on a thread of its own."""
+        try:
+            with every(SHARING_SECONDS, self._start_shorter_job):
+                yield
+        finally:
+            for thread in self._running.copy().keys() - {threading.current_thread()}:
+                thread.join(self._settings.drain_seconds + OVERDUE_SECONDS)
 
     def run(self, task: Task) -> None:
         """Safe to repeat, and to kill at any line."""
+        try:
+            self._run_leased(task)
+        except RedisError as error:
+            if not is_permanent(error):
+                raise
+            self._state.ledger.decide(task.job, "failed", f"Redis refused a command: {error}")
+            self._state.dispatch.settle(task.job)
+        finally:
+            self._note(threading.current_thread(), None)
+
+    def _start_shorter_job(self) -> None:
+        running, now = self._running.copy().values(), time.monotonic()
+        if self.is_stopping or not 0 < len(running) < MOST_TASKS:
+            return
+        shortest = min(SMALL if now > each.overdue else each.size for each in running)
+        queues = queues_for(SIZES[:shortest], has_gpu=self.offers_gpu)
+        if task := next(filter(None, map(self._state.broker.queues.pop, queues)), None):
+            thread = threading.Thread(target=self.run, args=[task], daemon=True)
+            self._note(thread, _Running(task.job, QUICK, now + OVERDUE_SECONDS))
+            thread.start()
+
+    def _note(self, thread: threading.Thread, running: _Running | None) -> None:
+        """The list of workers names one job for each: the one that began first."""
+        with self._change:
+            if running:
+                self._running[thread] = running
+            else:
+                self._running.pop(thread, None)
+            self._presence.job = next((each.job for each in self._running.values()), None)
+
+    def _run_leased(self, task: Task) -> None:
         broker, started = self._state.broker, time.monotonic()
         lease = broker.lease(task)
         if not lease.acquire():
@@ -99,12 +147,19 @@ class Runner:
     def _carry_out(self, task: Task, control: Control) -> None:
         ledger, workspace = self._state.ledger, Workspace(self._state.store, task.job)
         request = ledger.open_request(task.job)
-        if request and not workspace.has(task.name) and not ledger.has_ended(task.job):
+        # One that another release queued is dropped. When the last has been, the job starts over.
+        is_void = task.name != START and not workspace.has(START)
+        if request and not (is_void or workspace.has(task.name) or ledger.has_ended(task.job)):
             step = Step(
                 self._state, task, request, workspace, self._threads, control, self._memo, self.offers_gpu
             )
             try:
-                self._attempt(step)
+                if request.is_large and task.name == START and not workspace.is_ours():
+                    workspace.clear(with_results=True)
+                    ledger.forget_attempts(task.job)
+                    workspace.make_ours()
+                with self._clocked(task.job, request.max_seconds or self._settings.max_job_seconds):
+                    self._attempt(step)
             except StoreFull:
                 try:
                     ledger.decide(task.job, "failed", NO_ROOM)
@@ -115,7 +170,7 @@ class Runner:
                 self._presence.withdraw_gpu()
         if self._state.dispatch.settle(task.job):
             self._memo.forget(task.job)
-        elif request and workspace.has(task.name):
+        elif request and (is_void or workspace.has(task.name)):
             self._persist(lambda: self._tick_off(task, request, workspace))
 
     def _attempt(self, step: Step) -> None:
@@ -128,11 +183,12 @@ class Runner:
             ledger.decide(job_id, "failed", reason)
             return
         # A last attempt has the worker to itself, so that a job never fails for another's fault.
-        is_shared = step.request.is_large and not 1 < attempt == most
+        size = step.request.size
+        running = _Running(job_id, size, time.monotonic() + OVERDUE_SECONDS if size == QUICK else math.inf)
+        self._note(threading.current_thread(), _Running(job_id, QUICK) if 1 < attempt == most else running)
         steps = training_steps if isinstance(step.request.spec, JobSpec) else prediction_steps
         try:
-            with self._sharing() if is_shared else nullcontext(), self._shown(job_id):
-                is_last = steps.STEPS[step.task.stage](step)
+            is_last = steps.STEPS[step.task.stage](step)
         except Cancelled:
             self._persist(lambda: ledger.withdraw_attempt(step.task, attempt))
         except (Damaged, NotFound) as error:
@@ -180,27 +236,24 @@ class Runner:
             try:
                 return action()
             except (RedisError, StoreError) as error:
-                if self.is_stopping or isinstance(error, Damaged):
+                if self.is_stopping or isinstance(error, Damaged) or is_permanent(error):
                     raise
                 time.sleep(RETRY_SECONDS)
 
     @contextmanager
-    def _sharing(self) -> Iterator[None]:
-        self._is_on_large_job.set()
-        try:
-            yield
-        finally:
-            self._is_on_large_job.clear()
+    def _clocked(self, job_id: str, most_seconds: float | None) -> Iterator[None]:
+        def check() -> None:
+            if most_seconds and self._state.broker.clock(job_id) >= most_seconds:
+                reason = (
+                    f"The job ran for longer than the {most_seconds:g} s that max_job_seconds allows. "
+                    "Give it less to do, or set a time_limit below that."
+                )
+                self._state.ledger.decide(job_id, "failed", reason)
 
-    @contextmanager
-    def _shown(self, job_id: str) -> Iterator[None]:
-        """In the list of workers, which names one job for each."""
-        self._presence.job = self._presence.job or job_id
-        try:
+        with every(WATCH_SECONDS, check):
             yield
-        finally:
-            if self._presence.job == job_id:
-                self._presence.job = None
+        with suppress(RedisError):  # for tasks that end before the first check
+            check()
 
     @contextmanager
     def _watched(self, task: Task, lease: Lock) -> Iterator[Control]:

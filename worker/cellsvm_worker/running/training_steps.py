@@ -1,7 +1,7 @@
 """A training job's tasks. A small job is one. A large one is planned, routed, fitted and assembled."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -10,7 +10,6 @@ import numpy as np
 
 from cellsvm.core.lazy_records import LazyRecords, lazy
 from cellsvm.core.pool import SerialBlas
-from cellsvm.core.record_file import Outdated
 from cellsvm.core.rows import Rows
 from cellsvm.features.survey import Survey
 from cellsvm.training import Part, Plan, Session, assemble, fit_part, is_divisible, plan, train
@@ -102,24 +101,7 @@ def finish(step: Step) -> bool:
     return True
 
 
-def _across_upgrades(work: Callable[[Step], bool | None]) -> Callable[[Step], bool | None]:
-    """An earlier release's work is dropped. Its tasks end with no output, and so the job starts again."""
-
-    def run(step: Step) -> bool | None:
-        try:
-            return work(step)
-        except Outdated:
-            step.workspace.clear(with_results=False)
-        except NotFound:
-            if step.task.stage != ROUTE or step.workspace.has(START):  # later stages mend for themselves
-                raise
-        return None
-
-    return run
-
-
-_WORK: Steps = {START: start, ROUTE: route, FIT: fit, FINISH: finish}
-STEPS: Steps = {stage: _across_upgrades(work) for stage, work in _WORK.items()}
+STEPS: Steps = {START: start, ROUTE: route, FIT: fit, FINISH: finish}
 
 
 def _plan(step: Step, config: Config) -> Plan:

@@ -1,29 +1,43 @@
 """What is in motion, in Redis: queues, leases, progress and news. None of it is the only copy."""
 
-import secrets
+import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-from redis import Redis, RedisError
+from redis import OutOfMemoryError, ReadOnlyError, Redis, RedisError, ResponseError
 from redis.lock import Lock
-from rq import Queue
-from rq.job import Job
-from rq.serializers import JSONSerializer
 
 from cellsvm_worker.errors import StartError
+from cellsvm_worker.scheduling.queues import LEFTOVER_SECONDS, Queues
+from cellsvm_worker.scheduling.roster import list_workers
 from cellsvm_worker.scheduling.workspace import START, Task
 from cellsvm_worker.settings import WorkerSettings
 
-FUNCTION = "cellsvm_worker.running.tasks.run_task"
-SMALL, LARGE = "cellsvm-small", "cellsvm-large"
-GPU_SMALL, GPU_LARGE = "cellsvm-gpu-small", "cellsvm-gpu-large"  # for `device: cuda`
+SIZES = QUICK, SMALL, LARGE = range(3)  # of jobs
+CPU_QUEUES = ("cellsvm-quick", "cellsvm-small", "cellsvm-large")  # for each size
+GPU_QUEUES = ("cellsvm-gpu-quick", "cellsvm-gpu-small", "cellsvm-gpu-large")  # for `device: cuda`
 OFFERED = "cellsvm-gpu-offered"  # to an idle GPU worker; a task that none takes counts as lost
-QUEUES = (OFFERED, GPU_SMALL, SMALL, GPU_LARGE, LARGE)  # in the order in which workers serve them
-CPU_QUEUES = (SMALL, LARGE)
+OLDEST_REDIS = (6, 2)  # the first with ZADD GT
 NEWS_CHANNEL = "cellsvm:news"
 TIMEOUT_SECONDS = 5
-LEFTOVER_SECONDS = 24 * 3600
+
+
+def queues_for(sizes: Sequence[int], *, has_gpu: bool) -> list[str]:
+    """In the order in which a worker serves them."""
+    kinds = (GPU_QUEUES, CPU_QUEUES) if has_gpu else (CPU_QUEUES,)
+    return [kind[size] for size in sizes for kind in kinds]
+
+
+def is_new_enough(redis_version: str) -> bool:
+    return tuple(map(int, re.findall(r"\d+", redis_version))) >= OLDEST_REDIS
+
+
+def is_permanent(error: Exception) -> bool:
+    """Whether Redis refused the command itself, rather than being away, full, busy or a replica for now."""
+    is_passing = isinstance(error, OutOfMemoryError | ReadOnlyError) or re.search("MISCONF|BUSY", str(error))
+    return isinstance(error, ResponseError) and not is_passing
 
 
 class Progress(NamedTuple):
@@ -42,42 +56,19 @@ class Broker:
             self.redis = Redis.from_url(settings.redis_url.get_secret_value(), socket_timeout=TIMEOUT_SECONDS)
         except ValueError:  # its message may quote the password
             raise StartError("CELLSVM_REDIS_URL must be a redis://, rediss:// or unix:// URL.") from None
-        self.queues = {name: Queue(name, connection=self.redis, serializer=JSONSerializer) for name in QUEUES}
+        self.queues = Queues(self.redis, (OFFERED, *GPU_QUEUES, *CPU_QUEUES))
         self.lease_seconds = settings.lease_seconds
 
     def require_connection(self) -> None:
         try:
-            self.redis.ping()
+            version = str(self.redis.info("server")["redis_version"])
         except RedisError as error:
             raise StartError(f"Redis does not answer at CELLSVM_REDIS_URL: {error}") from None
-
-    def enqueue(self, tasks: Sequence[Task], queue: str, *, at_front: bool) -> None:
-        """Safe to repeat: a task that is leased or done does nothing."""
-        calls = [
-            Queue.prepare_data(
-                FUNCTION,
-                args=tuple(task),
-                job_id=f"{task.job}-{task.name}-{secrets.token_hex(4)}",
-                timeout=-1,
-                ttl=LEFTOVER_SECONDS,
-                result_ttl=0,
-                failure_ttl=LEFTOVER_SECONDS,
-                at_front=at_front,
-            )
-            for task in (reversed(tasks) if at_front else tasks)
-        ]
-        self.queues[queue].enqueue_many(calls)
+        if not is_new_enough(version):
+            raise StartError(f"CELLSVM_REDIS_URL leads to Redis {version}. Use 6.2 or newer, or Valkey.")
 
     def queued(self) -> set[Task]:
-        lasting = [queue for name, queue in self.queues.items() if name != OFFERED]
-        return {_task_of(call_id) for queue in lasting for call_id in queue.get_job_ids()}
-
-    def pop(self, queue: str) -> Task | None:
-        """Take a task without an RQ worker."""
-        if (call_id := cast(bytes | None, self.redis.lpop(self.queues[queue].key))) is None:
-            return None
-        self.redis.delete(Job.key_for(call_id.decode()))
-        return _task_of(call_id.decode())
+        return {task for name in (*GPU_QUEUES, *CPU_QUEUES) for task in self.queues.tasks(name)}
 
     def expect(self, job_id: str, names: Sequence[str]) -> list[Task]:
         """Note that the job waits for these tasks. Returns those that it was not waiting for already."""
@@ -117,12 +108,9 @@ class Broker:
     def forget(self, job_id: str) -> None:
         """Drop all that is queued or noted for a job that has ended, and tell those who wait for it."""
         with self.redis.pipeline() as transaction:
-            for queue in self.queues.values():
-                for call_id in queue.get_job_ids():
-                    if call_id.startswith(job_id):
-                        transaction.lrem(queue.key, 1, call_id)
-                        transaction.delete(Job.key_for(call_id))
-            transaction.delete(*(_key(kind, job_id) for kind in ("awaited", "progress", "spread", "held")))
+            self.queues.remove(job_id, transaction)
+            kinds = ("awaited", "progress", "spread", "held", "seconds")
+            transaction.delete(*(_key(kind, job_id) for kind in kinds))
             transaction.publish(NEWS_CHANNEL, job_id)
             transaction.execute()
 
@@ -139,6 +127,15 @@ class Broker:
                 transaction.set(_key("spread", job_id), 1, ex=LEFTOVER_SECONDS)
             transaction.publish(NEWS_CHANNEL, job_id)
             transaction.execute()
+
+    def clock(self, job_id: str) -> int:
+        """Note that the job is running now. Returns the whole seconds for which it has, at least."""
+        key = _key("seconds", job_id)  # a set, so that waiting does not count, nor two workers twice
+        with self.redis.pipeline() as transaction:
+            transaction.sadd(key, int(time.time()))
+            transaction.expire(key, LEFTOVER_SECONDS)
+            transaction.scard(key)
+            return int(transaction.execute()[-1]) - 2  # the first and the last are only begun
 
     def report_hold_up(self, job_id: str, reason: str) -> None:
         self.redis.set(_key("held", job_id), f"held up. {reason}", px=int(1000 * self.lease_seconds))
@@ -163,13 +160,9 @@ class Broker:
                     yield message["data"].decode()
 
     def live_workers(self) -> int:
-        # Each RQ worker listens on a channel of its own, and Redis drops that the moment it dies.
-        return len(cast(list[bytes], self.redis.pubsub_channels("rq:pubsub:*")))
+        """A dead worker loses its connection at once, and a frozen one drops off the list."""
+        return len(self.queues.connected_workers() & {worker.id for worker in list_workers(self.redis)})
 
 
 def _key(kind: str, name: str) -> str:
     return f"cellsvm:{kind}:{name}"
-
-
-def _task_of(call_id: str) -> Task:
-    return Task(*call_id.split("-")[:2])

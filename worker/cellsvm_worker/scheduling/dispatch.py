@@ -10,7 +10,7 @@ from cellsvm_schema.names import model_id_of
 from cellsvm_schema.resources import JobSpec
 from cellsvm_worker.errors import Damaged, NotFound
 from cellsvm_worker.monitoring.metrics import JOBS
-from cellsvm_worker.scheduling.broker import GPU_LARGE, GPU_SMALL, LARGE, OFFERED, SMALL, Broker
+from cellsvm_worker.scheduling.broker import CPU_QUEUES, GPU_QUEUES, LARGE, OFFERED, Broker
 from cellsvm_worker.scheduling.ledger import Ledger, Request
 from cellsvm_worker.scheduling.roster import gpu_workers
 from cellsvm_worker.scheduling.workspace import FINISH, START, Task, Workspace
@@ -94,14 +94,12 @@ class Dispatch:
         is_suspect = are_lost and not request.is_large and self._ledger.was_attempted(tasks[0])
         has_deadline = isinstance(request.spec, JobSpec) and bool(request.spec.config.time_limit)
         is_urgent = are_lost or tasks[0].name == FINISH or (has_deadline and tasks[0].name != START)
-        small, large = (GPU_SMALL, GPU_LARGE) if request.needs_gpu else (SMALL, LARGE)
-        queue = large if request.is_large or is_suspect else small
+        queue = (GPU_QUEUES if request.needs_gpu else CPU_QUEUES)[LARGE if is_suspect else request.size]
         # Only the first task is offered: a large job's others are best shared by workers of every kind.
         may_offer = request.suits_gpu and not request.needs_gpu and tasks[0].name == START and not are_lost
-        self._broker.enqueue(
-            tasks, OFFERED if may_offer and self._has_idle_gpu() else queue, at_front=is_urgent
-        )
+        queue = OFFERED if may_offer and self._has_idle_gpu() else queue
+        self._broker.queues.add(queue, tasks, at_front=is_urgent)
 
     def _has_idle_gpu(self) -> bool:
         idle = sum(worker.job is None for worker in gpu_workers(self._broker.redis))
-        return idle > len(self._broker.queues[OFFERED])
+        return idle > len(self._broker.queues.tasks(OFFERED))

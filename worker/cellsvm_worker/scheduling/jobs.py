@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from redis import RedisError
 
+from cellsvm.core.sparse_rows import stored_width
 from cellsvm.errors import DataError
 from cellsvm.features.survey import Survey
 from cellsvm.outputs.prediction import Prediction
@@ -19,11 +20,13 @@ from cellsvm_schema.resources import API_PREFIX, Dataset, Job, JobSpec, Predicti
 from cellsvm_worker.errors import Conflict, Damaged, NotFound, StoreError
 from cellsvm_worker.scheduling.broker import Broker
 from cellsvm_worker.scheduling.dispatch import Dispatch
+from cellsvm_worker.scheduling.estimates import QUICK_SECONDS, prediction_seconds, training_seconds
 from cellsvm_worker.scheduling.ledger import Ledger, Request
 from cellsvm_worker.scheduling.results import predictions_in
 from cellsvm_worker.scheduling.roster import gpu_workers
 from cellsvm_worker.scheduling.surveying import check_stored
 from cellsvm_worker.scheduling.workspace import SURVEY, Workspace
+from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.storage.catalogue import Catalogue
 from cellsvm_worker.storage.datasets import Datasets
 from cellsvm_worker.storage.idempotency import Ticket
@@ -34,6 +37,7 @@ from cellsvm_worker.storage.stored_table import StoredTable
 
 class _Checked(NamedTuple):
     scenario: Scenario
+    seconds: float  # of work, by an estimate
     survey: Survey | None = None
     suits_gpu: bool = False
 
@@ -49,7 +53,7 @@ class Jobs(Catalogue[Job]):
         dispatch: Dispatch,
         datasets: Datasets,
         models: Models,
-        large_job_rows: int,
+        settings: WorkerSettings,
     ) -> None:
         self._store = store
         self._ledger = ledger
@@ -57,7 +61,7 @@ class Jobs(Catalogue[Job]):
         self._dispatch = dispatch
         self._datasets = datasets
         self._models = models
-        self._large_job_rows = large_job_rows
+        self._settings = settings
 
     def submit(self, spec: JobSpec | PredictionSpec, ticket: Ticket) -> Job:
         if earlier := self._earlier(ticket):
@@ -77,7 +81,8 @@ class Jobs(Catalogue[Job]):
         spec = spec.model_copy(update={"model": self._models.resolve(spec.model).id})
         model, _ = self._models.load(spec.model, room=0)
         model.predict(table.read((0, 1)), spec.outputs, spec.coverage, threads=1)
-        return self._accept(ticket.claim(), spec, dataset, _Checked(model.scenario))
+        seconds = prediction_seconds(model, table.rows, len(table.names))
+        return self._accept(ticket.claim(), spec, dataset, _Checked(model.scenario, seconds))
 
     def submit_table(self, batches: Iterable[pa.Table], spec: TrainingSpec, ticket: Ticket) -> Job:
         """The table is stored as a data set only if the job is accepted."""
@@ -130,7 +135,8 @@ class Jobs(Catalogue[Job]):
                 "device='cuda' needs a worker with a GPU, and none is connected. Use 'auto', or start "
                 "`cellsvm worker` with the `cuda` extra on a machine that has one."
             )
-        return _Checked(config.scenario, survey, suits)
+        width = stored_width(survey.sample.features) if survey else shape.features
+        return _Checked(config.scenario, training_seconds(config, shape.rows, width), survey, suits)
 
     def _earlier(self, ticket: Ticket) -> Job | None:
         if (job_id := ticket.earlier()) and (job := self._made(job_id)):
@@ -149,14 +155,16 @@ class Jobs(Catalogue[Job]):
     def _accept(
         self, job_id: str, spec: JobSpec | PredictionSpec, dataset: Dataset, checked: _Checked
     ) -> Job:
-        scenario, survey, on_gpu = checked
+        scenario, seconds, survey, on_gpu = checked
         request = Request(
             spec=spec,
             scenario=scenario,
             created=datetime.now(UTC),
             rows=dataset.rows,
             reading=dataset.reading,
-            is_large=dataset.rows >= self._large_job_rows,
+            is_large=dataset.rows >= self._settings.large_job_rows,
+            is_quick=seconds < QUICK_SECONDS,
+            max_seconds=self._settings.max_job_seconds,
             suits_gpu=on_gpu,
         )
         if self._ledger.has_ended(job_id) or not self._ledger.open(job_id, request):
@@ -171,7 +179,8 @@ class Jobs(Catalogue[Job]):
         # The job is safe now. Without the rest, it is surveyed again and `reconcile` queues it.
         with suppress(StoreError, RedisError):
             if survey and request.is_large and is_divisible(survey.config):
-                Workspace(self._store, job_id).put(SURVEY, survey)
+                (workspace := Workspace(self._store, job_id)).make_ours()
+                workspace.put(SURVEY, survey)
             self._dispatch.begin(job_id, request)
         return _queued(job_id, request)
 

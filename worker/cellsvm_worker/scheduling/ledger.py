@@ -16,6 +16,7 @@ from cellsvm_schema.names import is_id
 from cellsvm_schema.reading import Reading
 from cellsvm_schema.resources import AnyJobSpec, Ending, JobSpec
 from cellsvm_worker.errors import Damaged
+from cellsvm_worker.scheduling.broker import LARGE, QUICK, SMALL
 from cellsvm_worker.scheduling.workspace import Task
 from cellsvm_worker.storage.store import Store
 
@@ -33,12 +34,18 @@ class Request(BaseModel):
     rows: int
     reading: Reading  # the data set's
     is_large: bool
+    is_quick: bool = False
+    max_seconds: float | None = None
     suits_gpu: bool = False  # whether a worker that has one trains on it
 
     @property
     def needed_ids(self) -> set[str]:
         """What must not be deleted while the job is open."""
         return {self.spec.dataset} if isinstance(self.spec, JobSpec) else {self.spec.dataset, self.spec.model}
+
+    @property
+    def size(self) -> int:
+        return LARGE if self.is_large else QUICK if self.is_quick else SMALL
 
     @property
     def needs_gpu(self) -> bool:
@@ -138,6 +145,9 @@ class Ledger:
     def erase(self, job_id: str) -> None:
         """The outcome stays, so that a worker that is still running the job cannot publish."""
         self._store.delete(f"jobs/{job_id}")
+        self.forget_attempts(job_id)
+
+    def forget_attempts(self, job_id: str) -> None:
         self._store.delete_folder(f"attempts/{job_id}")
 
 

@@ -5,7 +5,7 @@ import platform
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from typing import cast
 
@@ -19,22 +19,23 @@ from cellsvm_worker.periodic import every
 
 IDS_KEY = "cellsvm:workers"
 BEAT_SECONDS = 1.0
-SILENCE_SECONDS = 10
 
 
 class Presence:
     """This worker's entry."""
 
-    def __init__(self, redis: Redis, threads: int, gpus: Sequence[Device] = ()) -> None:
+    def __init__(self, redis: Redis, threads: int, gpus: Sequence[Device], lease_seconds: float) -> None:
         from llvmlite.binding import get_host_cpu_name  # slow to load, and a health check has no use for it
 
         self.job: str | None = None
+        self.id = f"worker_{secrets.token_hex(6)}"
         self._redis = redis
+        self._silence = timedelta(seconds=lease_seconds + 2 * BEAT_SECONDS)
         cpu = Device(
             kind="cpu", name=f"{platform.machine()} {get_host_cpu_name()}", memory_bytes=free_memory()
         )
         self._entry = Worker(
-            id=f"worker_{secrets.token_hex(6)}",
+            id=self.id,
             host=platform.node(),
             pid=os.getpid(),
             version=version("cellsvm"),
@@ -66,7 +67,7 @@ class Presence:
         now = {"job": self.job, "resident_bytes": psutil.Process().memory_info().rss}
         entry = self._entry.model_copy(update=now)
         with self._redis.pipeline() as transaction:
-            transaction.set(_entry_key(entry.id), entry.model_dump_json(), ex=SILENCE_SECONDS)
+            transaction.set(_entry_key(entry.id), entry.model_dump_json(), px=self._silence)
             transaction.sadd(IDS_KEY, entry.id)
             transaction.execute()
 

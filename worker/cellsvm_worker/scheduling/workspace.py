@@ -1,5 +1,6 @@
 """What a job's tasks leave for each other in the store. A task is done when its output is there."""
 
+from importlib.metadata import version
 from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel
@@ -12,6 +13,7 @@ from cellsvm_worker.storage.store import Store
 START, ROUTE, FIT, SCORE, FINISH = "start", "route", "fit", "score", "finish"
 SURVEY, PLAN = "survey", "plan"
 WORK, RESULTS = "work", "results"
+RELEASE = f"release-{version('cellsvm')}"  # marks a workspace, since only its own release can go on with it
 REMAKEABLE = (SURVEY, ROUTE, FIT)  # so they need not wait for the disk
 
 Output = TypeVar("Output")
@@ -45,6 +47,12 @@ class Workspace:
         self._store = store
         self._job_id = job_id
 
+    def is_ours(self) -> bool:
+        return self._store.has(self._key(RELEASE))
+
+    def make_ours(self) -> None:
+        self._store.create(self._key(RELEASE), b"")
+
     def put(self, name: str, output: object) -> bool:
         """False if another attempt came first."""
         return self._store.create(
@@ -56,13 +64,13 @@ class Workspace:
         return open_file(kind, self._source(name), room=0)
 
     def has(self, name: str) -> bool:
-        return self._store.has(self._key(name))
+        return self._store.has(self._key(name)) and self.is_ours()
 
     def put_outline(self, outline: Outline) -> None:
         self._store.create_record(self._key(START), outline)
 
     def outline(self) -> Outline | None:
-        return self._store.read_record(self._key(START), Outline)
+        return self._store.read_record(self._key(START), Outline) if self.is_ours() else None
 
     def next_tasks(self) -> list[str]:
         """The unfinished tasks of the first stage that has any."""
