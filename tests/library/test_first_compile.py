@@ -9,7 +9,7 @@ from cellsvm.core import compiling
 PREDICTION_CODE = """
 import numpy
 import cellsvm.model
-from cellsvm.cpu.kernels import distances_between, to_panels
+from cellsvm.solvers.cpu.kernels import distances_between, to_panels
 
 rows = numpy.ones((2, 2), "float32")
 distances_between(rows, to_panels(rows))

@@ -14,7 +14,7 @@ ON_GPU = {"device": "cuda", "loss": "hinge", "kernel": "gaussian", "gamma": 0.5,
 # Enough work for `auto` to want a GPU. It is cancelled as soon as a worker has it.
 HEAVY = {"search": "grid", "loss": "hinge", "kernel": "gaussian", "grid_size": 30, "folds": 50, "tol": 1e-9}
 WORKER_WHOSE_GPU_FAILS = """
-from cellsvm.cuda.access import gpu_lanes
+from cellsvm.solvers.cuda.access import gpu_lanes
 from cellsvm_worker import worker
 from cellsvm_worker.settings import WorkerSettings
 
