@@ -73,8 +73,10 @@ class Reading(BaseModel):
     """The rows of units above the data and of totals and notes below it, which were skipped."""
     empty_rows: int = 0
     """How many rows with nothing in any cell were skipped."""
+    kept_empty_rows: int = 0
+    """How many such rows stood above others. They keep their places and get answers; training skips them."""
     rows_of_gaps: int = 0
-    """How many of those were lines like `,,,` above other rows, which would get a prediction."""
+    """How many such rows release 0.1.0 left out of a data set, which then suits no prediction job."""
     repeated_headers: int = 0
     """How many copies of the header stood among the rows, and were skipped."""
     types: dict[str, ColumnType] = {}

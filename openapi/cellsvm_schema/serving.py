@@ -9,7 +9,7 @@ from cellsvm_schema.config import Label, Scenario
 from cellsvm_schema.reading import ColumnKind
 
 AnswerFormat = Literal["json", "csv", "arrow", "arrow_stream", "parquet"]
-WarningKind = Literal["unseen_category", "far_from_training_data", "later_than_training"]
+WarningKind = Literal["unseen_category", "far_from_training_data", "later_than_training", "empty_row"]
 
 MEDIA_TYPES: dict[AnswerFormat, str] = {
     "json": "application/json",

@@ -165,7 +165,7 @@ def test_hashes_are_the_same_in_another_process(survey, shop, tmp_path):
     ],
 )
 def test_dates_in_a_table_and_in_records_give_the_same_features(survey, moments):
-    days = [f"2024-{month:02}-{month + 9} {month:02}:00" for month in range(1, 13)]
+    days = [f"2024-{month:02}-{month + 9} {month:02}:00Z" for month in range(1, 13)]
     encoder = survey({"when": days, "y": ["a", "b"] * 6}).encoder
     records = [{"when": moment} for moment in moments]
     np.testing.assert_array_equal(encoder.features(as_table(records)), encoder.features(records))

@@ -125,10 +125,9 @@ def test_what_cannot_train_is_refused_with_the_cause(survey, data, options, mess
         survey(data, batch_rows=3 if len(data["x"]) < 10 else 700, **options)
 
 
-def test_a_bad_date_outside_the_sample_is_refused_too(survey, shop):
+def test_a_bad_date_outside_the_sample_is_named_too(survey, shop):
     shop["seen"][shop["y"].index("keep", 590)] = "soon"
-    with pytest.raises(DataError, match="column 'seen', 'soon' is not a date"):
-        survey(shop, sample_rows=10)
+    assert "column 'seen', 'soon' is not a date" in survey(shop, sample_rows=10).warnings[0]
 
 
 @pytest.mark.parametrize("options", [{"class_weight": "balanced"}, {"weight": "w"}])

@@ -61,10 +61,9 @@ def test_counters_and_free_text_are_kept_where_they_may_be_all_there_is(survey):
     np.testing.assert_allclose(np.expm1(notes.sample.features[10]), [18, 5, 2], rtol=1e-5)
 
 
-def test_stray_words_among_numbers_are_refused_unless_types_says_so(treat):
+def test_a_stray_word_among_numbers_is_flagged_unless_types_makes_all_categories(treat):
     cells = [*(np.arange(ROWS - 1) % 10), "oops"]
-    with pytest.raises(DataError, match=r"row 200, column 'column', 'oops' is not a number.*types"):
-        treat(cells)
+    assert treat(cells)[1][-3:].tolist() == [[3, 0], [4, 0], [0, 1]]
     assert treat(cells, types={"column": "category"})[1].shape[1] == 11
 
 

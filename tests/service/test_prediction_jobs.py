@@ -84,13 +84,18 @@ def test_a_job_that_cannot_work_is_refused(fleet, kinds, refused):
     refused(submit(fleet, dataset, "kinds", kind="guess"), 422, "'train' or 'predict'")
 
 
-def test_answers_never_shift_against_a_file_with_a_row_of_gaps(fleet, kinds, strangers, refused):
+def test_answers_never_shift_against_a_file_with_a_row_of_gaps(fleet, kinds, strangers):
     header, first, second = strangers.splitlines()[:3]
     gaps = b"," * header.count(b",")
     csv = b"\n".join([header, first, gaps, second])
-    refused(submit(fleet, upload(fleet, csv), "kinds"), 422, "all_rows=true")
-    whole = fleet.http.post("/datasets?all_rows=true", content=csv).json()["id"]
-    assert submit(fleet, whole, "kinds").json()["rows"] == 3
+    job = submit(fleet, upload(fleet, csv), "kinds").json()
+    assert fleet.http.get(f"/jobs/{job['id']}", params={"wait": 60}).json()["status"] == "succeeded"
+    stored = fleet.http.get(f"/jobs/{job['id']}/result").json()
+    direct = fleet.http.post(
+        "/models/kinds/predict", content=csv, headers={"content-type": "text/csv"}
+    ).json()
+    assert (len(stored["predictions"]), stored["predictions"]) == (3, direct["predictions"])
+    assert {"kind": "empty_row", "column": None, "rows": [1]} in stored["warnings"]
     harmless = upload(fleet, b"\n".join([header, first, b"", second, gaps]))
     assert submit(fleet, harmless, "kinds").json()["rows"] == 2
 

@@ -3,6 +3,7 @@ import gzip
 import io
 import random
 
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
@@ -37,7 +38,7 @@ SAVED_AS = {
     "joined files": CLEAN.replace("NA\n", "NA\ncity,price,label\n").encode(),
     "comments": ("# made by, a script\n" + CLEAN).encode(),
     "commented header": ("# " + CLEAN).encode(),
-    "empty rows": CLEAN.replace("NA\n", "NA\n\n,,\n  \n").encode(),
+    "empty lines": (CLEAN.replace("NA\n", "NA\n\n  \n") + ",,\n").encode(),
     "trailing delimiters": CLEAN.replace("\n", ",,\n").encode(),
     "no final line end": CLEAN.strip().encode(),
     "padded names": CLEAN.replace("city,price", " city , price").encode(),
@@ -58,12 +59,18 @@ def test_one_accent_anywhere_in_a_windows_file_is_read_rightly(word, plain_rows)
     assert read_table(content)["city"][-1].as_py() == word
 
 
+@pytest.mark.parametrize("names", ["a,a,b,a", "a,a,a.1,a", "a,b,b,a"])
+def test_repeated_names_are_numbered_as_pandas_does(names):
+    text = f"{names}\n1,2,3,4\n".encode()
+    assert read_table(text).column_names == list(pd.read_csv(io.BytesIO(text)))
+
+
 def test_the_reading_says_what_was_skipped_and_survives_parquet(tmp_path):
     path = tmp_path / "sales.csv.gz"
     path.write_bytes(gzip.compress(b"Sales;;\n\na;b;c\n1,5;x;2\n;;\n\n2,5;y;3\n"))
     table = read_table(path)
     reading = reading_of(table)
-    assert (reading.title_rows, reading.empty_rows) == (("Sales;;",), 3)
+    assert (reading.title_rows, reading.empty_rows, reading.kept_empty_rows) == (("Sales;;",), 1, 1)
     assert (reading.delimiter, reading.decimal, reading.compression) == (";", ",", "gzip")
     pq.write_table(table, tmp_path / "sales.parquet")
     assert reading_of(pq.read_table(tmp_path / "sales.parquet").slice(1).take([0])) == reading
@@ -148,7 +155,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, option):
         (b'a,b\n1,"x\n2,y\n3,"z\n4,y\n', "Line 2 opens a quote"),
         (b"a,b,c\n1,2,3,4\n5,6,7,9\n", "3 names, but the rows have 4"),
         (b"1 2.5\n4,5\n6,8\n", "the rows have 2 cells"),
-        (b"a,a\n1,2\n", "2 columns are named 'a'"),
+        (b"a,b,c\n1,2,\n" + b"3,4\n" * 9, "Line 3 has 2 cells, but the table has 3"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
         (b"PK\x03\x04....", "zip file is damaged"),
         (bytes(range(32)) * 9, "not text"),

@@ -64,6 +64,17 @@ def test_a_doubtful_row_names_the_option_that_keeps_it(text):
         ('a\n1\n\n""\n3\n\n', ["1", "", "", "3"]),
     ],
 )
-def test_for_a_model_a_row_of_gaps_keeps_its_place(text, first_column):
+def test_a_row_of_gaps_keeps_its_place(text, first_column):
     assert read_table(text.encode(), expected=["a", "b"])[0].to_pylist() == first_column
-    assert read_table(text.encode())[0].to_pylist() == ["1", "3"]
+    table = read_table(text.encode())
+    assert (table[0].to_pylist(), reading_of(table).kept_empty_rows) == (first_column, 2)
+
+
+def test_empty_rows_beside_units_and_totals_go_with_them():
+    table = read_table(b"item,a,b\n,,\n,kg,m\nx,1,2\n,,\ny,3,5\n,,\nTotal,4,7\n,,\nSource: us,,\n")
+    assert (table["item"].to_pylist(), reading_of(table).kept_empty_rows) == (["x", "", "y"], 1)
+
+
+def test_a_surveys_second_row_of_headings_is_skipped():
+    table = read_table(b"id,Do you cycle?,Where?\n,Response,Open-Ended Response\n1,Yes,Bonn\n2,No,Graz\n")
+    assert (len(table), reading_of(table).margin_rows) == (2, (",Response,Open-Ended Response",))

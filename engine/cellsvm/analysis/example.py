@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
 
-from cellsvm.features.codes import Categories, Dates
+from cellsvm.features.codes import Amounts, Categories, Dates
 from cellsvm.features.encoder import Encoder
 from cellsvm_schema.examples import Example
 from cellsvm_schema.resources import Cell
@@ -25,9 +25,11 @@ def example_of(encoder: Encoder) -> Example:
             known = ["no", "yes"] if is_pair else list(islice(filter(None, code.rows), MOST_CATEGORIES))
             categories[encoder.inputs[code.source].name] = known
             values[code.source] = next(iter(known), None)
+        elif isinstance(code, Amounts):
+            values[code.source] = code.median
         elif isinstance(code, Dates):
             with suppress(OverflowError):
                 moment = datetime(1970, 1, 1) + timedelta(seconds=round(code.origin))
-                values[code.source] = str(moment).removesuffix(" 00:00:00")
+                values[code.source] = (str(moment) + "Z" * bool(code.had_offsets)).removesuffix(" 00:00:00")
     row = {encoder.inputs[source].name: value for source, value in sorted(values.items())}
     return Example(row=row, categories=categories)

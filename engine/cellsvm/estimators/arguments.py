@@ -10,13 +10,16 @@ import pyarrow as pa
 from sklearn.exceptions import DataConversionWarning
 
 from cellsvm.errors import DataError
+from cellsvm.estimators.options import checked
 from cellsvm.features.outcomes import Labels
 from cellsvm.model import GivenLabel, Model
-from cellsvm.table import as_table, reading_of
+from cellsvm.table import as_table, reading_of, with_reading
+from cellsvm.table.files import types_asked
 from cellsvm.table.frames import from_columns
 from cellsvm.table.names import listed, positional_names
 from cellsvm.table.sparse import sparse_position
 from cellsvm.table.spelling import fold, shown, text_of
+from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.roles import Roles
 
 ROLE_OF = {"y": "target", "sample_weight": "weight", "groups": "group", "time": "time"}
@@ -42,6 +45,9 @@ def gather(X: Any, given: Mapping[str, Any], has_classes: bool) -> Arguments:
     for argument, values in given.items():
         if values is None:
             continue
+        if isinstance(values, str) and argument in ("groups", "time"):
+            roles[ROLE_OF[argument]] = values
+            continue
         column = column_of(values, argument, len(table))
         name = getattr(values, "name", None)
         name = name.strip() if isinstance(name, str) and name.strip() else argument
@@ -54,6 +60,14 @@ def gather(X: Any, given: Mapping[str, Any], has_classes: bool) -> Arguments:
             name += "_"
         table, roles[ROLE_OF[argument]] = table.append_column(name, column), name
     return Arguments(table, Roles.model_validate(roles), labels)
+
+
+def typed(X: Any, types: Any) -> Any:
+    if types is None:
+        return X
+    table = feature_table(X)
+    reading, asked = reading_of(table), types_asked(table, checked(ReadOptions, {"types": types}))
+    return with_reading(table, reading.model_copy(update={"types": reading.types | asked}))
 
 
 def with_target(X: Any, y: Any, model: Model) -> pa.Table:

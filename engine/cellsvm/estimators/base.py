@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from cellsvm import analysis
 from cellsvm.errors import DataError
-from cellsvm.estimators.arguments import Arguments, gather, has_names, with_target
+from cellsvm.estimators.arguments import Arguments, gather, has_names, typed, with_target
 from cellsvm.estimators.options import checked, config_of, constructor_for, described, threads_of
 from cellsvm.features.row_warnings import RowWarning
 from cellsvm.model import Model
@@ -45,11 +45,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, time: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        types: Any = None,
     ) -> Self:
-        """Rows that share a value of `groups` stay in one fold. With `time`, validation is on later rows."""
+        """Rows that share a value of `groups` stay in one fold. With `time`, validation is on later rows.
+
+        Either may be a column's name. `types` says what columns hold, as the reading option does.
+        """
         config = config_of(self, self._scenario)
-        given = self._gather(X, y, sample_weight=sample_weight, groups=groups, time=time)
+        given = self._gather(typed(X, types), y, sample_weight=sample_weight, groups=groups, time=time)
         model = train(given.table, given.roles, config)
         if model.encoder.vocabulary and hasattr(X, "tocsr"):
             vocabulary = replace(model.encoder.vocabulary, matrix_width=X.shape[1])

@@ -31,7 +31,13 @@ class Clustering(ClusterMixin, Estimator, scenario="clustering"):  # type: ignor
     """Support vector clustering. `labels_` has the training rows' clusters; `predict` assigns new ones."""
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, time: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        types: Any = None,
     ) -> Self:
-        self.labels_ = super().fit(X, y, sample_weight, groups, time).predict(X)
+        self.labels_ = super().fit(X, y, sample_weight, groups, time, types).predict(X)
         return self

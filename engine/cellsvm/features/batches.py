@@ -11,15 +11,19 @@ from cellsvm.core.arrays import Doubles, Flags
 from cellsvm.features.outcomes import Outcomes
 from cellsvm.features.values import TableValues, slices
 from cellsvm.table import reading_of
+from cellsvm.table.columns import empty_rows
 
 Batches = Callable[[], Iterable[pa.Table]]
 
 
 def values_of(table: pa.Table, first_row: int) -> Iterator[TableValues]:
-    """Here a column's `source` is its position in the table."""
+    """Here a column's `source` is its position in the table. A file's empty rows are skipped."""
     names, reading = table.column_names, reading_of(table)
     for start, piece in slices(table):
         numbers = np.arange(first_row + start, first_row + start + len(piece))
+        if reading.kept_empty_rows and len(empty := empty_rows(piece.columns, np.arange(len(piece)))):
+            filled = np.delete(np.arange(len(piece)), empty)
+            piece, numbers = piece.take(filled), numbers[filled]
         yield TableValues(piece.columns, names, numbers, reading)
 
 
@@ -27,7 +31,7 @@ def all_values(batches: Batches) -> Iterator[TableValues]:
     first_row = 0
     for table in batches():
         if len(table):
-            yield from values_of(table, first_row)
+            yield from filter(len, values_of(table, first_row))
         first_row += len(table)
 
 

@@ -74,6 +74,12 @@ def number_categories(source: int, counts: Mapping[str, int]) -> Categories:
     return Categories(source, rows, table, 0, role=FeatureKind.CATEGORY_NUMBER, by_value=True, warns=False)
 
 
+def rank_categories(source: int, levels: list[str]) -> Categories:
+    """For an ordered category. A gap or a stranger is put in the middle."""
+    table = np.array([*range(len(levels)), (len(levels) - 1) / 2], np.float32)[:, None]
+    return Categories(source, _numbered(levels), table, 0, role=FeatureKind.MEASURE, warns=False)
+
+
 def acts_as_codes(values: Doubles, targets: Doubles) -> bool:
     """Whether the target jumps up and down between neighbouring values, by more than chance.
 
@@ -140,7 +146,7 @@ def with_target_means(encoder: Encoder, pieces: Iterable[Piece], classes: Ints |
         targets = piece.target if classes is None else piece.target[:, None] == classes
         amounts = np.column_stack([np.ones(len(folds)), targets]) * piece.weight[:, None]
         for code, total in sums.values():
-            np.add.at(total, (folds, code.rows_of(raw)), amounts)
+            np.add.at(total, (folds, code.look_up(raw)[0]), amounts)
     fitted = {at: replace(code, means=_smoothed_means(total)) for at, (code, total) in sums.items()}
     return replace(encoder, codes=[fitted.get(at, code) for at, code in enumerate(encoder.codes)])
 

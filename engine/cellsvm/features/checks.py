@@ -3,9 +3,11 @@
 import math
 
 from cellsvm.core.checks import finite, positions, require, shaped
-from cellsvm.features.codes import Categories, Code, Dates, FeatureKind
+from cellsvm.features.amounts import MOST_FORMS
+from cellsvm.features.codes import Amounts, Categories, Code, Dates, FeatureKind
 from cellsvm.features.encoder import MEAN_FOLDS, Encoder
 from cellsvm.features.vocabulary import Vocabulary
+from cellsvm.table.dates import DAY
 
 
 def check_encoder(encoder: Encoder) -> int:
@@ -51,4 +53,8 @@ def _check_code(code: Code) -> int:
             finite("categories", code.means, MEAN_FOLDS + 1, len(code.table), None)
     elif isinstance(code, Dates):
         require(math.isfinite(code.origin) and all(period >= 1 for period in code.periods), "dates")
+        require(code.unit is None or 0 < code.unit <= DAY, "dates")
+    elif isinstance(code, Amounts):
+        require(code.forms and all(0 <= at <= MOST_FORMS for at in code.forms.values()), "amounts")
+        require(math.isfinite(code.median) and math.isfinite(code.factor), "amounts")
     return len(code.is_indicator)

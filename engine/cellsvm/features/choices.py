@@ -1,21 +1,23 @@
 """Deciding what each feature column is, and how it is encoded or why it is left out."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
 
 from cellsvm.core.arrays import Doubles, Ints
-from cellsvm.errors import DataError
+from cellsvm.features.amounts import MOST_FORMS, amount_of
 from cellsvm.features.batches import Piece
-from cellsvm.features.codes import CYCLES, DAY, Dates
-from cellsvm.features.numbers import quartiles
-from cellsvm.features.tallies import MOST_WHOLE_CLASSES, WordTally
+from cellsvm.features.codes import CYCLES, Amounts, Dates
+from cellsvm.features.numbers import quartiles, shift_and_factor
+from cellsvm.features.tallies import MAX_CATEGORIES, WordTally
 from cellsvm.table.columns import is_categorical
-from cellsvm.table.dates import find_order, stated_order
-from cellsvm.table.kinds import FEWEST_IDS, MOSTLY, are_numbered_days, may_be_numbered_days
-from cellsvm.table.spelling import fold, number_of
+from cellsvm.table.dates import DAY, NO_ZONE, OFFSET, find_order, stated_order
+from cellsvm.table.kinds import FEWEST_IDS, MOSTLY, are_numbered_days, may_be_numbered_days, unit_of_days
+from cellsvm.table.spelling import category_of, fold
 from cellsvm_schema.reading import DateOrder, DecimalMark, Reading
 
 _ID_NAME = re.compile(r"(.*[ _.-])?id|id[ _.-].*|idx|index|row[ _.]?(id|no|num|number)?|unnamed: 0|#")
@@ -25,13 +27,13 @@ _MEASURE_NAME = re.compile(
 )
 _FEWEST_COUNTED_ROWS = 30
 _FEW_WORDS = 3
-_RAREST_CODE = 0.02
 
 
 @dataclass
 class Sample:
     """The sampled rows, with the numbers that were read from their feature columns."""
 
+    every_piece: Callable[[], Iterable[Piece]]  # of the whole table
     pieces: list[Piece] = field(default_factory=list)
     blocks: list[Doubles] = field(default_factory=list)  # [columns, rows] each
 
@@ -65,20 +67,33 @@ class Sample:
     def is_categorical(self, source: int) -> bool:
         return is_categorical(self.pieces[0].raw.columns[source].type)
 
+    def levels(self, source: int) -> list[str]:
+        """In their order, if the column's type gives them one."""
+        column = self.pieces[0].raw.columns[source]
+        is_ordered = pa.types.is_dictionary(column.type) and column.type.ordered
+        return list(map(category_of, column.chunk(0).dictionary.to_pylist())) if is_ordered else []
+
     def holds_words(self, source: int, has_words: bool) -> bool:
         """Whether the column is read as something other than numbers."""
         raw = self.pieces[0].raw
         if declared := raw.reading.types.get(raw.names[source]):
-            return declared != "number"
+            return declared != "number" or has_words
         return has_words or self.is_categorical(source) or self.holds_numbered_days(source)
 
     def holds_numbered_days(self, source: int) -> bool:
         raw = self.pieces[0].raw
         if not may_be_numbered_days(raw.names[source], raw.columns[source]):
             return False
+        return are_numbered_days(raw.names[source], self._plain_numbers(source))
+
+    def _plain_numbers(self, source: int) -> Doubles:
+        """None at all, if there are words among them."""
         parsed = [piece.raw.parsed(source) for piece in self.pieces]
-        values = np.concatenate([each.values for each in parsed])
-        return not any(len(each.words) for each in parsed) and are_numbered_days(raw.names[source], values)
+        has_words = any(len(each.words) for each in parsed)
+        return np.zeros(0) if has_words else np.concatenate([each.values for each in parsed]).astype(float)
+
+    def day_unit(self, source: int) -> float | None:
+        return unit_of_days(self._plain_numbers(source))
 
     def date_order(self, words: WordTally) -> DateOrder | None:
         raw = self.pieces[0].raw
@@ -105,30 +120,42 @@ def is_row_id(name: str, position: int, at: int, sample: Sample, reading: Readin
     return len(values) >= _FEWEST_COUNTED_ROWS and start[0] in (0, 1) and bool((start == start[0]).all())
 
 
-def refuse_stray_words(
-    name: str, place: str, numbers: int, words: int, tally: WordTally, decimal: DecimalMark
-) -> None:
-    """A few words among many numbers are mistakes, unless the column is a short list such as 1, 2, 3+."""
-    counts, filled = tally.counts, numbers + words
-    if words > numbers:
-        return
-    values = [number_of(key, decimal) for key in counts]
-    is_short_list = len(counts) <= min(MOST_WHOLE_CLASSES, filled / 2) and words > max(
-        1, _RAREST_CODE * filled
-    )
-    are_codes = values.count(None) > _FEW_WORDS and numbers < MOSTLY * filled
-    is_measured = any(value % 1 > 0 for value in values if value is not None)
-    if is_short_list or len(counts) <= 2 or (are_codes and not is_measured):
-        return
-    raise DataError(
-        f"{place} is not a number, though {numbers:,} of the column's {filled:,} values are. Correct it or "
-        f'leave it empty; or, if the column holds categories, set types to {{"{name}": "category"}}.'
-    )
+def code_amounts(
+    at: int, source: int, mark: DecimalMark, sample: Sample
+) -> tuple[Amounts, Doubles, str | None]:
+    """The code, the sample's numbers, and the place of the first word, if there is one."""
+    counts, words, place = Counter[str](), set(), None
+    for raw in (piece.raw for piece in sample.every_piece()):
+        texts = raw.texts(source)
+        for code, (text, count) in enumerate(
+            zip(texts.distinct, np.bincount(texts.codes).tolist(), strict=True)
+        ):
+            value, form = amount_of(category_of(text), mark)
+            if form in counts or len(counts) < MAX_CATEGORIES:
+                counts[form] += count
+                if form and value != value:
+                    words.add(form)
+                    place = place or raw.place(int((texts.codes == code).argmax()), source)
+    ranked = sorted(counts, key=lambda form: (form in words or not form, -counts[form], form))
+    forms = {form: min(rank, MOST_FORMS) for rank, form in enumerate(ranked)}
+    own_mark = None if mark == sample.pieces[0].raw.reading.decimal else mark
+    reader = Amounts(source, forms, own_mark, 0, 1, len(words) > _FEW_WORDS or len(forms) > 2 * MOST_FORMS)
+    values = np.concatenate([reader.read(piece.raw)[0] for piece in sample.pieces])
+    quarts = np.nan_to_num(quartiles(np.where(np.isinf(values), np.nan, values)[None], sample.weight))
+    factor = shift_and_factor(quarts, quarts[0], quarts[2])[1]
+    return replace(reader, source=at, median=float(quarts[1, 0]), factor=float(factor[0])), values, place
 
 
-def code_dates(at: int, words: WordTally, sample: Sample) -> tuple[Dates, str]:
-    order = sample.date_order(words)
-    seconds = np.concatenate([piece.raw.seconds(words.source, order) for piece in sample.pieces])
+def code_dates(at: int, words: WordTally, sample: Sample) -> tuple[Dates, str, str | None]:
+    """The code, its description, and the place of the first word, if there is one."""
+    source, order, unit = words.source, sample.date_order(words), sample.day_unit(words.source)
+    seconds = np.concatenate([piece.raw.moments(source, order, unit).values for piece in sample.pieces])
+    place, has_offsets, lacks_zones = None, False, False
+    for raw in (piece.raw for piece in sample.every_piece()):
+        if place is None and len(rows := raw.moments(source, order, unit).words):
+            place = raw.place(rows[0], source)
+        has_offsets = has_offsets or len(raw.matching(source, OFFSET)) > 0
+        lacks_zones = lacks_zones or len(raw.matching(source, NO_ZONE)) > 0
     origin = float(np.nan_to_num(quartiles(seconds[None].copy(), sample.weight)[1, 0]))
     known = np.append(seconds[~np.isnan(seconds)], [] if np.isfinite(seconds).any() else [origin])
     months = known.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
@@ -139,6 +166,10 @@ def code_dates(at: int, words: WordTally, sample: Sample) -> tuple[Dates, str]:
         for (name, period), phase in zip(CYCLES.items(), phases, strict=True)
         if np.ptp(known) > period and np.ptp(phase) > 0
     }
-    parts = ["Elapsed time", *cycles] + ["a flag for gaps"] * (words.gaps > 0)
+    flags_gaps = bool(words.gaps or place)
+    parts = ["Elapsed time", *cycles] + ["a flag for gaps"] * flags_gaps
     read_as = {"dmy": " The day is read first.", "mdy": " The month is read first.", None: ""}[order]
-    return Dates(at, order, origin, list(cycles.values()), words.gaps > 0), f"{', '.join(parts)}.{read_as}"
+    zone_matters = has_offsets != lacks_zones and (DAY in cycles.values() or np.ptp(known) <= DAY)
+    had_offsets = has_offsets if zone_matters else None
+    code = Dates(at, order, origin, list(cycles.values()), flags_gaps, unit, place is not None, had_offsets)
+    return code, f"{', '.join(parts)}.{read_as}", place

@@ -1,4 +1,7 @@
-"""How a column of words becomes features. Each code writes `width` features from one input."""
+"""How a column of words becomes features. Each code writes features from one input.
+
+Its `encode` gives them, and the rows that hold an unseen category.
+"""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -8,13 +11,15 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from cellsvm.core.arrays import Floats, Ints
+from cellsvm.core.arrays import Doubles, Floats, Ints
+from cellsvm.features.amounts import MAGNITUDES, PLAIN, amount_of
+from cellsvm.features.numbers import LARGEST_FEATURE
 from cellsvm.features.values import RawValues
 from cellsvm.table.columns import NO_ROWS
-from cellsvm.table.spelling import category_of, number_of, text_of
+from cellsvm.table.dates import DAY, NO_ZONE, OFFSET
+from cellsvm.table.spelling import number_of, text_of
 from cellsvm_schema.reading import DateOrder, DecimalMark
 
-DAY = 86_400.0
 CYCLES = {"time of day": DAY, "day of the week": 7 * DAY, "time of year": 365.2425 * DAY}
 
 
@@ -74,8 +79,9 @@ class Categories:
         found = np.array([self.find(key, raw.reading.decimal) for key in categories], np.int64).reshape(-1, 2)
         return found[codes, 0], np.flatnonzero(found[codes, 1]) if found[:, 1].any() else NO_ROWS
 
-    def rows_of(self, raw: RawValues) -> Ints:
-        return self.look_up(raw)[0]
+    def encode(self, raw: RawValues) -> tuple[Floats, Ints]:
+        rows, unseen = self.look_up(raw)
+        return self.features.take(rows, axis=0), unseen
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,9 @@ class Dates:
     origin: float  # the median, so it also fills gaps
     periods: list[float]
     flags_gaps: bool
+    unit: float | None = None  # in seconds, if training had numbers
+    takes_words: bool = False  # as gaps, since training had some
+    had_offsets: bool | None = None  # from UTC, in all of training's times of day or in none
     kind: Literal["dates"] = "dates"
 
     @property
@@ -97,13 +106,73 @@ class Dates:
     def kinds(self) -> list[FeatureKind]:
         return [FeatureKind.GAP_FLAG if is_flag else FeatureKind.MEASURE for is_flag in self.is_indicator]
 
-    def encode(self, raw: RawValues) -> Floats:
-        seconds = raw.seconds(self.source, self.order)
+    def encode(self, raw: RawValues) -> tuple[Floats, Ints]:
+        how = self.source, self.order, self.unit
+        seconds = raw.moments(*how).values if self.takes_words else raw.seconds(*how)
+        if self.had_offsets is not None:
+            self._refuse_other_zones(raw)
         is_gap = np.isnan(seconds)
         seconds[is_gap] = self.origin
         angles = seconds[:, None] * (2 * np.pi / np.array(self.periods))
         parts = [(seconds - self.origin) / DAY, np.sin(angles), np.cos(angles)] + [is_gap] * self.flags_gaps
-        return np.column_stack(parts).astype(np.float32)
+        return np.column_stack(parts).clip(-LARGEST_FEATURE, LARGEST_FEATURE).astype(np.float32), NO_ROWS
+
+    def _refuse_other_zones(self, raw: RawValues) -> None:
+        if len(rows := raw.matching(self.source, NO_ZONE if self.had_offsets else OFFSET)):
+            reason = (
+                "has no time zone, but training's times had one. Add it, as in 2024-12-31T14:30-05:00"
+                if self.had_offsets
+                else "has a time zone, but training's times had none. Give it by their clock, with no zone"
+            )
+            raw.refuse(rows[0], self.source, reason)
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """The number in a cell, and an indicator for each of the cells' rarer forms: see amounts.py."""
+
+    source: int
+    forms: dict[str, int]  # all that training met, with their indicators' positions; 0 is for none
+    decimal: DecimalMark | None  # if it was not the training file's
+    median: float  # it fills gaps and words, and is subtracted
+    factor: float
+    is_open: bool  # whether training met so many words that a new one is no mistake
+    kind: Literal["amounts"] = "amounts"
+
+    @cached_property
+    def is_indicator(self) -> list[bool]:
+        return [False] + [True] * max(self.forms.values())
+
+    @property
+    def kinds(self) -> list[FeatureKind]:
+        return [FeatureKind.GAP_FLAG if is_flag else FeatureKind.MEASURE for is_flag in self.is_indicator]
+
+    @cached_property
+    def _scales(self) -> dict[str, float]:
+        """An M is a million only beside a K or the like."""
+        known = [form for form in self.forms if PLAIN in form]
+        return MAGNITUDES if len(known) > 1 and MAGNITUDES.keys() >= set(known) else {}
+
+    def read(self, raw: RawValues) -> tuple[Doubles, list[str], Ints]:
+        """Each row's number; the distinct texts' forms, and each row's position among them."""
+        categories, codes = raw.categories(self.source)
+        amounts = [amount_of(key, self.decimal or raw.reading.decimal) for key in categories]
+        values = np.array([value * self._scales.get(form, 1) for value, form in amounts])[codes]
+        return values, [form for _, form in amounts], codes
+
+    def encode(self, raw: RawValues) -> tuple[Floats, Ints]:
+        values, forms, codes = self.read(raw)
+        raw.refuse_infinite(values[:, None], [self.source])
+        usual = ("", PLAIN, *self._scales)
+        places = np.array([self.forms.get(form, 0 if form in usual else -1) for form in forms], int)[codes]
+        if len(unseen := np.flatnonzero(places < 0)) and not self.is_open:
+            reason = "is not a number in a form that training met. Correct it, or leave it empty for a gap"
+            raw.refuse(unseen[0], self.source, reason)
+        values[unseen] = np.nan
+        features = np.eye(len(self.is_indicator), dtype=np.float32)[places]
+        moved = np.nan_to_num(values - self.median) * self.factor
+        features[:, 0] = moved.clip(-LARGEST_FEATURE, LARGEST_FEATURE)
+        return features, unseen
 
 
 @dataclass(frozen=True)
@@ -121,14 +190,10 @@ class TextSize:
     def kinds(self) -> list[FeatureKind]:
         return [FeatureKind.MEASURE] * 3
 
-    def encode(self, raw: RawValues) -> Floats:
-        texts = raw.texts(self.source)
-        counts = [
-            (len(text), len(text.split()), sum(map(str.isdigit, text)))
-            for text in map(category_of, texts.distinct)
-        ]
-        sizes: Floats = np.log1p(np.array(counts, np.float32).reshape(-1, 3))[texts.codes]
-        return sizes
+    def encode(self, raw: RawValues) -> tuple[Floats, Ints]:
+        texts, codes = raw.categories(self.source)
+        counts = [(len(text), len(text.split()), sum(map(str.isdigit, text))) for text in texts]
+        return np.log1p(np.array(counts, np.float32).reshape(-1, 3))[codes], NO_ROWS
 
 
-Code = Annotated[Categories | Dates | TextSize, Field(discriminator="kind")]
+Code = Annotated[Categories | Dates | Amounts | TextSize, Field(discriminator="kind")]

@@ -16,7 +16,7 @@ from cellsvm.core.rows import Rows
 from cellsvm.core.sparse_rows import Features
 from cellsvm.errors import DataError
 from cellsvm.features.batches import Piece, values_of
-from cellsvm.features.codes import Categories, Code, Dates, FeatureKind, TextSize
+from cellsvm.features.codes import Amounts, Categories, Code, Dates, FeatureKind
 from cellsvm.features.matching import Matcher
 from cellsvm.features.numbers import Numbers
 from cellsvm.features.outcomes import Clock, Outcomes, read_group, read_truth
@@ -26,6 +26,7 @@ from cellsvm.features.row_warnings import RowWarning, joined_warnings
 from cellsvm.features.values import RawValues, TableValues
 from cellsvm.features.vocabulary import Vocabulary, hash_sparse
 from cellsvm.table import as_table, read_table, reading_of
+from cellsvm.table.columns import NO_ROWS
 from cellsvm.table.files import FileLike
 from cellsvm.table.frames import InPieces
 from cellsvm.table.limits import NO_LIMITS, ReadLimits
@@ -130,7 +131,28 @@ class Encoder:
             for feature, rows in self.region.causes(features, far):
                 column = None if feature is None else self.inputs[self.sources[feature]].name
                 warnings.append(RowWarning("far_from_training_data", column, rows))
+        if seeks_far and len(empty := self._empty_rows(data, features)):
+            warnings.append(RowWarning("empty_row", None, empty))
         return features, warnings
+
+    def _empty_rows(self, data: Any, features: Floats) -> Ints:
+        """Those with a gap in every column that is used. A row of typical values has the same features."""
+        if len(features) == 1 and features.tobytes() != self._blank.tobytes():
+            return NO_ROWS
+        rows, found = np.flatnonzero((features == self._blank).all(axis=1)), [NO_ROWS]
+        for raw in self._matcher.open(data, 0) if len(rows) else ():
+            start = raw.row_numbers[0]
+            own = rows[(start <= rows) & (rows < start + len(raw))] - start
+            for source in np.unique(self.sources).tolist():
+                if len(own):
+                    categories, codes = raw.categories(source)
+                    own = own[np.array([not key for key in categories])[codes[own]]]
+            found.append(own + start)
+        return np.concatenate(found)
+
+    @cached_property
+    def _blank(self) -> Floats:
+        return self.encode_any([[None] * len(self.inputs)])[0]
 
     def encode_any(self, data: Any, first_row: int = 0) -> tuple[Floats, list[RowWarning]]:
         """The general road: the features, and the unseen categories."""
@@ -207,7 +229,7 @@ class Encoder:
     def with_region(self, sample: Floats, low: Doubles, high: Doubles) -> "Encoder":
         """`low` and `high` are each input's extremes over all the training rows."""
         numeric, count = self.numbers.sources, len(self.numbers.sources)
-        days = [span.start for code, span in self._spans if isinstance(code, Dates)]
+        days = [span.start for code, span in self._spans if isinstance(code, Dates | Amounts)]
         of_numbers = self.numbers.moved(np.stack([low[numeric], high[numeric]])).astype(np.float32)
         ranges = np.hstack([of_numbers, [sample[:, days].min(axis=0), sample[:, days].max(axis=0)]])
         is_measure = np.concatenate([~self.is_indicator[:count], np.zeros(len(days), bool)])
@@ -232,10 +254,12 @@ class Encoder:
         return [(code, slice(*span)) for code, span in zip(self.codes, pairwise(bounds), strict=True)]
 
     @cached_property
-    def _plain(self) -> tuple[PlainRows, list[tuple[Dates | TextSize, slice]]]:
+    def _plain(self) -> tuple[PlainRows, list[tuple[Code, slice]]]:
         """The short road, and the codes that it leaves out."""
         categories = [(code, span) for code, span in self._spans if isinstance(code, Categories)]
-        others = [(code, span) for code, span in self._spans if not isinstance(code, Categories)]
+        others: list[tuple[Code, slice]] = [
+            (code, span) for code, span in self._spans if not isinstance(code, Categories)
+        ]
         return PlainRows(self._matcher.names, self.numbers, categories, len(self.sources)), others
 
     def _encode_plain(self, data: Any, first_row: int) -> Floats | None:
@@ -244,7 +268,9 @@ class Encoder:
             return None
         for raw in self._matcher.open(data, first_row) if others else ():
             for code, span in others:
-                features[:, span] = code.encode(raw)
+                features[:, span], unseen = code.encode(raw)
+                if len(unseen):
+                    return None
         return features
 
     def _encode(self, raw: RawValues, out: Floats) -> dict[int, Ints]:
@@ -252,13 +278,10 @@ class Encoder:
         self.numbers.encode(raw, out[:, : self.numbers.width])
         unseen: dict[int, Ints] = {}
         for code, span in self._spans:
-            if isinstance(code, Categories):
-                rows, strangers = code.look_up(raw)
-                unseen.setdefault(code.source, strangers)
-                out[:, span] = code.features.take(rows, axis=0)
-            else:
-                out[:, span] = code.encode(raw)
-        return {source: rows for source, rows in unseen.items() if len(rows)}
+            out[:, span], rows = code.encode(raw)
+            if len(rows):
+                unseen[code.source] = rows
+        return unseen
 
     def _encode_for_training(self, table_values: TableValues, out: Floats) -> tuple[Hashes, Hashes]:
         """Fill `out`, with target means that never saw the row's group. Returns identities and groups."""
@@ -278,5 +301,5 @@ class Encoder:
             identity = mix(identity ^ hash_texts(categories)[codes])
         group = read_group(table_values, self.group, identity)
         for code, means, span in compact:
-            out[:, span] = means[mean_fold(group), code.rows_of(raw)]
+            out[:, span] = means[mean_fold(group), code.look_up(raw)[0]]
         return identity, group

@@ -7,18 +7,22 @@ import numpy as np
 
 from cellsvm.core.arrays import Doubles, Flags, Ints
 from cellsvm.errors import DataError
+from cellsvm.features.amounts import amounts_mark
 from cellsvm.features.categories import (
     acts_as_codes,
     code_categories,
     code_with_novelty,
     number_categories,
     one_hot_bound,
+    rank_categories,
 )
-from cellsvm.features.choices import Sample, code_dates, is_row_id, refuse_stray_words
+from cellsvm.features.choices import Sample, code_amounts, code_dates, is_row_id
 from cellsvm.features.codes import Categories, Code, TextSize
 from cellsvm.features.numbers import Numbers, refuse_unfit, shift_and_factor
 from cellsvm.features.tallies import NumberTally, WordTally
-from cellsvm.table.kinds import KIND_OF_TYPE, kind_of_words
+from cellsvm.table.dates import EITHER_ORDER, shown_order
+from cellsvm.table.kinds import KIND_OF_TYPE, kind_of_words, share_of_dates
+from cellsvm.table.names import listed
 from cellsvm.table.spelling import shown, text_of
 from cellsvm_schema.reading import ColumnKind, InputColumn
 
@@ -44,10 +48,20 @@ class Fitting:
         self.codes: list[Code] = []
         self.numeric: list[int] = []
         self.coded_numbers: set[int] = set()
+        self.amounts: dict[int, Doubles] = {}  # the sample's
+        self.stray_words: list[str] = []
 
     @property
     def inputs(self) -> list[InputColumn]:
         return [self.described[at] for at in range(len(self.names))]
+
+    @property
+    def warnings(self) -> list[str]:
+        left_out = [column.name for column in self.inputs if column.treatment in (_IDS, _FREE_TEXT)]
+        advice = "To use such a column, name its kind in types."
+        return self.stray_words + [f"Left out as ids or idle text: {listed(left_out)}. {advice}"] * bool(
+            left_out
+        )
 
     def choose(self, means: int) -> None:
         """Give each column its code, a place in `numeric`, or the reason why it has neither."""
@@ -64,6 +78,7 @@ class Fitting:
     def add_category_numbers(self, targets: Doubles) -> None:
         """For every category column, and for whole numbers that act as codes. It must come last."""
         sources = [code.source for code in self.codes if isinstance(code, Categories)]
+        sources += [at for at, values in self.amounts.items() if acts_as_codes(values, targets)]
         counts = {at: {"": self.words[at].gaps, **self.words[at].counts} for at in sources}
         for at in self.numeric:
             values = self.sample.numbers(at)
@@ -82,8 +97,6 @@ class Fitting:
 
     def _choose_for_numbers(self, at: int) -> None:
         tally = self.tally
-        if at in tally.first_word:  # the column was declared to hold numbers
-            raise DataError(f"{tally.first_word[at]} is not a number. Correct it, or leave it empty.")
         if at in tally.first_infinity:
             raise DataError(
                 f"{tally.first_infinity[at]} is infinite. Give a finite number, or leave it empty."
@@ -104,12 +117,12 @@ class Fitting:
         if self.sample.holds_numbered_days(tally.sources[at]):
             return "date"
         kind = kind_of_words(self.words[at].counts)
-        if at in tally.first_word and kind != "date" and not self.sample.is_categorical(tally.sources[at]):
-            numbers, words = int(tally.rows - tally.not_numbers[at]), int(tally.words[at])
-            refuse_stray_words(
-                name, tally.first_word[at], numbers, words, self.words[at], self.reading.decimal
-            )
-        return kind
+        may_be_amounts = (
+            kind != "date" and at in tally.first_word and not self.sample.is_categorical(tally.sources[at])
+        )
+        return (
+            "number" if may_be_amounts and amounts_mark(self.words[at].counts, self.reading.decimal) else kind
+        )
 
     def _choose_for_words(self, at: int, kind: ColumnKind, bound: int, means: int) -> None:
         words = self.words[at]
@@ -124,18 +137,64 @@ class Fitting:
             self._use(kind, *code_with_novelty(at, shares))
         elif len(shares) == 1:
             self._describe(at, kind, _CONSTANT, used=False)
-        elif kind == "date":
-            self._use(kind, *code_dates(at, words, self.sample))
+        elif kind == "number":
+            self._choose_for_amounts(at, bound, means)
+        elif kind == "date" or self._is_mostly_dates(at):
+            self._choose_for_dates(at, bound, means)
         elif kind == "text" and self.names[at] in self.reading.types:
             self._summarise(at)
         elif kind in ("id", "text"):
             self._describe(at, kind, _IDS if kind == "id" else _FREE_TEXT, used=False)
         else:
             code, treatment = code_categories(at, shares, bound, means)
-            is_mixed = self.tally.words[at] and self.tally.not_numbers[at] < self.tally.rows
-            self._use(
-                kind, code, "It mixes numbers and words, so all are categories. " * bool(is_mixed) + treatment
-            )
+            if self.tally.words[at] and self.tally.not_numbers[at] < self.tally.rows:
+                treatment = f"It mixes numbers and words, so all are categories. {treatment}"
+            self._use(kind, code, treatment)
+            if len(levels := self.sample.levels(words.source)) > 2:
+                self._use(kind, rank_categories(at, levels), f"{treatment} Its order is a number too.")
+
+    def _choose_for_amounts(self, at: int, bound: int, means: int) -> None:
+        words, decimal = self.words[at], self.reading.decimal
+        mark = amounts_mark(words.counts, decimal) or decimal
+        code, self.amounts[at], place = code_amounts(at, words.source, mark, self.sample)
+        if np.isnan(self.amounts[at]).all():  # the column was declared to hold numbers
+            raise DataError(f"{place} is not a number. Correct it, or leave it empty.")
+        treatment = "A number, read apart from its unit or from the words beside it, which are flagged."
+        self._use("number", code, treatment)
+        if place:
+            self._note_word(place, "number")
+        if code.is_open:
+            self._add_categories(at, "number", bound, means)
+
+    def _is_mostly_dates(self, at: int) -> bool:
+        """Not where it would take another guess, at the order of day and month."""
+        counts = self.words[at].counts
+        if self.names[at] in self.reading.types or share_of_dates(counts) <= 1 / 2:
+            return False
+        return bool(shown_order(counts)) or not any(map(EITHER_ORDER.match, counts))
+
+    def _choose_for_dates(self, at: int, bound: int, means: int) -> None:
+        code, treatment, place = code_dates(at, self.words[at], self.sample)
+        if place and self.names[at] in self.reading.types:
+            raise DataError(f"{place} is not a date. Correct it, or leave it empty.")
+        self._use(
+            "category" if place else "date", code, "It mixes dates and words. " * bool(place) + treatment
+        )
+        if place:
+            self._note_word(place, "date")
+            self._add_categories(at, "category", bound, means)
+
+    def _add_categories(self, at: int, kind: ColumnKind, bound: int, means: int) -> None:
+        """A second reading, if the values recur."""
+        if kind_of_words(self.words[at].counts) == "category":
+            code, treatment = code_categories(at, self.words[at].shares, bound, means)
+            self._use(kind, replace(code, warns=False), f"{self.described[at].treatment} Also: {treatment}")
+
+    def _note_word(self, place: str, others: str) -> None:
+        self.stray_words.append(
+            f"{place} is not a {others}, though most of the column's values are. Its words are taken as "
+            "categories. If they are mistakes, correct them or leave them empty."
+        )
 
     def _summarise(self, at: int) -> None:
         self._use(

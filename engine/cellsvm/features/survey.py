@@ -17,7 +17,6 @@ from cellsvm.features.batches import Batches, Piece, all_values
 from cellsvm.features.categories import classes_with_means, with_target_means
 from cellsvm.features.choices import Sample
 from cellsvm.features.classes import class_position, find_classes
-from cellsvm.features.codes import Dates
 from cellsvm.features.columns import Columns, assign_roles
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.fitting import Fitting
@@ -40,6 +39,7 @@ class Survey:
     encoder: Encoder
     sample: Rows
     class_counts: Ints | None
+    warnings: list[str]  # about the columns
 
 
 FEWEST_OF_A_CLASS = 50
@@ -118,7 +118,8 @@ def take_survey(
         numbers_categories=numbers_categories,
     )
     rows = int(census.counts.sum())
-    encoder, sampled = (_survey_sparse if census.is_sparse else _survey_columns)(census, sample_size(rows))
+    survey = _survey_sparse if census.is_sparse else _survey_columns
+    encoder, sampled, warnings = survey(census, sample_size(rows))
     return Survey(
         config=census.config,
         rows=rows,
@@ -127,6 +128,7 @@ def take_survey(
         encoder=replace(encoder, reading=census.reading if census.reading.format else None),
         sample=sampled,
         class_counts=None if encoder.classes is None else census.counts,
+        warnings=warnings,
     )
 
 
@@ -135,15 +137,15 @@ def settle_config(outcomes: Batches, roles: Roles, config: Config) -> Config:
     return _take_census(outcomes, roles, config).config
 
 
-def _survey_columns(census: _Census, sample_size: int) -> tuple[Encoder, Rows]:
+def _survey_columns(census: _Census, sample_size: int) -> tuple[Encoder, Rows, list[str]]:
     tally, sample = _tally_numbers(census, sample_size)
-    encoder = _fit_encoder(census, tally, sample)
+    encoder, warnings = _fit_encoder(census, tally, sample)
     sampled = encoder.rows_of(sample.pieces)
-    return encoder.with_region(sampled.features, tally.low, tally.high), sampled
+    return encoder.with_region(sampled.features, tally.low, tally.high), sampled, warnings
 
 
-def _survey_sparse(census: _Census, sample_size: int) -> tuple[Encoder, Rows]:
-    columns, sample = census.columns, Sample()
+def _survey_sparse(census: _Census, sample_size: int) -> tuple[Encoder, Rows, list[str]]:
+    columns, sample = census.columns, Sample(census.pieces)
 
     def sampling() -> Iterator[TableValues]:
         for piece, is_picked in census.picks(sample_size):
@@ -158,7 +160,7 @@ def _survey_sparse(census: _Census, sample_size: int) -> tuple[Encoder, Rows]:
     encoder = Encoder.of_sparse(
         vocabulary, is_indicator, layout, source, census.outcomes, columns.group, clock
     )
-    return encoder, encoder.rows_of(sample.pieces)
+    return encoder, encoder.rows_of(sample.pieces), []
 
 
 def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
@@ -209,7 +211,7 @@ def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
 
 
 def _tally_numbers(census: _Census, sample_size: int) -> tuple[NumberTally, Sample]:
-    tally, sample = NumberTally(census.columns.features), Sample()
+    tally, sample = NumberTally(census.columns.features), Sample(census.pieces)
     for piece, is_picked in census.picks(sample_size):
         block = tally.add(piece.raw)
         if is_picked.any():
@@ -226,10 +228,14 @@ def _tally_words(census: _Census, sources: list[int]) -> list[WordTally]:
     return tallies
 
 
-def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> Encoder:
+def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> tuple[Encoder, list[str]]:
     columns, outcomes = census.columns, census.outcomes
+    is_blurred = (tally.low == tally.high) & (tally.low >= 2**53)  # long codes, which no double tells apart
+    is_blurred &= np.isfinite(tally.low)
     wordy = [
-        at for at, source in enumerate(tally.sources) if sample.holds_words(source, at in tally.first_word)
+        at
+        for at, source in enumerate(tally.sources)
+        if sample.holds_words(source, at in tally.first_word or is_blurred[at])
     ]
     words = dict(zip(wordy, _tally_words(census, [tally.sources[at] for at in wordy]), strict=True))
     classes = classes_with_means(census.counts) if outcomes.labels else None
@@ -244,11 +250,10 @@ def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> Encoder
     encoder = Encoder(
         fitting.inputs, sources, is_indicator, numbers, fitting.codes, layout, outcomes, columns.group, clock
     )
-    has_dates = clock or any(isinstance(code, Dates) for code in encoder.codes)
-    if has_dates and len(sample.weight) < tally.rows:
-        for piece in census.pieces():  # a bad date outside the sample must be refused now, too
+    if (clock or fitting.amounts) and len(sample.weight) < tally.rows:
+        for piece in census.pieces():  # a bad value outside the sample must be refused now, too
             encoder.rows_of([piece])
-    return with_target_means(encoder, census.pieces(), classes)
+    return with_target_means(encoder, census.pieces(), classes), fitting.warnings
 
 
 def _fit_clock(census: _Census, source: int, sample: Sample) -> Clock:

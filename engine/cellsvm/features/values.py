@@ -3,6 +3,8 @@
 A column is asked for by its `source`: its position among the names that the cells were opened with.
 """
 
+import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -11,12 +13,22 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.errors import DataError
-from cellsvm.table.columns import Parsed, Texts, iso_seconds, numbers_in, pooled_array, spread, texts_in
-from cellsvm.table.dates import find_order, seconds_of, serial_seconds, stated_order
+from cellsvm.table.columns import (
+    NO_ROWS,
+    Parsed,
+    Texts,
+    iso_seconds,
+    numbers_in,
+    pooled_array,
+    spread,
+    texts_in,
+)
+from cellsvm.table.dates import counted_seconds, find_order, seconds_of, stated_order, unit_of_count
 from cellsvm.table.frames import NESTED_CELL, cell_texts
 from cellsvm.table.spelling import category_of, number_of, shown, text_of
 from cellsvm_schema.reading import DateOrder, Reading
@@ -71,21 +83,35 @@ class RawValues(ABC):
                 self.refuse(words[0], source, "is not a number. Correct it, or leave it empty for a gap")
         return block.T
 
-    def seconds(self, source: int, order: DateOrder | None) -> Doubles:
-        """Dates as seconds since 1970, with NaN for gaps."""
+    def moments(self, source: int, order: DateOrder | None, unit: float | None = None) -> Parsed:
+        """Dates as seconds since 1970. With a `unit`, every number is a count of that many seconds."""
         name, texts = self.names[source], self.texts(source)
         order = stated_order(self.reading, name) or order
         order = order or find_order(texts.distinct, name, self.reading.date_orders.values())
-        moments = [
-            seconds_of(text, order) if (serial := serial_seconds(text)) is None else serial
-            for text in texts.distinct
-        ]
-        values, words = spread(moments, texts)
+
+        def moment(text: str) -> float | None:
+            count = number_of(text, self.reading.decimal) if unit else None
+            if unit and count is not None and math.isfinite(count):
+                return counted_seconds(count, unit)
+            if own := unit_of_count(text):
+                return counted_seconds(float(text.replace(",", ".")), own)
+            return seconds_of(text, order)
+
+        return spread(list(map(moment, texts.distinct)), texts)
+
+    def seconds(self, source: int, order: DateOrder | None, unit: float | None = None) -> Doubles:
+        """As `moments`, with NaN for gaps. Words are refused."""
+        values, words = self.moments(source, order, unit)
         if len(words):
             like = {"dmy": "31/12/2024 or ", "mdy": "12/31/2024 or ", None: ""}[order]
             way_out = f"Write it like {like}2024-12-31, or train with types giving the column another type"
             self.refuse(words[0], source, f"is not a date. {way_out}")
         return values
+
+    def matching(self, source: int, pattern: str) -> Ints:
+        """The rows whose text holds the pattern."""
+        distinct, codes = self.texts(source)
+        return np.flatnonzero(np.array([bool(re.search(pattern, text)) for text in distinct], bool)[codes])
 
     def refuse_infinite(self, values: NDArray[Any], sources: Sequence[int]) -> None:
         """`values` is [rows, sources]."""
@@ -129,9 +155,13 @@ class TableValues(RawValues):
     def parsed(self, source: int) -> Parsed:
         return numbers_in(self.columns[source], self.reading.decimal)
 
-    def seconds(self, source: int, order: DateOrder | None) -> Doubles:
-        seconds = iso_seconds(self.columns[source])
-        return super().seconds(source, order) if seconds is None else seconds
+    def moments(self, source: int, order: DateOrder | None, unit: float | None = None) -> Parsed:
+        seconds = None if unit else iso_seconds(self.columns[source])
+        return super().moments(source, order, unit) if seconds is None else Parsed(seconds, NO_ROWS)
+
+    def matching(self, source: int, pattern: str) -> Ints:
+        found = pc.match_substring_regex(self.columns[source].cast(pa.string()), pattern)
+        return np.flatnonzero(found.fill_null(False))
 
 
 class ListValues(RawValues):

@@ -24,12 +24,13 @@ class TableFacts:
     rows_without_target: int
     rows_without_weight: int
     probes: Features  # a few encoded rows, in random order
+    warnings: list[str]  # about the columns
 
     @classmethod
     def of(cls, survey: Survey, sample: Distinct) -> Self:
         assert survey.config.scenario != "auto"
         counts = survey.rows, survey.rows_without_target, survey.rows_without_weight
-        return cls(survey.config.scenario, *counts, sample.features[:PROBE_ROWS].copy())
+        return cls(survey.config.scenario, *counts, sample.features[:PROBE_ROWS].copy(), survey.warnings)
 
 
 def write_report(
@@ -54,5 +55,6 @@ def write_report(
         reading=encoder.reading,
         rows_without_target=facts.rows_without_target,
         rows_without_weight=facts.rows_without_weight,
+        warnings=[*facts.warnings, *details.pop("warnings", ())],
         **details,
     )

@@ -1,5 +1,6 @@
 """A whole Arrow column as numbers or as texts. Arrow does the plain cases; each odd spelling is read once."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +48,16 @@ def is_categorical(kind: pa.DataType) -> bool:
 def may_hold(column: pa.ChunkedArray, mark: bytes) -> bool:
     """Whether a column of strings, or the one that it is a slice of, holds these bytes."""
     return any(mark in bytes(chunk.buffers()[2] or b"") for chunk in column.chunks)
+
+
+def empty_rows(columns: Iterable[Any], rows: Ints) -> Ints:
+    """Those of the rows that have nothing in any of the columns."""
+    for column in columns:
+        if not len(rows):
+            break
+        distinct, codes = texts_in(column.take(rows))
+        rows = rows[np.array([not text for text in distinct], bool)[codes]]
+    return rows
 
 
 def texts_in(column: pa.ChunkedArray) -> Texts:

@@ -25,6 +25,12 @@ _LONGEST_DATE = 64
 _FIRST_SHORT_YEAR = 1969  # POSIX: 69 is 1969, and 68 is 2068
 _SERIAL = re.compile(r"[1-6]\d{4}(?:[.,]\d+)?")  # from 1927 to 2091
 _SERIAL_OF_1970 = 25_569
+DAY = 86_400.0
+_EPOCH = re.compile(r"-?(\d{8,19})(?:\.\d+)?")
+_EPOCH_UNITS = ((10, 1.0), (13, 1e-3), (16, 1e-6), (19, 1e-9))  # by the most digits
+# Times of day with a zone other than UTC, and with none.
+OFFSET = r"(?i)\d:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(utc|gmt)?[-+](0[1-9]|1\d):?(\d\d)?\s*$"
+NO_ZONE = r"(?i)(^|[ t])\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?\s*$"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _CLOCK = re.compile(
     r"(?:^|,? (?:at )?|t)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
@@ -72,11 +78,22 @@ def is_date(text: str) -> bool:
     return seconds_of(text, "dmy") is not None or seconds_of(text, "mdy") is not None
 
 
-def serial_seconds(text: str) -> float | None:
-    """A spreadsheet's count of days. It is taken for a date only in a column that is known to hold dates."""
-    if not _SERIAL.fullmatch(text):
+def unit_of_count(text: str) -> float | None:
+    """The seconds in what a number counts: a spreadsheet's days, or seconds or their parts since 1970.
+
+    A number is taken for a date only in a column that is known to hold dates.
+    """
+    if _SERIAL.fullmatch(text):
+        return DAY
+    if not (match := _EPOCH.fullmatch(text)):
         return None
-    return round((float(text.replace(",", ".")) - _SERIAL_OF_1970) * 86_400, 2)
+    if int(match[1]) % (1000 * DAY) == 0 and len(match[1]) <= 10:  # pandas' milliseconds, close to 1970
+        return 1e-3
+    return next(unit for digits, unit in _EPOCH_UNITS if len(match[1]) <= digits) if match[1][8:] else None
+
+
+def counted_seconds(count: float, unit: float) -> float:
+    return round((count - _SERIAL_OF_1970) * DAY, 2) if unit == DAY else count * unit
 
 
 def stated_order(reading: Reading, column: str) -> DateOrder | None:

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cellsvm.core.arrays import Flags
+from cellsvm.core.arrays import Flags, Ints
 from cellsvm.errors import DataError
 from cellsvm.table.content import Content, ReadRequest, part_of
 from cellsvm.table.decimals import DecimalFinder
 from cellsvm.table.dialect import find_delimiter, without_stray_blanks
-from cellsvm.table.header import count_titles, has_header, is_value, usual_width
+from cellsvm.table.header import HEAD_ROWS, count_titles, has_header, is_value, usual_width
 from cellsvm.table.lines import Body, first_lines
 from cellsvm.table.margins import count_notes, count_totals, row_at, starts_with_units
 from cellsvm.table.metadata import with_reading
@@ -36,11 +36,11 @@ def read_delimited(content: Content, request: ReadRequest) -> Iterator[pa.Table]
             f"The file is one line of {len(rows[0]):,} cells, with no rows under its header. If it was sent "
             "with curl -d, which drops line ends, use --data-binary."
         )
-    # Predictions are matched to the user's rows by position, so a row of gaps must keep its place.
-    keeps_places = expected is not None or bool(options.all_rows)
-    start = head[titles].end if header else 0 if keeps_places and not titles else head[titles].start
+    start = head[titles].end if header else head[titles].start if titles else 0
     width = usual_width(rows[1:]) if header and len(rows) > 1 else usual_width(rows)
-    body = Body(content, start, width, delimiter, keeps_empty_lines=width == 1 or not keeps_places)
+    if header and width < len(rows[0]) and any(len(row) == len(rows[0]) for row in rows[1:]):
+        width = len(rows[0])  # so that the short rows are blamed, however many they are
+    body = Body(content, start, width, delimiter, keeps_empty_lines=width == 1)
     reading = Reading(
         format="tsv" if delimiter == "\t" else "csv",
         header=header,
@@ -59,7 +59,7 @@ class _DataRows:
     def __init__(self, body: Body, header: list[str], request: ReadRequest) -> None:
         self.body, self.header, self.request = body, header, request
         self.empty_rows = self.repeated_headers = 0
-        self.skips_among_rows = False
+        self.kept_empty_rows = 0
 
     def read(self, reading: Reading) -> Iterator[pa.Table]:
         options, delimiter = self.request.options, self.body.delimiter
@@ -67,9 +67,12 @@ class _DataRows:
         tables = self._tables()
         table = next(tables)
         margins = []
-        if self.header and not options.all_rows and starts_with_units(table):
-            margins, table = [row_at(table, 0)], table.slice(1)
-        first, units, earlier = table, len(margins), 0
+        units, filled = 0, _filled_rows(table)
+        if self.header and not options.all_rows and starts_with_units(table.take(filled[:HEAD_ROWS])):
+            margins, units = [row_at(table, filled[0])], int(filled[0]) + 1
+            self.kept_empty_rows -= units - 1
+        first = table = table.slice(units)
+        earlier = 0
         decimals.add(table)
         for following in tables:
             yield with_reading(table, reading.model_copy(update={"decimal": decimals.so_far}))
@@ -77,19 +80,23 @@ class _DataRows:
             decimals.add(table)
         decimal = decimals.settle()
         empty_rows = reading.empty_rows + self.empty_rows + self.body.blank_lines
-        repeated_headers = self.repeated_headers
+        repeated_headers, kept = self.repeated_headers, self.kept_empty_rows
         if not options.all_rows:
-            stop = len(table) - count_notes(table)
+            filled = _filled_rows(table)
+            last = table.take(filled) if len(filled) < len(table) else table
+            stop = len(last) - count_notes(last)
             stop -= count_totals(
-                first if earlier else None, lambda: self._again(units, earlier), table[:stop], decimal
+                first if earlier else None, lambda: self._again(units, earlier), last[:stop], decimal
             )
-            margins += [row_at(table, position) for position in range(stop, len(table))]
-            table = table.slice(0, stop)
+            margins += [row_at(last, position) for position in range(stop, len(last))]
+            end = int(filled[stop - 1]) + 1 if stop else 0
+            above_margins = len(table) - end - (len(last) - stop)
+            table, empty_rows, kept = table.slice(0, end), empty_rows + above_margins, kept - above_margins
         found = {
             "decimal": decimal,
             "decimal_is_known": bool(decimals.proofs),
             "empty_rows": empty_rows,
-            "rows_of_gaps": self._count_rows_of_gaps() if self.skips_among_rows else 0,
+            "kept_empty_rows": kept,
             "repeated_headers": repeated_headers,
             "margin_rows": tuple(map(delimiter.join, margins)),
         }
@@ -102,35 +109,20 @@ class _DataRows:
 
     def _tables(self) -> Iterator[pa.Table]:
         """At least one, and none that is too short to judge units or totals from, unless it is alone."""
-        options, is_for_model = self.request.options, self.request.expected is not None
-        self.empty_rows = self.repeated_headers = 0
-        kept = iter(self.body) if options.all_rows else self._up_to_last() if is_for_model else self._filled()
+        options = self.request.options
+        self.empty_rows = self.kept_empty_rows = self.repeated_headers = 0
+        kept = iter(self.body) if options.all_rows else self._up_to_last()
         names = None
         for table in _without_short_ones(kept if options.all_rows else map(self._without_headers, kept)):
             names = names or self._names(table)
             yield pa.Table.from_arrays(table.columns[: len(names)], names)
 
-    def _filled(self) -> Iterator[pa.Table]:
-        for table in self.body:
-            is_empty = _rows_of(table, repeat(""))
-            self.skips_among_rows |= bool((~is_empty & (self.empty_rows + is_empty.cumsum() > 0)).any())
-            self._skip(int(is_empty.sum()))
-            yield table.filter(~is_empty) if is_empty.any() else table
-
-    def _count_rows_of_gaps(self) -> int:
-        """The empty rows that a reading for a model would keep: not blank lines, nor those at the end."""
-        body, seen, among = replace(self.body, keeps_empty_lines=self.body.width == 1), 0, 0
-        for table in body:
-            is_empty = _rows_of(table, repeat(""))
-            among = int((seen + is_empty.cumsum())[~is_empty].max(initial=among))
-            seen += int(is_empty.sum())
-        return among
-
     def _up_to_last(self) -> Iterator[pa.Table]:
-        """Only the empty rows at the end are left out."""
+        """Only the empty rows at the end are left out, since answers are matched to rows by position."""
         for table in self.body:
             is_filled = ~_rows_of(table, repeat(""))
             stop = len(table) - int(is_filled[::-1].argmax()) if is_filled.any() else 0
+            self.kept_empty_rows += stop - int(is_filled.sum()) + (self.empty_rows if stop else 0)
             if stop and self.empty_rows:
                 blanks, self.empty_rows = pa.repeat("", self.empty_rows), 0
                 yield pa.Table.from_arrays([blanks] * table.num_columns, schema=table.schema)
@@ -190,6 +182,10 @@ def _filled_width(table: pa.Table, least: int) -> int:
     while width > least and _holds(table[width - 1], "").all():
         width -= 1
     return width
+
+
+def _filled_rows(table: pa.Table) -> Ints:
+    return np.flatnonzero(~_rows_of(table, repeat("")))
 
 
 def _rows_of(table: pa.Table, cells: Iterable[str]) -> Flags:

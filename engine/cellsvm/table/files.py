@@ -114,12 +114,12 @@ def _recorded(tables: Iterator[pa.Table], request: ReadRequest, found: dict[str,
         reading = reading_of(table)
         if orders is None:
             orders = OrderFinder(table.schema)
-            found["types"] = reading.types | _types_asked(table, request.options)
+            found["types"] = reading.types | types_asked(table, request.options)
         orders.add(table)
         yield with_reading(table, reading.model_copy(update={**found, "date_orders": orders.found}))
 
 
-def _types_asked(table: pa.Table, options: ReadOptions) -> dict[str, ColumnType]:
+def types_asked(table: pa.Table, options: ReadOptions) -> dict[str, ColumnType]:
     if not options.types:
         return {}
     names = Names(table.column_names)

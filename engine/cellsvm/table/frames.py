@@ -218,9 +218,10 @@ def _plain(column: Any) -> Any:
         return pc.divide(column.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
     if types.is_dictionary(kind) and types.is_string(kind.value_type):
         return column
-    if types.is_dictionary(kind) and kind.value_type in (pa.large_string(), pa.string_view()):
-        return column.cast(pa.dictionary(kind.index_type, pa.string()))
+    if types.is_dictionary(kind):  # the levels keep their order, which may be a meaning
+        whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        levels = pa.array(cell_texts(whole.dictionary.to_pylist()), pa.string())
+        return pa.DictionaryArray.from_arrays(whole.indices.cast(pa.int32()), levels, ordered=kind.ordered)
     if types.is_temporal(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         return column.cast(pa.string())
-    texts = pa.array(cell_texts(column.to_pylist()), pa.string())
-    return texts.dictionary_encode() if types.is_dictionary(kind) else texts
+    return pa.array(cell_texts(column.to_pylist()), pa.string())

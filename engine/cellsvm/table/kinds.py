@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
 from cellsvm.core.arrays import Doubles
-from cellsvm.table.dates import is_date, serial_seconds
-from cellsvm.table.spelling import BOOLEANS, fold, text_of
+from cellsvm.table.dates import DAY, counted_seconds, is_date, unit_of_count
+from cellsvm.table.spelling import BOOLEANS, GAPS_AMONG_NUMBERS, fold, text_of
 from cellsvm_schema.reading import ColumnKind, ColumnType
 
 KIND_OF_TYPE: dict[ColumnType | None, ColumnKind] = {
@@ -24,34 +25,49 @@ FEWEST_IDS = 8  # in fewer rows, real categories may well all differ
 _WORDS_IN_A_SENTENCE = 4
 _TEXTS_JUDGED = 200
 _CELLS_JUDGED = 4
-_SERIAL_MOMENT = re.compile(r"\d{5}[.,]\d{8,}")
-_ROUNDED_SECONDS = 1e-3  # eight decimals of a day
+_COUNTED_MOMENT = re.compile(r"\d{5}[.,]\d{8,}|-?\d{8,10}000")
+_ROUNDED_SECONDS = 9e-4  # eight decimals of a day
+_YEAR_2060 = 2.84e9
 _DATE_NAME = re.compile(
-    r"(?<![a-z])(?:dates?|dob|dt|when|created|updated|modified|fecha)(?![a-z])"
-    r"|(?<!up)(?<!candi)(?<!man)date$|datetime|timestamp|datum|birthday|deadline|[ _](?:at|on)$"
+    r"(?<![a-z])(?<!to.)(?:dates?|dob|dt|fecha)(?![a-z])|^(?:when|created|updated|modified)$"
+    r"|(?<!up)(?<!candi)(?<!man)(?<!to)(?<=[a-z])date$|datetime|timestamp|datum|birthday|deadline"
+    r"|[ _](?:at|on)$"
 )
 
 
 def may_be_numbered_days(name: str, column: pa.ChunkedArray) -> bool:
     """A quick first look, at the name and the first cells."""
     first = map(text_of, column[:_CELLS_JUDGED].to_pylist())
-    return bool(_DATE_NAME.search(fold(name))) or any(map(_SERIAL_MOMENT.fullmatch, first))
+    return bool(_DATE_NAME.search(fold(name))) or any(map(_COUNTED_MOMENT.fullmatch, first))
+
+
+def unit_of_days(values: Doubles) -> float | None:
+    """The seconds in one of what the numbers count, if they could all be moments up to 2060."""
+    sizes = np.abs(values[np.isfinite(values)])
+    unit = unit_of_count(text_of(sizes.max())) if len(sizes) else None
+    if unit is None or (unit == DAY and unit_of_count(text_of(np.nanmin(values))) != DAY):
+        return None
+    return unit if counted_seconds(sizes.max(), unit) < _YEAR_2060 else None
 
 
 def are_numbered_days(name: str, values: Doubles) -> bool:
-    """Whether the numbers are dates: a spreadsheet's, such as 45376, or the likes of 20240325.
+    """Whether the numbers are dates: a spreadsheet's, such as 45376, those since 1970, or 20240325.
 
-    Whole numbers need a name that says so. Long fractions that all come to whole seconds need none.
+    They need a name that says so, unless they are fractions of days or milliseconds, and all whole seconds.
     """
-    distinct = np.unique(values[~np.isnan(values)])
-    texts = [text_of(value) for value in (*distinct[:_TEXTS_JUDGED], *distinct[-1:])]
-    are_serial = bool(texts) and None not in map(serial_seconds, texts)
+    distinct, unit = np.unique(values[~np.isnan(values)]), unit_of_days(values)
     if _DATE_NAME.search(fold(name)):
-        return are_serial or (bool(texts) and all(map(is_date, texts)))
-    if not are_serial or len(distinct) < FEWEST_IDS:
+        return unit is not None or (len(distinct) > 0 and all(map(is_date, map(text_of, distinct))))
+    if unit not in (DAY, 1e-3) or len(distinct) < FEWEST_IDS or not (distinct % 1e6).any():
         return False
-    seconds = distinct * 86_400
+    seconds = distinct * unit
     return bool(np.abs(seconds - np.rint(seconds)).max() < _ROUNDED_SECONDS)
+
+
+def share_of_dates(counts: Mapping[str, int]) -> float:
+    """Among the filled cells, judged from the first texts."""
+    judged = [text for text in islice(counts, _TEXTS_JUDGED) if text not in GAPS_AMONG_NUMBERS]
+    return sum(counts[text] for text in judged if is_date(text)) / (sum(counts[text] for text in judged) or 1)
 
 
 def kind_of_words(counts: Mapping[str, int]) -> ColumnKind:
@@ -60,10 +76,9 @@ def kind_of_words(counts: Mapping[str, int]) -> ColumnKind:
         return "empty"
     if any(counts.keys() == set(pair) for pair in BOOLEANS):
         return "boolean"
-    judged = list(counts)[:_TEXTS_JUDGED]
-    if sum(counts[text] for text in judged if is_date(text)) >= MOSTLY * sum(map(counts.__getitem__, judged)):
+    if share_of_dates(counts) == 1:
         return "date"
-    rows = sum(counts.values())
+    rows, judged = sum(counts.values()), list(islice(counts, _TEXTS_JUDGED))
     if len(counts) < FEWEST_IDS or 2 * len(counts) <= rows:
         return "category"
     if sum(len(text.split()) for text in judged) >= _WORDS_IN_A_SENTENCE * len(judged):

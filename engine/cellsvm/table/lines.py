@@ -136,8 +136,8 @@ class Body:
     def _misfit_error(self, row: arrow_csv.InvalidRow) -> DataError:
         return DataError(
             f"Line {self._line_of(row.text)} has {row.actual_columns} cells, but the table has "
-            f"{row.expected_columns} columns: {shown(row.text)}. Correct or remove the line, quote cells "
-            f"that hold {self.delimiter!r}, or set delimiter."
+            f"{row.expected_columns} columns: {shown(row.text)}. Give each row every cell, even an empty "
+            f"last one; quote cells that hold {self.delimiter!r}; or set delimiter."
         )
 
     def _line_of(self, text: str) -> int:

@@ -22,6 +22,7 @@ _SUMMARY = re.compile(
     r"(?:grand |sub ?)?totals?\b.{0,20}|(?:sum|summe|somme|suma|totaal|totale|gesamt|average|avg|mean):?"
 )
 _NOTE = re.compile(r"\s*(?:[*#©]|[^\W\d][\w ]{0,20}: \S)")
+_SURVEY_HEADINGS = {"response", "open-ended response"}  # in the second row of a survey's export
 _COLUMNS_JUDGED = 50
 _MOST_SUMMARY_ROWS = 4
 _FEWEST_ROWS_WITHOUT_LABEL = 5  # in fewer, a row may well be the sum of the others
@@ -67,9 +68,11 @@ def starts_with_units(table: pa.Table) -> bool:
         return False
     row = _judged_row(table, 0)
     filled = {at: key for at, key in enumerate(map(fold, row)) if key not in _NO_UNIT}
+    below = {at: [fold(cell) for cell in table[at][1:HEAD_ROWS].to_pylist()] for at in filled}
+    if sum(key in _SURVEY_HEADINGS and key not in below[at] for at, key in filled.items()) > bool(row[0]):
+        return True
     if any(is_value(key) for key in filled.values() if key != "-"):
         return False
-    below = {at: [fold(cell) for cell in table[at][1:HEAD_ROWS].to_pylist()] for at in filled}
     words = [at for at, key in filled.items() if key not in below[at] and holds_values(below[at])]
     if {filled[at] for at in words} == {"-"} and set(filled.values()) != {"-"}:
         return False  # gaps in a row of data

@@ -24,14 +24,18 @@ def positional_names(width: int) -> list[str]:
 
 
 def tidy_names(written: Sequence[object]) -> list[str]:
-    """Names without padding. A column with no name is named for its position."""
+    """Names without padding. A nameless column is named for its position, and repeats are x.1, x.2 ..."""
     names = [
         str(name).strip() or default
         for name, default in zip(written, positional_names(len(written)), strict=True)
     ]
-    if len(set(names)) < len(names):
-        name, count = Counter(names).most_common(1)[0]
-        raise DataError(f"{count} columns are named {shown(name)}. Give each column a name of its own.")
+    taken, repeats = set(names), Counter[str]()
+    for at, name in enumerate(names if len(taken) < len(names) else ()):
+        while repeats[name] and names[at] in taken:
+            names[at] = f"{name}.{repeats[name]}"
+            repeats[name] += names[at] in taken
+        repeats[name] += 1
+        taken.add(names[at])
     return names
 
 

@@ -10,6 +10,7 @@ import resource
 import sys
 from contextlib import suppress
 from datetime import timedelta
+from itertools import dropwhile
 
 from python_calamine import (
     CalamineError,
@@ -30,9 +31,9 @@ def export(path: str, asked: str, decimal: str) -> None:
     print(json.dumps({"candidates": [sheet.name for sheet in sheets], "all": book.sheet_names}))
     if len(sheets) == 1:
         writer, width = csv.writer(sys.stdout, lineterminator="\n"), sheets[0].width
-        for row in sheets[0].iter_rows(preserve_errors=True):
-            cells = [_text(cell, decimal) for cell in row[-width:]]
-            writer.writerow(cells if any(cells) else [])
+        rows = sheets[0].iter_rows(preserve_errors=True)
+        texts = ([_text(cell, decimal) for cell in row[-width:]] for row in rows)
+        writer.writerows(dropwhile(lambda cells: not any(cells), texts))
 
 
 def _candidates(book: CalamineWorkbook, asked: str) -> list[CalamineSheet]:

@@ -8,6 +8,7 @@ import { chart, plot } from "../report/plot.js";
 const MOST_BARS = 8;
 const DIGITS = 5;
 const WARNING_WORDS = {
+  empty_row: "Every cell is empty",
   unseen_category: "Training never met this category",
   far_from_training_data: "The row is far from the training data",
 };

@@ -32,6 +32,7 @@ class StoredTable:
     def batches(self, span: Span | None = None, only: Collection[int] | None = None) -> Iterator[pa.Table]:
         """The rows in `span`. With `only`, the columns at other positions are left empty."""
         first, last = span or (0, self.rows)
+        only = None if self._reading.kept_empty_rows else only  # it takes every column to tell them
         for group, (start, stop) in enumerate(pairwise(self._starts)):
             if start < last and first < stop:
                 self._control.check()
