@@ -18,8 +18,7 @@ from cellsvm.model import Model
 from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm.table import as_table
 from cellsvm.training import check_job, train
-from cellsvm.training.clustering.contours import RIPPLE, Tracer
-from cellsvm.training.clustering.neighbours import NEIGHBOURS, find_links
+from cellsvm.training.clustering.contours import NEIGHBOURS, RIPPLE, Tracer, find_links
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 

@@ -18,9 +18,8 @@ class Rows:
     target: Doubles  # a class's position in the model's classes, or the number to predict
     weight: Doubles  # positive: the row's weight times its class's
     identity: Hashes  # equal for rows whose feature columns are equal
-    group: (
-        Hashes  # rows that share it stay on one side of every split; `identity` if there is no group column
-    )
+    # rows that share it stay on one side of every split; `identity` if there is no group column
+    group: Hashes
     time: Doubles  # the time column as a number; `number` if there is none
 
     def __len__(self) -> int:

@@ -14,6 +14,7 @@ from scipy.special import expit
 from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.core.checks import distinct_positions, finite, require
 from cellsvm.outputs.prediction import Extra, Prediction
+from cellsvm.problems.problem import worst_margins
 
 LEAST_PROBABILITY = 1e-7
 PRECISION = 0.005  # over the number of classes; LIBSVM's stop, so that the probabilities are its own
@@ -38,7 +39,9 @@ class VoteOutputs:
         decisions = np.ascontiguousarray(scores.T)
         answer = Prediction(self.order[_winners(decisions, len(self.order))])
         if "scores" in extras:
-            answer.scores = _worst_margins(decisions, len(self.order))[:, self.order.argsort()]
+            answer.scores = worst_margins(np.negative(scores, order="C"), len(self.order)).T[
+                :, self.order.argsort()
+            ]
         if "probabilities" in extras and self.sigmoids is not None:
             odds = expit(-(decisions * self.sigmoids[0] + self.sigmoids[1]))
             wins = np.clip(odds, LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
@@ -71,19 +74,6 @@ def _winners(decisions: Doubles, classes: int) -> Ints:
             if own > most:
                 winners[row], most = first, own
     return winners
-
-
-@njit(cache=True, nogil=True)
-def _worst_margins(decisions: Doubles, classes: int) -> Doubles:
-    worst = np.full((len(decisions), classes), np.inf)
-    for row in range(len(decisions)):
-        pair = 0
-        for first in range(classes):
-            for second in range(first + 1, classes):
-                worst[row, first] = min(worst[row, first], decisions[row, pair])
-                worst[row, second] = min(worst[row, second], -decisions[row, pair])
-                pair += 1
-    return worst
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -26,9 +26,8 @@ class Task:
 class Problem:
     loss: Loss
     classes: int = 0  # with two, one output is positive for the second; with more, see `pairs`
-    pairs: bool = (
-        False  # an output for each pair of classes, positive for the second; else one for each class
-    )
+    # an output for each pair of classes, positive for the second; else one for each class
+    pairs: bool = False
     odds: tuple[float, ...] = ()  # an output for each of these weights of the second class against the first
     levels: tuple[float, ...] = ()  # an output for each quantile or expectile level
     epsilon: float = 0.0  # on the fitted scale
@@ -137,13 +136,11 @@ class Problem:
             both = np.zeros((2, scores.shape[1]))
             both[1] = scores[len(scores) // 2]
             return both
-        return (
-            _worst_margins(np.ascontiguousarray(scores, np.float64), self.classes) if self.pairs else scores
-        )
+        return worst_margins(np.ascontiguousarray(scores, np.float64), self.classes) if self.pairs else scores
 
 
 @njit(cache=True, nogil=True)
-def _worst_margins(scores: Doubles, classes: int) -> Doubles:
+def worst_margins(scores: Doubles, classes: int) -> Doubles:
     worst, pair = np.full((classes, scores.shape[1]), np.inf), 0
     for first in range(classes):
         for second in range(first + 1, classes):

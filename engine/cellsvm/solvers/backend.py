@@ -52,9 +52,8 @@ class Points(Protocol):
 
 @dataclass(frozen=True)
 class Solution:
-    coefficients: (
-        Doubles  # [outputs, fits, points]: a fit for each fold, or one for leave-one-out or no folds
-    )
+    # [outputs, fits, points]: a fit for each fold, or one for leave-one-out or no folds
+    coefficients: Doubles
     held_out: Doubles  # [outputs, points]: each validated point's score from a fit that left it out
     fitted: Doubles  # [outputs, points]: the score of the fits' mean
     gap: float  # the largest, divided by the cost

@@ -16,9 +16,8 @@ NEVER = -1
 class Folds:
     fold: Ints  # the fit that validates each point, or NEVER
     trained: Flags  # [fits, points]
-    leave_one_out: bool = (
-        False  # one fit; the validated points come last, and each is left out in closed form
-    )
+    # one fit; the validated points come last, and each is left out in closed form
+    leave_one_out: bool = False
 
     def __getitem__(self, points: Ints | slice) -> "Folds":
         return Folds(self.fold[points], np.ascontiguousarray(self.trained[:, points]), self.leave_one_out)

@@ -19,10 +19,9 @@ from cellsvm.solvers.backend import Points, Request, Solution
 from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm.solvers.cpu.sources import CpuPoints, Scratch
 from cellsvm.solvers.cuda import pairs
-from cellsvm.solvers.cuda.expansions import ExpansionJob
 from cellsvm.solvers.cuda.factors import FactorJob, Precision, solution_from
 from cellsvm.solvers.cuda.lanes import Job, Lanes, Result
-from cellsvm.solvers.cuda.matrices import rounded_up
+from cellsvm.solvers.cuda.matrices import ExpansionJob, rounded_up
 from cellsvm.solvers.cuda.paths import PathJob
 from cellsvm.solvers.cuda.waiting import WaitingPool
 

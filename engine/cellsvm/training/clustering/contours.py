@@ -1,9 +1,4 @@
-"""The contours that enclose most rows, and the pieces that they cut the rows into.
-
-With k(x, x) = 1, the smallest sphere round the rows in feature space is the one-class dual of
-backend.py, up to the scale of b. Its contour is f(x) = sum_j b_j k(x, x_j) = 1, and a row outside it has
-b = C * weight. So at most sum(b) / (C * sum(weight)) of the rows are outside: the paper's p.
-"""
+"""The contours that enclose most rows, the pieces that they make, and the few links that may join rows."""
 
 import math
 import time
@@ -14,8 +9,10 @@ import scipy  # which loads scipy.sparse on first use
 
 from cellsvm.core.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.core.kernel import Kernel
+from cellsvm.core.pool import Pool
 from cellsvm.problems.problem import Problem
 from cellsvm.solvers.backend import Backend, Request, Solution
+from cellsvm.solvers.cpu.kernels import distances_between, to_panels
 from cellsvm.solvers.folds import no_folds
 from cellsvm_schema.config import Config
 
@@ -23,6 +20,8 @@ RIPPLE = 0.01  # f is flat inside the contour, so a shallower dip than this is t
 STOPS = (0.25, 0.5, 0.75)  # where along a link the contour is tested; its ends are known
 MOST_SOLVES = 12
 NEAR_ENOUGH = 0.05  # relative, between p and the rate asked for
+NEIGHBOURS = 8
+ROWS_PER_TASK = 128
 
 
 @dataclass(frozen=True)
@@ -94,3 +93,36 @@ class Tracer:
             request = replace(request, C=cost, previous=solution)
             (solution,) = self._backend.solve([request])
         return request.C, solution
+
+
+def find_links(points: Floats, pool: Pool) -> Ints:
+    """[2, links], each once. They connect all the points."""
+    count, panels = len(points), to_panels(points)
+    wanted = min(NEIGHBOURS + 1, count)
+    squared = np.empty((count, count), np.float32)
+
+    def nearest(span: slice) -> Ints:
+        squared[span] = distances_between(points[span], panels)[:, :count]
+        return np.argpartition(squared[span], wanted - 1, axis=1)[:, :wanted].copy()
+
+    neighbours = np.concatenate(pool.slices(nearest, count, ROWS_PER_TASK))
+    others = np.column_stack([neighbours, _tree_parents(squared)])
+    own = np.arange(count)[:, None]
+    codes = (np.minimum(own, others) * count + np.maximum(own, others))[own != others]
+    return np.stack(np.divmod(np.unique(codes), count))
+
+
+def _tree_parents(squared: Floats) -> Ints:
+    """Prim's method. SciPy's wants a sparse graph, and takes seconds on a complete one."""
+    count, newest = len(squared), 0
+    parents, reach, is_out = (
+        np.zeros(count, np.int64),
+        np.full(count, np.inf, np.float32),
+        np.ones(count, bool),
+    )
+    for _ in range(count - 1):
+        is_out[newest], reach[newest] = False, np.inf
+        closer = np.flatnonzero(is_out & (squared[newest] < reach))
+        parents[closer], reach[closer] = newest, squared[newest, closer]
+        newest = int(reach.argmin())
+    return parents

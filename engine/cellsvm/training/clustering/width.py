@@ -10,8 +10,7 @@ from cellsvm.core.arrays import Doubles, Floats, Ints
 from cellsvm.core.kernel import Kernel
 from cellsvm.core.pool import Pool
 from cellsvm.solvers.cpu.backend import CpuBackend
-from cellsvm.training.clustering.contours import Contour, Tracer
-from cellsvm.training.clustering.neighbours import find_links
+from cellsvm.training.clustering.contours import Contour, Tracer, find_links
 from cellsvm.training.clustering.valleys import Valleys
 from cellsvm_schema.config import Config
 
