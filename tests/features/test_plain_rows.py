@@ -1,6 +1,5 @@
 """The short road from Python values to features, against the general one."""
 
-import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -62,7 +61,6 @@ def test_ordinary_rows_never_take_the_general_road(survey, shop, monkeypatch):
     expected = encoder.encode_any(records)[0]
     monkeypatch.setattr(type(encoder), "encode_any", None)
     assert np.array_equal(encoder.features(records), expected)
-    assert np.array_equal(pickle.loads(pickle.dumps(encoder)).features(records), expected)
 
 
 @pytest.mark.parametrize("bad", [["x", 1], [[1], 1], [np.inf, 1], [1], 7, {"a": 1, "b": 1}])

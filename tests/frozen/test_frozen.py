@@ -1,13 +1,18 @@
 """What each release stored opens whole, and answers as it did then."""
 
+import pickle
+import pickletools
 import runpy
 import tarfile
 from pathlib import Path
 from types import SimpleNamespace
 
+import joblib
 import pytest
+from sklearn.metrics.pairwise import rbf_kernel
 
 import cellsvm
+from cellsvm.migrate import from_pickle
 
 HERE = Path(__file__).parent
 writer = SimpleNamespace(**runpy.run_path(str(HERE / "write.py")))
@@ -70,3 +75,43 @@ def test_a_store_answers_the_same_and_its_unfinished_jobs_finish(folder, tmp_pat
         rows = [[0.8, 1, 0], [-0.8, -1, 0]]  # of sin(2a) + b
         predicted = http.post("/models/large/predict", json={"rows": rows}).json()["predictions"]
         assert predicted == pytest.approx([2, -2], abs=0.5)
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("format-*/models/*.pickle.gz")), ids=short)
+def test_a_pickle_keeps_its_parameters_and_is_its_model_file(path):
+    name = path.name.removesuffix(".pickle.gz")
+    frozen = writer.read_json(path.with_name(f"{name}.json.gz"))
+    estimator = from_pickle(path)
+    assert_holds(writer.plain(estimator.get_params()), frozen["parameters"])
+    assert type(estimator).__name__ == frozen["answers"]["class"]
+    assert estimator.model_.to_bytes() == cellsvm.load(path.with_name(f"{name}.cellsvm")).model_.to_bytes()
+    assert_holds(
+        writer.plain(estimator.predict(writer.rows_of(frozen["question"]))), frozen["answers"]["predict"]
+    )
+
+    if "format-1" in path.parts:
+        with pytest.raises(ValueError, match=r"cellsvm\.migrate\.from_pickle"):
+            joblib.load(path)
+    else:
+        assert joblib.load(path).model_.to_bytes() == estimator.model_.to_bytes()
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("format-*/containers/*.[pj]*[eb]")), ids=short)
+def test_estimators_within_other_objects_open_and_pickle_anew(path, tmp_path):
+    frozen = writer.read_json(path.with_name("answers.json.gz"))
+    joblib.dump(opened := from_pickle(path), tmp_path / "again")
+    for held in opened, joblib.load(tmp_path / "again"), from_pickle(tmp_path / "again"):
+        names = ("pipeline", "callable", "selected")
+        found = {name: writer.predictions(held[name], frozen["question"]) for name in names}
+        assert_holds(found | {"labels_": held["clusters"].labels_.tolist()}, frozen["answers"])
+        assert held["unfitted"].folds == 7
+        assert held["report"].summary.kernel == "callable"
+
+
+def test_a_pickle_names_only_public_paths_and_keeps_the_kernel_that_was_fitted():
+    X, y = writer.numbers(30)
+    estimator = cellsvm.Regressor(kernel=rbf_kernel, C=1).fit(X, y).set_params(kernel="auto")
+    content = pickle.dumps(estimator, protocol=2)
+    named = {name for code, name, _ in pickletools.genops(content) if code.name == "GLOBAL"}
+    assert {name for name in named if "cellsvm" in name} == {"cellsvm Regressor", "cellsvm.model Model"}
+    assert pickle.loads(content).predict(X).tolist() == estimator.predict(X).tolist()

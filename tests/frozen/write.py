@@ -23,6 +23,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import scipy.sparse
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -240,16 +241,21 @@ def write_containers(folder):
     folder.mkdir()
     X, y = classes(numbers(60), 3)
     pipeline = make_pipeline(StandardScaler(), cellsvm.Classifier(grid_size=3)).fit(X[:-ASKED], y[:-ASKED])
+    own_kernel = cellsvm.Classifier(kernel=rbf_kernel, C=1).fit(X[:-ASKED], y[:-ASKED])
     held = {
         "pipeline": pipeline,
+        "callable": own_kernel,
+        "selected": own_kernel.select(costs={"low": {"high": 5}}),  # the two share most of their model
+        "report": own_kernel.report_,
         "clusters": cellsvm.Clustering().fit(X[:-ASKED]),
         "unfitted": cellsvm.Regressor(folds=7),
     }
+    asked = question(X[-ASKED:], None)
+    found = {name: predictions(held[name], asked) for name in ("pipeline", "callable", "selected")}
+    found["labels_"] = plain(held["clusters"].labels_)
     (folder / "protocol-2.pickle").write_bytes(pickle.dumps(held, protocol=2))
     joblib.dump(held, folder / "plain.joblib")
     joblib.dump(held, folder / "compressed.joblib", compress=3)
-    asked = question(X[-ASKED:], None)
-    found = {"pipeline": predictions(pipeline, asked), "labels_": plain(held["clusters"].labels_)}
     write_json(folder / "answers.json.gz", {"question": asked, "answers": found})
 
 

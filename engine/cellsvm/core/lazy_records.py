@@ -80,7 +80,10 @@ class LazyRecords(Sequence[Record], Generic[Record]):
 
     @classmethod
     def of(cls, kind: type[Record], records: Iterable[Record]) -> "LazyRecords[Record]":
-        packed = [pack(record) for record in records]
+        return cls.of_packed(kind, [pack(record) for record in records])
+
+    @classmethod
+    def of_packed(cls, kind: type[Record], packed: Sequence[bytes]) -> "LazyRecords[Record]":
         sizes, checksums = (np.array(list(map(measure, packed)), np.int64) for measure in (len, zlib.crc32))
         return cls(kind, sizes, checksums, ByteSource.join([ByteSource.of(each) for each in packed or [b""]]))
 

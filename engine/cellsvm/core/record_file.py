@@ -36,9 +36,14 @@ def file_chunks(record: object) -> Iterator[Bytes]:
     lazy_tensors = LazyTensors()
     lazy_tensors.written = []
     tensors = to_tensors(record, lazy_tensors)
-    lazy_records = join_lazily(lazy_tensors.written or [LazyRecords.of(object, [])])
+    yield from tensor_chunks(tensors, join_lazily(lazy_tensors.written or [LazyRecords.of(object, [])]))
+
+
+def tensor_chunks(
+    tensors: Tensors, lazy_records: LazyRecords[Any], version: int = VERSION
+) -> Iterator[Bytes]:
     tensors |= {SIZES: lazy_records.sizes, CHECKSUMS: lazy_records.checksums}
-    metadata = {FORMAT: json.dumps({"version": VERSION, "checksum": _checksum(tensors)})}
+    metadata = {FORMAT: json.dumps({"version": version, "checksum": _checksum(tensors)})}
     head = ByteSource.of(safetensors.numpy.save(tensors, metadata))
     header, data = _split(head)
     size = lazy_records.source.size

@@ -35,6 +35,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def __init_subclass__(cls, scenario: Scenario | None = None, **rest: Any) -> None:
         if scenario:
             ESTIMATOR_FOR[scenario], cls._scenario = cls, scenario
+            cls.__module__ = "cellsvm"  # which a pickle names
             cls.__init__ = constructor_for(scenario)  # type: ignore[method-assign]
             cls.__doc__ = f"{cls.__doc__}\n\n{described(scenario)}"
         super().__init_subclass__(**rest)

@@ -236,9 +236,6 @@ class Encoder:
         watched = np.array([*range(count), *days], np.int64)
         return replace(self, region=fit_region(sample, watched, ranges, is_measure))
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_plain"}
-
     @cached_property
     def _matcher(self) -> Matcher:
         return Matcher(self.inputs, self.layout)

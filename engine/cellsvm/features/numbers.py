@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from cellsvm.core.arrays import Doubles, Floats, Ints
-from cellsvm.errors import DataError
+from cellsvm.errors import DataError, ModelFileError
 from cellsvm.features.values import RawValues
 from cellsvm.table.spelling import shown
 
@@ -27,6 +27,12 @@ class Numbers:
     shift: Doubles
     factor: Doubles
     flagged: Ints  # positions in `sources`
+
+    def __setstate__(self, _: object) -> None:
+        """Such a pickle comes to this class before any that has moved."""
+        raise ModelFileError(
+            "cellsvm 0.1.0 wrote this pickle. Open it with cellsvm.migrate.from_pickle(path)."
+        )
 
     @property
     def width(self) -> int:

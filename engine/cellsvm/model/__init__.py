@@ -179,6 +179,10 @@ class Model:
             )
         return replace(model, scorer=model.scorer.with_function(kernel))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the file's bytes, which later releases open, and names no inner class."""
+        return Model.from_bytes, (self.to_bytes(), self.scorer.function)
+
     def save(self, path: str | Path) -> None:
         """Replaces the file only once the new one is whole."""
         with replacing(Path(path)) as file:

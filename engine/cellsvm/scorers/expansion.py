@@ -94,9 +94,6 @@ class Support:
     def _loaded(self) -> dict[int, Points]:
         return {}
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_loaded"}
-
     def check(self, features: int, is_sparse: bool, outputs: int) -> None:
         rows_of("vectors", self.vectors, features, is_sparse)
         shaped("vectors", self.numbers, len(self.vectors))
@@ -161,6 +158,10 @@ class Expansion(Scorer):
     @cached_property
     def needs_function(self) -> bool:
         return next((term.kernel.name == "callable" for cell in self.cells for term in cell.terms), False)
+
+    @property
+    def function(self) -> KernelFunction | None:
+        return next((term.kernel.function for cell in self.cells for term in cell.terms), None)
 
     def with_function(self, function: KernelFunction) -> Self:
         kernel = Kernel("callable", function=function)

@@ -59,9 +59,6 @@ class FeatureLines(GroupedRows):
     def _whole(self) -> "Split":
         return Split(Geometry(self), np.ones(self.vectors.shape[1]), np.ones(len(self.vectors), bool))
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_whole"}
-
 
 class Geometry:
     """The tables that all splits of the same rows share. A rule that needs none gets an empty one."""

@@ -121,9 +121,6 @@ class FlatMachine(Scorer):
         require(self.kernel.name != "callable", "kernel")
         self.kernel.check()
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "decoder"}
-
 
 def flattened(expansion: Expansion) -> Expansion | FlatMachine:
     """One cell under one linear or polynomial kernel becomes a flat machine. Anything else stays as it is."""

@@ -55,6 +55,10 @@ class Scorer(Protocol):
         """Whether its kernel is a Python function, which no file holds."""
         return False
 
+    @property
+    def function(self) -> KernelFunction | None:
+        return None
+
     def with_function(self, function: KernelFunction) -> Self:
         return self
 
