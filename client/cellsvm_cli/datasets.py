@@ -4,10 +4,10 @@ from argparse import ArgumentParser, Namespace
 from itertools import islice
 from pathlib import Path
 
-from cellsvm_cli.files import source_of
+from cellsvm_cli.files import check_writable, new_file, source_of
 from cellsvm_cli.flags import add_reading_flags, as_keywords, chosen
 from cellsvm_cli.service import actions_of, add_limit_flag, connect, is_local
-from cellsvm_cli.terminal import show, table
+from cellsvm_cli.terminal import printable, show, table
 from cellsvm_cli.wording import table_text
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import Dataset
@@ -19,7 +19,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     (own := add("upload", upload)).add_argument(
         "file", type=Path, metavar="FILE", help="- for standard input."
     )
+    own.add_argument("--name", help="Unset: the file's.")
     add_reading_flags(own)
+    (own := add("download", download)).add_argument("dataset", metavar="ID")
+    own.add_argument("-o", "--output", type=Path, metavar="FILE", help="Unset: a new file here.")
     (own := add("show", describe)).add_argument("dataset", metavar="ID|FILE")
     add_reading_flags(own)
     add("delete", delete).add_argument("datasets", nargs="+", metavar="ID")
@@ -29,15 +32,27 @@ def list_all(arguments: Namespace) -> None:
     """List the data sets, newest first."""
     with connect(arguments) as client:
         found = list(islice(client.datasets(), arguments.limit))
-    rows = ((each.id, each.rows, len(each.columns), each.reading.format, each.created) for each in found)
-    show(arguments, found, lambda: table(rows, "ID", "ROWS", "COLUMNS", "FORMAT", "CREATED"))
+    rows = (
+        (each.id, each.name, each.rows, len(each.columns), each.reading.format, each.created)
+        for each in found
+    )
+    show(arguments, found, lambda: table(rows, "ID", "NAME", "ROWS", "COLUMNS", "FORMAT", "CREATED"))
 
 
 def upload(arguments: Namespace) -> None:
     """Store a table, whose id `train` and `predict` then take."""
     options = as_keywords(chosen(arguments, ReadOptions))
     with connect(arguments) as client:
-        _show(arguments, client.upload(source_of(arguments.file), **options))
+        _show(arguments, client.upload(source_of(arguments.file), name=arguments.name, **options))
+
+
+def download(arguments: Namespace) -> None:
+    """Save a data set's table, as Parquet."""
+    with connect(arguments) as client:
+        found = client.dataset(arguments.dataset)
+        check_writable(path := arguments.output or new_file(found.id, ".parquet"), "-o")
+        client.download_dataset(found.id, path)
+    show(arguments, {"dataset": found.id, "file": str(path)}, lambda: printable(str(path)))
 
 
 def describe(arguments: Namespace) -> None:
@@ -68,5 +83,5 @@ def delete(arguments: Namespace) -> None:
 
 
 def _show(arguments: Namespace, dataset: Dataset) -> None:
-    first = {"id": dataset.id, "created": dataset.created, "rows": dataset.rows}
+    first = dataset.model_dump(exclude={"columns", "reading"})
     show(arguments, dataset, lambda: table_text(first, dataset.reading, dataset.columns))

@@ -9,10 +9,10 @@ from cellsvm_schema.analysis import EvaluateOptions
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model_and_table(parser)
-    add_flags(parser, EvaluateOptions, "intervals and sets")
+    add_flags(parser, EvaluateOptions, "intervals, sets and costs")
 
 
 def run(arguments: Namespace) -> None:
     from cellsvm_cli.wording import evaluation_text
 
-    analyse(arguments, chosen(arguments, EvaluateOptions), evaluation_text)
+    analyse(arguments, evaluation_text, chosen(arguments, EvaluateOptions))

@@ -15,4 +15,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from cellsvm_cli.wording import explanation_text
 
-    analyse(arguments, chosen(arguments, ExplainOptions), explanation_text)
+    analyse(arguments, explanation_text, chosen(arguments, ExplainOptions))

@@ -16,13 +16,16 @@ COMMANDS = {
     "serve": "Start the API, its queue and its workers.",
     "worker": "Start one more training worker for a service.",
     "train": "Train a model on a table.",
+    "retrain": "Train a served name's next version, with new rows.",
     "predict": "Predict for the rows of a table.",
     "evaluate": "Score a model on a table that has its target.",
+    "compare": "Say whether one model is better than another, on a table that has their target.",
+    "drift": "Say which columns have moved away from a model's training rows.",
     "explain": "Say which columns led to each row's prediction.",
     "report": "Save a model's report, with its pictures, as one HTML file.",
-    "datasets": "List, upload, describe and delete data sets.",
+    "datasets": "List, upload, describe, download and delete data sets.",
     "jobs": "List, follow, cancel and delete a service's jobs.",
-    "models": "List, describe, import, download, alias and delete models.",
+    "models": "List, describe, import, download, alias, promote and delete models.",
     "status": "Say whether a service is ready, and list its workers.",
 }
 

@@ -1,18 +1,23 @@
 """`cellsvm models`."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cellsvm_cli.failure import BAD_USAGE, Failure
 from cellsvm_cli.files import check_writable, new_file, source_of
-from cellsvm_cli.flags import add_flags, as_keywords, chosen
+from cellsvm_cli.flags import add_flags, add_reading_flags, as_keywords, chosen
 from cellsvm_cli.service import actions_of, add_limit_flag, connect, is_local
 from cellsvm_cli.terminal import printable, sections, show, table
-from cellsvm_cli.wording import inputs_text, ref_of, summary_text
+from cellsvm_cli.wording import comparison_text, inputs_text, metric_name, origin_text, ref_of, summary_text
 from cellsvm_schema.analysis import Selection
+from cellsvm_schema.lifecycle import CompareOptions
+from cellsvm_schema.reading import ReadOptions
+from cellsvm_schema.report import Summary
 from cellsvm_schema.resources import ModelInfo
+from cellsvm_schema.serving import Alias
 
 if TYPE_CHECKING:
     from cellsvm.model import Model
@@ -30,7 +35,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     _add_output(own := _add_model(add("select", select), may_be_file=True))
     add_flags(own, Selection, "the new decision")
     _add_model(add("alias", set_alias)).add_argument("alias", metavar="ALIAS")
-    add("unalias", delete_alias).add_argument("alias", metavar="NAME@ALIAS")
+    (own := _add_model(add("promote", promote))).add_argument("alias", metavar="ALIAS")
+    own.add_argument("--if-better-on", type=Path, required=True, metavar="FILE", help="Labelled rows.")
+    add_flags(own, CompareOptions, "what decides")
+    add_reading_flags(own)
+    for name, action in {"rollback": rollback, "history": list_history, "unalias": delete_alias}.items():
+        add(name, action).add_argument("alias", metavar="NAME@ALIAS")
     add("delete", delete).add_argument("models", nargs="+", metavar="MODEL")
 
 
@@ -46,13 +56,18 @@ def list_all(arguments: Namespace) -> None:
             model.name and ref_of(model),
             model.scenario,
             model.target,
+            held and metric_name(held, model.origin),
             held and held.estimate,
             model.created,
         )
         for model in found
         for held in [model.summary.validation]
     )
-    show(arguments, found, lambda: table(rows, "ID", "NAME", "SCENARIO", "TARGET", "ERROR", "CREATED"))
+    show(
+        arguments,
+        found,
+        lambda: table(rows, "ID", "NAME", "SCENARIO", "TARGET", "METRIC", "HELD OUT", "CREATED"),
+    )
 
 
 def list_names(arguments: Namespace) -> None:
@@ -66,7 +81,7 @@ def list_names(arguments: Namespace) -> None:
 
 
 def describe(arguments: Namespace) -> None:
-    """Show a model's summary and its inputs."""
+    """Show a model's summary, its origin and its inputs."""
     if is_local(arguments, arguments.model):
         from cellsvm_cli.local import model_in
 
@@ -114,16 +129,41 @@ def set_alias(arguments: Namespace) -> None:
     """Make NAME@ALIAS mean this version of its name."""
     with connect(arguments) as client:
         moved = client.model(arguments.model).set_alias(arguments.alias)
-    show(arguments, moved, lambda: printable(f"{moved.name}@{moved.alias} is version {moved.version}."))
+    show(arguments, moved, lambda: _alias_text(moved))
+
+
+def promote(arguments: Namespace) -> None:
+    """Move NAME@ALIAS to this version if labelled rows show that it is better, and fail otherwise."""
+    options = as_keywords(chosen(arguments, ReadOptions), chosen(arguments, CompareOptions))
+    with connect(arguments) as client:
+        found = client.model(arguments.model).promote(
+            arguments.alias, source_of(arguments.if_better_on), **options
+        )
+    evidence = comparison_text(found.comparison) if found.comparison else ""
+    show(arguments, found, lambda: sections(evidence, _alias_text(found.alias)))
+    if not found.promoted:
+        raise Failure(f"The rows do not show that {arguments.model} is better, so the alias has not moved.")
+
+
+def rollback(arguments: Namespace) -> None:
+    """Undo an alias's last move."""
+    with connect(arguments) as client:
+        moved = client.rollback(*_name_and_alias(arguments))
+    show(arguments, moved, lambda: _alias_text(moved))
+
+
+def list_history(arguments: Namespace) -> None:
+    """List an alias's moves, newest first."""
+    with connect(arguments) as client:
+        found = list(client.history(*_name_and_alias(arguments)))
+    rows = ((each.moved, each.action, each.version, each.model) for each in found)
+    show(arguments, found, lambda: table(rows, "MOVED", "ACTION", "VERSION", "MODEL"))
 
 
 def delete_alias(arguments: Namespace) -> None:
     """Delete an alias. The version that it meant stays."""
-    name, _, alias = arguments.alias.partition("@")
-    if not alias:
-        raise Failure(f"Give the alias with its name, as in bank@{name}.", BAD_USAGE)
     with connect(arguments) as client:
-        client.delete_alias(name, alias)
+        client.delete_alias(*_name_and_alias(arguments))
     show(arguments, {"deleted": [arguments.alias]}, lambda: arguments.alias)
 
 
@@ -136,6 +176,17 @@ def delete(arguments: Namespace) -> None:
     show(
         arguments, {"deleted": list(models)}, lambda: table([ref_of(model.info)] for model in models.values())
     )
+
+
+def _name_and_alias(arguments: Namespace) -> tuple[str, str]:
+    name, _, alias = arguments.alias.partition("@")
+    if not alias:
+        raise Failure(f"Give the alias with its name, as in bank@{name}.", BAD_USAGE)
+    return name, alias
+
+
+def _alias_text(held: Alias) -> str:
+    return printable(f"{held.name}@{held.alias} is version {held.version}.")
 
 
 def _add_model(parser: ArgumentParser, *, may_be_file: bool = False) -> ArgumentParser:
@@ -160,10 +211,16 @@ def _show(arguments: Namespace, model: ModelInfo) -> None:
         "created": model.created,
         "target": model.target,
     }
-    show(arguments, model, lambda: sections(summary_text(model.summary, first), inputs_text(model.inputs)))
+    show(arguments, model, lambda: _text(model, model.summary, first))
 
 
 def _show_file(arguments: Namespace, model: "Model", file: str) -> None:
     first, summary = {"file": file, "target": model.target}, model.report.summary
-    found = {**first, "inputs": model.inputs, "summary": summary}
-    show(arguments, found, lambda: sections(summary_text(summary, first), inputs_text(model.inputs)))
+    found = {**first, "inputs": model.inputs, "summary": summary, "origin": model.origin}
+    show(arguments, found, lambda: _text(model, summary, first))
+
+
+def _text(model: "Model | ModelInfo", summary: Summary, first: Mapping[str, object]) -> str:
+    return sections(
+        summary_text(summary, model.origin, first), origin_text(model.origin), inputs_text(model.inputs)
+    )

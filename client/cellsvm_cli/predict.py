@@ -10,7 +10,7 @@ from cellsvm_cli.failure import BAD_USAGE, Failure
 from cellsvm_cli.files import check_writable, source_of
 from cellsvm_cli.flags import add_flags, as_keywords, chosen
 from cellsvm_cli.model_and_table import add_model_and_table
-from cellsvm_cli.service import cancelled_on_interrupt, connect, stored_dataset
+from cellsvm_cli.service import cancelled_on_interrupt, connect, is_served, stored_dataset
 from cellsvm_cli.terminal import standard_output
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import PredictOptions
@@ -56,14 +56,15 @@ def output_of(arguments: Namespace, **inputs: Path | None) -> Iterator[tuple[IO[
 def run(arguments: Namespace) -> None:
     options = chosen(arguments, ReadOptions), chosen(arguments, PredictOptions)
     with output_of(
-        arguments, table=arguments.file, model=None if arguments.url else Path(arguments.model)
+        arguments, table=arguments.file, model=None if is_served(arguments) else Path(arguments.model)
     ) as output:
-        (_predict_in_service if arguments.url else _predict_here)(arguments, *options, *output)
+        (_predict_in_service if is_served(arguments) else _predict_here)(arguments, *options, *output)
 
 
 def _predict_here(
     arguments: Namespace, options: ReadOptions, wanted: PredictOptions, file: IO[bytes], format: AnswerFormat
 ) -> None:
+    from cellsvm.analysis.scoring import score
     from cellsvm.outputs.writers import write_predictions
     from cellsvm.table.stored import settled
     from cellsvm_cli.local import batches_in, interruptible, model_in
@@ -74,7 +75,7 @@ def _predict_here(
     def predictions() -> Iterator["Prediction"]:
         done = 0
         for batch in batches:
-            yield model.predict(batch, wanted.outputs, wanted.coverage, None, done, control, "auto")
+            yield score(model, batch, wanted, None, done, control, "auto")
             advance(done := done + len(batch), "predicting")
 
     with (
@@ -91,7 +92,7 @@ def _predict_in_service(
     with connect(arguments) as client:
         model = client.model(arguments.model)
         if dataset := stored_dataset(client, arguments.file):
-            with cancelled_on_interrupt(job := model.predict_job(dataset, wanted.outputs, wanted.coverage)):
+            with cancelled_on_interrupt(job := model.predict_job(dataset, **as_keywords(wanted))):
                 job.save(file, format)
         else:
             model.predict_to(file, source_of(arguments.file), format, **as_keywords(options, wanted))

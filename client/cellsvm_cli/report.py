@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cellsvm_cli.files import check_writable, new_file
-from cellsvm_cli.service import add_url_flag, connect
+from cellsvm_cli.service import FILE_OR_SERVICE, add_url_flag, connect, is_served
 from cellsvm_cli.terminal import printable, show
 from cellsvm_schema.saving import replacing
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="A model file; with --url, an id or a name.")
-    add_url_flag(parser)
+    add_url_flag(parser, FILE_OR_SERVICE)
     form = parser.add_mutually_exclusive_group()
     form.add_argument(
         "-o",
@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from cellsvm_cli.wording import ref_of
 
-    if arguments.url:
+    if is_served(arguments):
         with connect(arguments) as client:
             model = client.model(arguments.model)
             report, title = model.report(), ref_of(model.info)
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> None:
         report, title = model_in(arguments.model).report, Path(arguments.model).stem
     path = arguments.output or new_file(Path(title).name, ".html")
     if not arguments.json:
-        check_writable(path, "-o", model=None if arguments.url else Path(arguments.model))
+        check_writable(path, "-o", model=None if is_served(arguments) else Path(arguments.model))
         save_report(report, title, path)
     show(arguments, report, lambda: printable(str(path)))
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from cellsvm_schema.resources import Dataset
 
 Action = Callable[[Namespace], None]
+FILE_OR_SERVICE = "a model file is used in this process, and any other model at CELLSVM_URL"
 
 
 def add_url_flag(parser: ArgumentParser, otherwise: str = "work in this process") -> None:
@@ -59,6 +60,11 @@ def connect(arguments: Namespace) -> "Client":
 def is_local(arguments: Namespace, ref: str) -> bool:
     """For an argument that is either a file or something in a service, whose names have no dot or slash."""
     return not arguments.url and (Path(ref).is_file() or "." in ref or os.sep in ref or ref == "-")
+
+
+def is_served(arguments: Namespace) -> bool:
+    """For a command that works in this process, unless it is told of a service and its model is no file."""
+    return bool(arguments.url or os.environ.get("CELLSVM_URL")) and not is_local(arguments, arguments.model)
 
 
 def stored_dataset(client: "Client", file: Path) -> "Dataset | None":

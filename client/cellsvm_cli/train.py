@@ -1,6 +1,10 @@
 """`cellsvm train`."""
 
+import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,13 +13,15 @@ from cellsvm_cli.files import STANDARD_INPUT, check_writable, new_file, source_o
 from cellsvm_cli.flags import add_flags, add_reading_flags, as_keywords, chosen
 from cellsvm_cli.interrupts import on_interrupt
 from cellsvm_cli.service import add_url_flag, cancelled_on_interrupt, connect, stored_dataset
-from cellsvm_cli.terminal import add_json_flag, note, sections, show
+from cellsvm_cli.terminal import add_json_flag, note, printable, sections, show
 from cellsvm_schema.config import Config
+from cellsvm_schema.names import is_id
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.roles import Roles
 
 if TYPE_CHECKING:
     from cellsvm_client import Client, TrainingJob
+    from cellsvm_schema.lifecycle import Origin
     from cellsvm_schema.report import Report
 
 
@@ -49,8 +55,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    if (
+        arguments.name or arguments.no_wait or is_id(str(arguments.file), "dataset")
+    ):  # only a service has these
+        arguments.url = arguments.url or os.environ.get("CELLSVM_URL")
     if (arguments.name or arguments.no_wait) and not arguments.url:
-        raise Failure("--name and --no-wait need --url. To name the model's file, use -o.", BAD_USAGE)
+        raise Failure(
+            "--name and --no-wait need --url, or CELLSVM_URL. To name the model's file, use -o.", BAD_USAGE
+        )
     if arguments.no_wait and (arguments.output or arguments.report):
         raise Failure("With --no-wait there is no model yet for -o or --report to save.", BAD_USAGE)
     options = chosen(arguments, ReadOptions), chosen(arguments, Roles), chosen(arguments, Config)
@@ -65,38 +77,56 @@ def run(arguments: Namespace) -> None:
 
 
 def _train_here(arguments: Namespace, options: ReadOptions, roles: Roles, config: Config) -> None:
+    from cellsvm.table.content import sha256_of
     from cellsvm.training import train
     from cellsvm_cli.local import interruptible, table_in
+    from cellsvm_schema.lifecycle import Origin, TrainingData
     from cellsvm_schema.progress import SHARE, on_terminal, progress_bar
 
     table = table_in(arguments.file, options)
     with progress_bar(on_terminal(), 1, SHARE) as advance, interruptible(advance) as control:
         model = train(table, roles, config, control)
+    is_on_disk = arguments.file != STANDARD_INPUT and arguments.file.is_file()
+    about = (
+        {"name": printable(arguments.file.name), "sha256": sha256_of(arguments.file)} if is_on_disk else {}
+    )
+    model = replace(model, origin=Origin.of([TrainingData(rows=len(table), **about)], roles, config))
     model.save(arguments.output)
-    _finish(arguments, model.report, arguments.output.stem, {})
+    _finish(arguments, model.report, model.origin, arguments.output.stem, {})
 
 
 def _train_in_service(arguments: Namespace, *option_sets: ReadOptions | Roles | Config) -> None:
+    with connect(arguments) as client:
+        follow(arguments, client, partial(client.train, name=arguments.name, **as_keywords(*option_sets)))
+
+
+def follow(arguments: Namespace, client: "Client", start: Callable[[Any], "TrainingJob"]) -> None:
+    """Starts a job on the file or data set that the arguments name, and prints what comes of it."""
     from cellsvm_cli.wording import job_text, ref_of
 
-    with connect(arguments) as client:
-        job, is_interrupted = _submit(
-            client, arguments.file, {"name": arguments.name, **as_keywords(*option_sets)}
-        )
-        with cancelled_on_interrupt(job):
-            if is_interrupted:
-                raise KeyboardInterrupt
-            if arguments.no_wait:
-                show(arguments, job.info, lambda: job_text(job.info))
-                return
-            model = job.wait()
-        if arguments.output:
-            model.save(arguments.output)
-        where = {"model": model.id, "name": model.info.name, "version": model.info.version}
-        _finish(arguments, model.report(), ref_of(model.info), where | {"dataset": job.info.dataset})
+    job, is_interrupted = _submit(client, arguments.file, start)
+    with cancelled_on_interrupt(job):
+        if is_interrupted:
+            raise KeyboardInterrupt
+        if arguments.no_wait:
+            show(arguments, job.info, lambda: job_text(job.info))
+            return
+        model = job.wait()
+    if arguments.output:
+        model.save(arguments.output)
+    where = {"model": model.id, "name": model.info.name, "version": model.info.version}
+    _finish(
+        arguments,
+        model.report(),
+        model.info.origin,
+        ref_of(model.info),
+        where | {"dataset": job.info.dataset},
+    )
 
 
-def _submit(client: "Client", path: Path, options: dict[str, Any]) -> tuple["TrainingJob", bool]:
+def _submit(
+    client: "Client", path: Path, start: Callable[[Any], "TrainingJob"]
+) -> tuple["TrainingJob", bool]:
     """The job, and whether Ctrl-C came. Once the table is sent a job may exist, so its id is waited for."""
     from cellsvm_client.bodies import file_body
 
@@ -112,12 +142,14 @@ def _submit(client: "Client", path: Path, options: dict[str, Any]) -> tuple["Tra
             note("Cancelling as soon as the service names the job. Ctrl-C again leaves it running.")
 
         with on_interrupt(stop):
-            return client.train(dataset or file, **options), is_interrupted
+            return start(dataset or file), is_interrupted
 
 
-def _finish(arguments: Namespace, report: "Report", title: str, where: dict[str, Any]) -> None:
+def _finish(
+    arguments: Namespace, report: "Report", origin: "Origin | None", title: str, where: dict[str, Any]
+) -> None:
     from cellsvm_cli.report import save_report
-    from cellsvm_cli.wording import summary_text, warnings_text
+    from cellsvm_cli.wording import findings_text, summary_text, warnings_text
 
     if arguments.report:
         save_report(report, title, arguments.report)
@@ -125,6 +157,11 @@ def _finish(arguments: Namespace, report: "Report", title: str, where: dict[str,
     where |= {name: str(path) for name, path in files.items() if path}
     show(
         arguments,
-        where | {"summary": report.summary, "warnings": report.warnings},
-        lambda: sections(summary_text(report.summary, where), warnings_text(report.warnings)),
+        where
+        | report.model_dump(
+            mode="json", include={"summary", "baselines", "importances", "columns", "warnings"}
+        ),
+        lambda: sections(
+            summary_text(report.summary, origin, where), findings_text(report), warnings_text(report.warnings)
+        ),
     )

@@ -1,31 +1,67 @@
 """The API's records as text for people."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 
 from cellsvm_cli.terminal import cell, facts, sections, table
 from cellsvm_schema.analysis import Evaluation, Explanation
+from cellsvm_schema.lifecycle import Comparison, Drift, Origin
 from cellsvm_schema.reading import ColumnInfo, InputColumn, Reading
-from cellsvm_schema.report import Summary
+from cellsvm_schema.report import Report, Summary, Validation
 from cellsvm_schema.resources import Job, ModelInfo
 
 MOST_CLASSES_TABULATED = 20
-MOST_CONTRIBUTIONS = 10
+MOST_CONTRIBUTIONS = MOST_LEFT_OUT = 10
+MOST_MAIN_COLUMNS = 5
 
 
 def ref_of(model: ModelInfo) -> str:
     return f"{model.name}@{model.version}" if model.name else model.id
 
 
-def summary_text(summary: Summary, first: Mapping[str, object]) -> str:
+def metric_name(validation: Validation, origin: Origin | None) -> str:
+    """Held-out rows count as they did in training, so weights make it another measure."""
+    name, classes = validation.metric.replace("_", " "), origin and origin.config.get("class_weight")
+    if origin and (classes or origin.roles.weight):
+        return f"{'balanced' if classes == 'balanced' else 'weighted'} {name}"
+    return name
+
+
+def summary_text(summary: Summary, origin: Origin | None, first: Mapping[str, object]) -> str:
     shown = dict(first) | {
         name.replace("_", " "): value for name, value in summary if name not in ("validation", "alarms")
     }
     if found := summary.validation:
         interval = f"95% interval {cell(found.low)} to {cell(found.high)}"
-        shown[f"held-out {found.metric.replace('_', ' ')}"] = f"{cell(found.estimate)} ({interval})"
+        shown[f"held-out {metric_name(found, origin)}"] = f"{cell(found.estimate)} ({interval})"
     if alarms := summary.alarms:
         shown |= {"false alarms": alarms.false_alarm_rate, "detections": alarms.detection_rate}
     return facts(shown)
+
+
+def findings_text(report: Report) -> str:
+    """What the error is to be held against, what the model rests on, and what it never saw."""
+    found: dict[str, object] = {}
+    if baselines := report.baselines:
+        found = {"baseline, constant": baselines.constant, "baseline, linear": baselines.linear}
+    main = [f"{name} {share:.0%}" for name, share in report.importances.items()][:MOST_MAIN_COLUMNS]
+    unused = [(f"left out: {each.name}", each.treatment) for each in report.columns if not each.used]
+    skipped = {"a target": report.rows_without_target, "weight": report.rows_without_weight}
+    found |= {"main columns": main or None, **dict(unused[:MOST_LEFT_OUT])}
+    found |= {"more columns left out": len(unused[MOST_LEFT_OUT:]) or None}
+    return facts(found | {f"rows left out, without {lack}": rows or None for lack, rows in skipped.items()})
+
+
+def origin_text(origin: Origin | None) -> str:
+    if origin is None:
+        return ""
+    given = {"roles": origin.roles.model_dump(exclude_defaults=True), "config": origin.config}
+    made = facts(
+        {"job": origin.job, "release": origin.release}
+        | {name: json.dumps(value, ensure_ascii=False) for name, value in given.items()}
+    )
+    data = ((each.id, each.name, each.rows, each.sha256) for each in origin.datasets)
+    return sections(made, table(data, "DATA SET", "NAME", "ROWS", "SHA256"))
 
 
 def inputs_text(inputs: Iterable[InputColumn]) -> str:
@@ -49,7 +85,7 @@ def table_text(first: Mapping[str, object], reading: Reading, columns: Iterable[
 
 
 def job_text(job: Job) -> str:
-    return facts({**dict(job), "progress": f"{job.progress:.0%}"})
+    return facts({**job.model_dump(exclude_defaults=True), "progress": f"{job.progress:.0%}"})
 
 
 def evaluation_text(found: Evaluation) -> str:
@@ -63,6 +99,36 @@ def evaluation_text(found: Evaluation) -> str:
             table(([name, *row] for name, row in found.level_metrics.items()), "level", *found.levels)
         )
     return sections(*parts, warnings_text(found.warnings))
+
+
+def comparison_text(found: Comparison) -> str:
+    gap = found.difference
+    interval = f"95% interval {gap.low:+.4g} to {gap.high:+.4g}"
+    verdict = {
+        "verdict": found.verdict,
+        f"difference in {found.metric}": f"{gap.estimate:+.4g} ({interval})",
+        "rows": found.rows,
+    }
+    both = ((name, value, found.other_metrics.get(name)) for name, value in found.metrics.items())
+    return sections(facts(verdict), table(both, "METRIC", "MODEL", "OTHER"), warnings_text(found.warnings))
+
+
+def drift_text(found: Drift) -> str:
+    rows: list[tuple[object, ...]] = [
+        (
+            each.column,
+            "drifted" * each.drifted,
+            each.distance,
+            f"{each.gaps:.1%}",
+            f"{each.training_gaps:.1%}",
+        )
+        for each in found.columns
+    ]
+    if answers := found.predictions:
+        rows.append(("(predictions)", "drifted" * answers.drifted, answers.distance, None, None))
+    return sections(
+        facts({"rows": found.rows}), table(rows, "COLUMN", "", "DISTANCE", "GAPS", "IN TRAINING") * bool(rows)
+    )
 
 
 def explanation_text(found: Explanation) -> str:

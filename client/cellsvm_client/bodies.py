@@ -2,7 +2,7 @@
 
 import io
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -23,6 +23,12 @@ def file_body(source: File) -> Iterator[RequestBody]:
         file: Any = (
             source if hasattr(source, "read") else stack.enter_context(Path(source).expanduser().open("rb"))
         )
+        path = getattr(file, "name", None)  # a number, or <stdin>, for what is no file on a disk
+        name = (
+            Path(path).name.encode(errors="replace").decode()
+            if isinstance(path, str) and Path(path).is_file()
+            else None
+        )
         if isinstance(file, io.TextIOBase):
             raise TypeError('The file is open as text. Open it with "rb", or give its path.')
         if not (
@@ -34,7 +40,7 @@ def file_body(source: File) -> Iterator[RequestBody]:
             file.seek(0)
             return file
 
-        yield RequestBody(rewound, file.seek(0, io.SEEK_END))
+        yield RequestBody(rewound, file.seek(0, io.SEEK_END), name=name)
 
 
 @contextmanager
@@ -59,3 +65,24 @@ def rows_body(rows: TableLike) -> Iterator[RequestBody]:
     else:
         with table_body(rows) as body:
             yield body
+
+
+@contextmanager
+def windows_on(rows: Any) -> Iterator[Callable[[int, int], tuple[RequestBody, dict[str, int]] | None]]:
+    """From a span of rows to its body and query, or None past the end. Only the service can cut a file."""
+    if is_file(rows):
+        with file_body(rows) as body:
+            yield lambda start, stop: (body, {"start": start, "stop": stop})
+        return
+    if not is_list(rows):
+        from cellsvm_client.in_memory import InMemoryTable
+
+        rows = InMemoryTable.of(rows)
+
+    def window(start: int, stop: int) -> tuple[RequestBody, dict[str, int]] | None:
+        if start and start >= len(rows):
+            return None
+        part = rows[start:stop]
+        return RequestBody.of_bytes(as_json({"rows": part})) if is_list(rows) else part.whole(), {}
+
+    yield window

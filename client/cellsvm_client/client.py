@@ -10,11 +10,12 @@ from cellsvm_client.connection import Connection, RequestBody, route
 from cellsvm_client.errors import FORBIDDEN, ApiError
 from cellsvm_client.inference import InferenceProtocol
 from cellsvm_client.jobs import PredictionJob
-from cellsvm_client.kinds import File, TableLike, is_file
+from cellsvm_client.kinds import Destination, File, TableLike, is_file
 from cellsvm_client.models import ModelHandle, TrainingJob, handle_on
 from cellsvm_client.options import nest_config
 from cellsvm_schema.config import Config
 from cellsvm_schema.examples import FirstRows
+from cellsvm_schema.lifecycle import AliasChange
 from cellsvm_schema.progress import on_terminal
 from cellsvm_schema.resources import Dataset, Job, ModelInfo, Page
 from cellsvm_schema.serving import Alias, InputSchema, NameInfo
@@ -84,11 +85,18 @@ class Client:
             job = create(Job, route("train"), idempotency_key, body=body, form=fields | names)
         return TrainingJob(self._connection, job)
 
-    def upload(self, data: TableLike, *, idempotency_key: str | None = None, **read_options: Any) -> Dataset:
+    def upload(
+        self,
+        data: TableLike,
+        *,
+        name: str | None = None,
+        idempotency_key: str | None = None,
+        **read_options: Any,
+    ) -> Dataset:
         """Store a table, to train on it more than once or to score it with a job."""
         with table_body(data) as body:
-            path = route("datasets")
-            return self._connection.create(Dataset, path, idempotency_key, body=body, query=read_options)
+            path, query = route("datasets"), {"name": name or body.name, **read_options}
+            return self._connection.create(Dataset, path, idempotency_key, body=body, query=query)
 
     def import_model(
         self, file: File, name: str | None = None, *, idempotency_key: str | None = None
@@ -106,6 +114,10 @@ class Client:
         """As text, to check how the file was read."""
         path = route("datasets", dataset_id, "rows")
         return self._connection.fetch(FirstRows, "GET", path, query={"limit": limit}).rows
+
+    def download_dataset(self, dataset_id: str, destination: Destination) -> None:
+        """Its table, as Parquet."""
+        self._connection.download(destination, "GET", route("datasets", dataset_id, "file"))
 
     def delete_dataset(self, dataset_id: str) -> None:
         self._connection.delete(route("datasets", dataset_id))
@@ -142,6 +154,15 @@ class Client:
 
     def aliases(self, name: str) -> Iterator[Alias]:
         return self._connection.pages(Page[Alias], route("models", name, "aliases"))
+
+    def history(self, name: str, alias: str) -> Iterator[AliasChange]:
+        return self._connection.pages(Page[AliasChange], route("models", name, "aliases", alias, "history"))
+
+    def rollback(self, name: str, alias: str, *, idempotency_key: str | None = None) -> Alias:
+        """Undo the alias's last move."""
+        return self._connection.create(
+            Alias, route("models", name, "aliases", alias, "rollback"), idempotency_key
+        )
 
     def delete_alias(self, name: str, alias: str) -> None:
         self._connection.delete(route("models", name, "aliases", alias))

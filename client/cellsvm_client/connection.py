@@ -36,6 +36,7 @@ class RequestBody(NamedTuple):
     rewound: Callable[[], Readable]
     size: int | None  # unknown for what is encoded while it is sent
     read_options: Mapping[str, Any] = {}
+    name: str | None = None  # of the file that it comes from
 
     @classmethod
     def of_bytes(cls, content: bytes, **read_options: Any) -> "RequestBody":
@@ -97,7 +98,7 @@ class Connection:
                 file = _Counted(body.rewound(), advance)
                 content = {
                     "data": as_text_fields({**body.read_options, **form}),
-                    "files": {"file": ("table", file)},
+                    "files": {"file": (body.name or "table", file)},
                 }
             elif body is not None:
                 file, query = _Counted(body.rewound(), advance), {**body.read_options, **query}

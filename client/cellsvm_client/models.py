@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, overload
 
 import orjson
 
-from cellsvm_client.bodies import rows_body
-from cellsvm_client.connection import Connection, RequestBody, route
+from cellsvm_client.bodies import rows_body, table_body, windows_on
+from cellsvm_client.connection import Answer, Connection, RequestBody, route
 from cellsvm_client.errors import FORBIDDEN, TOO_LARGE, ApiError, ClientError
 from cellsvm_client.jobs import JobHandle, OnProgress, PredictionJob
 from cellsvm_client.kinds import (
@@ -23,8 +23,9 @@ from cellsvm_client.kinds import (
     is_file,
     is_list,
 )
-from cellsvm_schema.analysis import Evaluation, Explanation
+from cellsvm_schema.analysis import MOST_EXPLAINED_ROWS, Evaluation, Explanation
 from cellsvm_schema.examples import Example
+from cellsvm_schema.lifecycle import Comparison, Drift, Promotion
 from cellsvm_schema.report import Report
 from cellsvm_schema.resources import Dataset, Job, ModelInfo, Output, Predictions, PredictOptions
 from cellsvm_schema.serving import MEDIA_TYPES, Alias, AnswerFormat, InputSchema, WarnedRows
@@ -105,12 +106,15 @@ class ModelHandle:
     def predict_to(
         self, destination: Destination, rows: TableLike, answer: AnswerFormat | None = None, **options: Any
     ) -> None:
-        """Streams the predictions to a path or an open file. `options` are also `outputs` and `coverage`.
+        """Streams the predictions to a path or an open file. Also takes `outputs`, `coverage` and `keep`.
 
-        A table that is too large for one request is scored by a job, which is deleted afterwards.
+        A job gives `reasons`, and scores a table that is too large for one request. It is deleted afterwards.
         """
         answer = answer or format_for(destination)
         path, headers = self._route("predict"), {"Accept": MEDIA_TYPES[answer]}
+        if "reasons" in options.get("outputs", ()):
+            with table_body(rows) as body:
+                return self._predict_by_job(destination, body, answer, options, None)
         with rows_body(rows) as body:
             try:
                 self._connection.download(
@@ -127,29 +131,80 @@ class ModelHandle:
         outputs: Sequence[Output] = (),
         coverage: float = PredictOptions().coverage,
         *,
+        keep: Sequence[str] = (),
         idempotency_key: str | None = None,
     ) -> PredictionJob:
         """Start scoring a stored data set on the workers."""
         dataset_id = dataset if isinstance(dataset, str) else dataset.id
         spec = {"kind": "predict", "dataset": dataset_id, "model": self.id, "coverage": coverage}
-        spec["outputs"] = outputs.split(",") if isinstance(outputs, str) else outputs
+        for name, given in {"outputs": outputs, "keep": keep}.items():
+            spec[name] = given.split(",") if isinstance(given, str) else given
         job = self._connection.create(Job, route("jobs"), idempotency_key, json=spec)
         return PredictionJob(self._connection, job)
 
     def evaluate(self, rows: TableLike, target: Any = None, **options: Any) -> Evaluation:
-        """Metrics on rows that have the target, or beside whose `target` values. Also takes `coverage`."""
+        """Metrics on rows that have the target, or beside its values. Also takes `coverage` and `costs`."""
+        return self._ask(Evaluation, "evaluate", rows, target, options)
+
+    def compare(
+        self, other: "ModelHandle | str", rows: TableLike, target: Any = None, **options: Any
+    ) -> Comparison:
+        """Whether this is better than `other`, on rows as for `evaluate`. Takes `metric` and `costs`."""
+        options["with"] = other if isinstance(other, str) else other.id
+        return self._ask(Comparison, "compare", rows, target, options)
+
+    def promote(self, alias: str, if_better_on: TableLike, target: Any = None, **options: Any) -> Promotion:
+        """Move `name@alias` here, only if `compare` finds this model better than the one that it means."""
+        return self._ask(Promotion, "promote", if_better_on, target, {"alias": alias, **options})
+
+    def drift(self, rows: TableLike | None = None, **options: Any) -> Drift:
+        """How far the rows, or without them the last day's traffic, are from the training rows."""
+        if rows is None:
+            return self._connection.fetch(Drift, "GET", self._route("drift"))
+        return self._ask(Drift, "drift", rows, None, options)
+
+    def retrain(
+        self,
+        data: TableLike | Dataset,
+        *,
+        keep_rows: bool = True,
+        idempotency_key: str | None = None,
+        **read_options: Any,
+    ) -> "TrainingJob":
+        """Start the name's next version: the same roles and options, on the old rows and these."""
+        path, query = self._route("retrain"), {"keep_rows": keep_rows, **read_options}
         with ExitStack() as stack:
-            body = stack.enter_context(rows_body(rows)) if target is None else self._labelled(rows, target)
-            return self._connection.fetch(
-                Evaluation, "POST", self._route("evaluate"), body=body, query=options
+            if isinstance(data, Dataset):
+                request: dict[str, Any] = {"json": {"dataset": data.id}, "query": query}
+            else:
+                request = {"body": stack.enter_context(table_body(data)), "form": query}
+            return TrainingJob(
+                self._connection, self._connection.create(Job, path, idempotency_key, **request)
             )
 
     def explain(self, rows: TableLike, **options: Any) -> Explanation:
-        """Each column's contribution to each row's score. Also takes the fields of ExplainOptions."""
-        with rows_body(rows) as body:
-            return self._connection.fetch(
-                Explanation, "POST", self._route("explain"), body=body, query=options
-            )
+        """Each column's contribution to each row's score. Also takes the fields of ExplainOptions.
+
+        More rows than one call explains are asked for in several.
+        """
+        path, step, parts, done = self._route("explain"), MOST_EXPLAINED_ROWS, [], 0
+        with windows_on(rows) as window:
+            while request := window(done, done + step):
+                body, query = request
+                try:
+                    parts.append(
+                        self._connection.fetch(Explanation, "POST", path, body=body, query=options | query)
+                    )
+                except ApiError as error:
+                    if error.status != TOO_LARGE or step == 1:
+                        raise
+                    step //= 2
+                    continue
+                if len(parts[-1].explanations) < step:
+                    break
+                done += step
+        whole = [row for part in parts for row in part.explanations]
+        return parts[0].model_copy(update={"explanations": whole, "exact": all(part.exact for part in parts)})
 
     def select(self, *, idempotency_key: str | None = None, **selection: Any) -> "ModelHandle":
         """A new model, the next version of this one's name, that decides by the fields of a Selection."""
@@ -172,6 +227,13 @@ class ModelHandle:
 
     def _route(self, *action: str) -> str:
         return route("models", self.id, *action)
+
+    def _ask(
+        self, answer: type[Answer], action: str, rows: TableLike, target: Any, query: dict[str, Any]
+    ) -> Answer:
+        with ExitStack() as stack:
+            body = stack.enter_context(rows_body(rows)) if target is None else self._labelled(rows, target)
+            return self._connection.fetch(answer, "POST", self._route(action), body=body, query=query)
 
     def _output(self, output: str, rows: TableLike, options: dict[str, Any]) -> Any:
         if is_list(rows) or is_file(rows):
@@ -206,7 +268,7 @@ class ModelHandle:
         body: RequestBody,
         answer: AnswerFormat,
         options: dict[str, Any],
-        refusal: ApiError,
+        refusal: ApiError | None,
     ) -> None:
         wanted = {name: value for name in PredictOptions.model_fields if (value := options.pop(name, None))}
         options["all_rows"] = options.get("all_rows") is not False  # or a row of gaps would lose its place
@@ -214,7 +276,7 @@ class ModelHandle:
             dataset = self._connection.create(Dataset, route("datasets"), None, body=body, query=options)
         except ApiError as error:
             raise (
-                refusal if error.status == FORBIDDEN else error
+                refusal if refusal and error.status == FORBIDDEN else error
             ) from None  # a prediction key starts no job
         with ExitStack() as tidying:
             tidying.callback(_quietly, self._connection.delete, route("datasets", dataset.id))

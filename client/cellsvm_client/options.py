@@ -29,7 +29,7 @@ def nest_config(options: Mapping[str, Any]) -> dict[str, Any]:
 def as_text_fields(options: Mapping[str, Any]) -> dict[str, Any]:
     """For a form or a query, where a mapping travels as JSON."""
     return {
-        name: as_json(value).decode() if isinstance(value, Mapping) else value
+        name: as_json(value).decode() if isinstance(value, Mapping) or name == "costs" else value
         for name, value in options.items()
         if value is not None
     }

@@ -84,7 +84,8 @@ def predict_in_pieces(connection: Connection, path: str, rows: Any, options: Map
 
 def with_booleans(table: pa.Table, classes: Callable[[], list[Label] | None]) -> pa.Table:
     """The service knows labels by their spelling, but a frame's True must equal its prediction."""
-    may_be = table.column_names[0] == PREDICTION and len(table) and str(table[0][0]).lower() in _BOOLEANS
+    at = table.schema.get_field_index(PREDICTION)
+    may_be = at >= 0 and len(table) and str(table[at][0]).lower() in _BOOLEANS
     if may_be and sorted(str(label).lower() for label in classes() or ()) == _BOOLEANS:
-        return table.set_column(0, PREDICTION, table[0].cast(pa.bool_()))
+        return table.set_column(at, PREDICTION, table[at].cast(pa.bool_()))
     return table

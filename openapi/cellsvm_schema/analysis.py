@@ -7,7 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from cellsvm_schema.config import Fraction, Label, NonNegative, Scenario
 
 MAX_INFLUENTIAL_ROWS = 100
+MOST_EXPLAINED_ROWS = 1000  # in one call
 MAX_THRESHOLD = 1e6  # scores are of the order of 1, and a larger offset would round them away
+
+
+Costs = list[list[NonNegative]] | dict[str, dict[str, NonNegative]]
 
 
 class _Record(BaseModel):
@@ -17,6 +21,8 @@ class _Record(BaseModel):
 class EvaluateOptions(_Record):
     coverage: Fraction = 0.9
     """The share of true values that intervals and sets are to hold."""
+    costs: Costs | None = None
+    """For a classifier's metric `cost`, as in a selection. Unset: the model's own."""
 
 
 class Evaluation(_Record):
@@ -56,7 +62,7 @@ class Selection(_Record):
     For one_class, a row whose score is below it is novel."""
     probability: Fraction | None = None
     """Predict the positive class where its probability is above this."""
-    costs: list[list[NonNegative]] | dict[str, dict[str, NonNegative]] | None = None
+    costs: Costs | None = None
     """Predict the class of least expected cost. By true class, then by predicted class: a matrix that
     follows `classes`, or a map in which a mistake that is left out costs 1."""
     operating_point: Annotated[int, Field(ge=0)] | None = None

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, WrapValidator
 
 from cellsvm_schema.config import Config, Fraction, Label, Scenario
+from cellsvm_schema.lifecycle import Origin
 from cellsvm_schema.names import Name
 from cellsvm_schema.reading import ColumnInfo, InputColumn, Reading
 from cellsvm_schema.report import Summary
@@ -17,7 +18,7 @@ MAX_WAIT_SECONDS = 600
 
 Ending = Literal["succeeded", "failed", "cancelled"]
 Status = Literal["queued", "running", Ending]
-Output = Literal["probabilities", "scores", "intervals", "sets"]
+Output = Literal["probabilities", "scores", "intervals", "sets", "reasons"]
 Cell = str | float | bool | None
 Item = TypeVar("Item")
 
@@ -37,6 +38,10 @@ class Page(Resource, Generic[Item]):
 
 class Dataset(Resource):
     id: str
+    name: str | None = None
+    """The uploaded file's, unless one was given."""
+    sha256: str | None = None
+    """Of the uploaded file. Null for one that release 0.1.0 stored."""
     created: datetime
     rows: int
     columns: list[ColumnInfo]
@@ -60,11 +65,22 @@ class JobSpec(TrainingSpec):
     """A data set's id."""
 
 
+class RetrainSpec(Resource):
+    model_config = ConfigDict(extra="forbid")
+
+    dataset: str | None = None
+    """The id of a data set that holds the new rows, unless they come as a file."""
+    keep_rows: bool = True
+    """Train on the old rows as well as the new."""
+
+
 class PredictOptions(Resource):
     outputs: tuple[Output, ...] = ()
-    """What to give beside the predictions."""
+    """What to give beside the predictions. In a service, `reasons` need a prediction job."""
     coverage: Fraction = 0.9
     """The share of true values that intervals and sets are to hold."""
+    keep: tuple[str, ...] = ()
+    """Columns of the rows that are to lead each answer, as they were written. `*` means all."""
 
 
 class PredictionSpec(PredictOptions):
@@ -106,8 +122,11 @@ class Job(Resource):
     """What is being learned: the choice made, where the request said `auto`."""
     dataset: str
     rows: int
-    """In the data set."""
+    """In the data set; for retraining, in all of them."""
     target: str | None
+    roles: Roles | None = None
+    config: dict[str, Any] | None = None
+    """Of a job that trains: the options that differ from their defaults, and the seed."""
     name: str | None
     created: datetime
     finished: datetime | None = None
@@ -126,6 +145,8 @@ class ModelInfo(Resource):
     levels: list[float] | None
     file_bytes: int
     summary: Summary
+    origin: Origin | None = None
+    """Null where nothing is known, as for LIBSVM's models."""
 
 
 class Rows(Resource):
@@ -138,6 +159,8 @@ class Predictions(Resource):
 
     model: str
     """The id of the model that answered."""
+    kept: list[dict[str, Cell | int]] | None = None
+    """The columns that `keep` named."""
     predictions: list[Any]
     """A label, a number, or a list that follows `levels`."""
     classes: list[Label] | None = None
@@ -150,6 +173,8 @@ class Predictions(Resource):
     """A lower and an upper bound."""
     sets: list[list[Label]] | None = None
     """The labels that cannot be ruled out."""
+    reasons: list[dict[str, float]] | None = None
+    """The main columns and their contributions, as `explain` gives them."""
     warnings: list[WarnedRows] | None = None
     """Absent unless some row has an unseen category, or is far from the training data."""
 

@@ -21,6 +21,7 @@ from cellsvm_service.routes import (
     health,
     inference,
     jobs,
+    lifecycle,
     metrics,
     models,
     names,
@@ -57,6 +58,7 @@ def create_app(settings: Settings) -> Api:
         with (
             every(RECONCILE_SECONDS, service.dispatch.reconcile),
             sweeping(service),
+            service.traffic.shared(),
             sharing_timings(service.broker.redis),
         ):
             yield
@@ -72,7 +74,7 @@ def create_app(settings: Settings) -> Api:
         telemetry={"tracing": False, "metrics": False, "logs": False},  # even unused, it slows each request
         generate_unique_id_function=lambda route: route.name,
     )
-    resources = (predictions, jobs, datasets, models, names, analysis, examples, workers)
+    resources = (predictions, jobs, datasets, models, names, analysis, lifecycle, examples, workers)
     for resource in resources:  # tried in order
         app.include_router(resource.router, prefix=API_PREFIX)
     app.include_router(inference.router)

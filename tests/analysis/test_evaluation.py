@@ -26,6 +26,7 @@ def test_two_class_metrics_are_those_of_scikit_learn(trained, fresh, name):
             "balanced_error": 1 - metrics.balanced_accuracy_score(truth, guess),
             "f1": metrics.f1_score(truth, guess, pos_label="fraud"),
             "auc": metrics.roc_auc_score(truth == "fraud", own["scores"][:, 0]),
+            "average_precision": metrics.average_precision_score(truth == "fraud", own["scores"][:, 0]),
             "log_loss": metrics.log_loss(truth, own["probabilities"]),
             "set_coverage": np.mean([label in members for label, members in zip(truth, sets, strict=True)]),
             "set_size": np.mean([len(members) for members in sets]),
@@ -118,7 +119,12 @@ def test_rows_without_a_target_are_counted_and_left_out(trained, fresh):
 def test_an_undefined_metric_is_null_in_valid_json(trained, fresh):
     plain = evaluate(trained("binary"), fresh[fresh["size"] < -1.5])
     written = json.loads(plain.model_dump_json())["metrics"]
-    assert {name for name, value in written.items() if value is None} == {"auc", "f1", "detection_rate"}
+    assert {name for name, value in written.items() if value is None} == {
+        "auc",
+        "average_precision",
+        "f1",
+        "detection_rate",
+    }
     assert evaluate(trained("regression"), fresh[:1]).metrics["r2"] is None
     assert evaluate(trained("regression"), fresh[:2].assign(price=[1e300, -1e300])).metrics["rmse"] is None
 

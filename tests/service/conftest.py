@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -17,6 +18,7 @@ import psutil
 import pytest
 from sklearn.datasets import load_iris
 
+from cellsvm.model import Model
 from cellsvm.table import read_table
 from cellsvm.training import train
 from cellsvm_schema.config import Config
@@ -127,6 +129,10 @@ class Server:
 
     def wait_for_attempts(self, job_id, count):
         wait_until(lambda: len(list(self.data_dir.glob(f"store/attempts/{job_id}/*"))) == count)
+
+    def file_without_origin(self, ref):
+        """The origin names the job, so it is all that two jobs' files may differ in."""
+        return replace(Model.from_bytes(self.http.get(f"/models/{ref}/file").content), origin=None).to_bytes()
 
     def predict(self, ref, rows, **query):
         return self.http.post(f"/models/{ref}/predict", json={"rows": rows}, params=query)

@@ -110,7 +110,7 @@ def test_every_job_ends_once_with_the_right_model(start_server, shops, in_one_pr
         assert ask(server, "GET", f"/jobs/{trained['id']}").json() == trained
         assert ask(server, "GET", f"/models/{size}-{turn}").json()["version"] == 1
         file = files[size, turn % 2]
-        assert ask(server, "GET", f"/models/{size}-{turn}/file").content == file
+        assert server.file_without_origin(f"{size}-{turn}") == file
         expected = Model.from_bytes(file).predict(read_table(tables[size]), ["scores"]).scores
         assert ask(server, "GET", f"/jobs/{scored['id']}/result").json()["scores"] == expected.tolist()
     counts = [len(ask(server, "GET", f"/{kind}").json()["items"]) for kind in ("datasets", "models", "jobs")]

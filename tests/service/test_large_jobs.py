@@ -37,7 +37,7 @@ ENDLESS |= {"kernel": "gaussian", "feature_weights": "none", "scaling": "standar
 def test_the_file_is_the_one_process_file(fleet, shops, in_one_process, eventually, roles, config):
     config = config | {"cell_size": 200}
     job = fleet.train(shops, config, **roles)
-    assert fleet.http.get(f"/models/{job['model']}/file").content == in_one_process(shops, config, **roles)
+    assert fleet.file_without_origin(job["model"]) == in_one_process(shops, config, **roles)
     assert {"start.1", "route_1.1", "fit_9.1", "finish.1"} <= fleet.attempts(job["id"])
     assert all(name.endswith(".1") for name in fleet.attempts(job["id"]))
     eventually(lambda: not fleet.leftovers())

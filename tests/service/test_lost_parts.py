@@ -52,7 +52,7 @@ def repeated(victim, job):
 def file_of(victim, job):
     job = victim.job(job["id"], wait=100)
     assert job["status"] == "succeeded", job
-    return victim.http.get(f"/models/{job['model']}/file").content
+    return victim.file_without_origin(job["model"])
 
 
 def test_a_dead_workers_part_runs_again_and_no_other(victim, witness, halted):

@@ -153,7 +153,7 @@ def test_the_whole_service_runs_on_s3(s3, start_server, shops, in_one_process, e
     flags = ["--store-url", "s3://bucket/service", "--large-job-rows", "2000", "--model-cache-size", "900kB"]
     server, config = start_server(*flags, **s3), {"cell_size": 600}
     job = server.train(shops, config, name="kinds", **ROLES)
-    assert server.http.get("/models/kinds/file").content == in_one_process(shops, config, **ROLES)
+    assert server.file_without_origin("kinds") == in_one_process(shops, config, **ROLES)
 
     spec = {"kind": "predict", "dataset": job["dataset"], "model": "kinds@1"}
     scored = server.http.post("/jobs?wait=100", json=spec).json()

@@ -55,6 +55,13 @@ def test_every_route_of_the_specification_has_a_call(server, client, iris, tmp_p
     assert [imported.set_alias("live")] == list(client.aliases("tour"))
     assert {each.name: each.aliases for each in client.names()}["tour"] == {"live": 2}
     assert client.model("tour@live").id == imported.id
+    assert model.compare(imported, iris).verdict == "unclear" and not model.promote("live", iris).promoted
+    model.set_alias("live")
+    assert client.rollback("tour", "live").version == next(client.history("tour", "live")).version == 2
+    assert model.drift(iris).rows == 150 <= model.drift().rows
+    assert model.retrain(dataset, keep_rows=False).wait().info.version == 4
+    client.download_dataset(dataset.id, tmp_path / "table")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "table"), iris)
     client.delete_alias("tour", "live")
 
     request = InferenceRequest(

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from cellsvm_worker.errors import StoreError
+from cellsvm_worker.monitoring.traffic import Traffic
 from cellsvm_worker.scheduling.broker import Broker
 from cellsvm_worker.scheduling.dispatch import Dispatch
 from cellsvm_worker.scheduling.jobs import Jobs
@@ -17,10 +18,11 @@ from cellsvm_worker.storage.store import Store
 class State:
     def __init__(self, settings: WorkerSettings) -> None:
         self.broker = Broker(settings)
+        self.traffic = Traffic(self.broker.redis)
         self.store = Store(settings)
         self.ledger = Ledger(self.store)
         self.datasets = Datasets(self.store)
-        self.models = Models(self.store)
+        self.models = Models(self.store, self.ledger.origin_of)
         self.dispatch = Dispatch(self.store, self.ledger, self.broker, self.models)
         self.jobs = Jobs(
             self.store,

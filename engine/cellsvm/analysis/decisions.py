@@ -17,11 +17,9 @@ from cellsvm.outputs.votes import VoteOutputs
 from cellsvm.problems.calibration import Link
 from cellsvm.report.alarms import guarantee_of, operating_points
 from cellsvm.table.names import listed
-from cellsvm_schema.analysis import Selection
+from cellsvm_schema.analysis import Costs, Selection
 from cellsvm_schema.config import TWO_CLASS
 from cellsvm_schema.report import Choice, Guarantee
-
-Costs = list[list[float]] | dict[str, dict[str, float]]
 
 
 def positive_class(model: Model) -> int:
@@ -51,7 +49,7 @@ def decide(model: Model, selection: Selection) -> Decision:
         threshold = (
             outputs.threshold if model.scenario in TWO_CLASS else None
         )  # theirs names the positive class
-        outputs = replace(outputs, threshold=threshold, costs=_cost_matrix(selection.costs, labels))
+        outputs = replace(outputs, threshold=threshold, costs=cost_matrix(selection.costs, labels))
         reason = f"The class of least expected cost, by true and then predicted class: {selection.costs}."
         return Decision(outputs, reason, "costs")
     positive, outputs = _positive(model, selection, labels), replace(outputs, costs=None)
@@ -128,7 +126,7 @@ def _positive(model: Model, selection: Selection, labels: Labels) -> int:
     return asked
 
 
-def _cost_matrix(costs: Costs, labels: Labels) -> Doubles:
+def cost_matrix(costs: Costs, labels: Labels) -> Doubles:
     count = len(labels.classes)
     if isinstance(costs, dict):
         matrix = 1 - np.eye(count)

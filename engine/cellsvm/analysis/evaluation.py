@@ -1,12 +1,13 @@
 """`evaluate`: the metrics that suit a model's scenario, on a table of the user's."""
 
 import math
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
-from cellsvm.analysis.decisions import positive_class
+from cellsvm.analysis.decisions import cost_matrix, positive_class
 from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.errors import DataError
 from cellsvm.model import Model
@@ -14,6 +15,7 @@ from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.prediction import EXTRAS, Prediction
 from cellsvm.problems.metrics import (
     alarm_rate,
+    average_precision,
     headline,
     headline_losses,
     headline_of,
@@ -25,7 +27,7 @@ from cellsvm.problems.problem import Problem
 from cellsvm.table import as_table
 from cellsvm.table.names import listed
 from cellsvm.table.spelling import shown
-from cellsvm_schema.analysis import Evaluation
+from cellsvm_schema.analysis import Costs, Evaluation
 from cellsvm_schema.config import Metric
 
 Metrics = dict[str, float | None]
@@ -34,26 +36,70 @@ OF_LABELS: tuple[Metric, ...] = ("error", "balanced_error", "f1")
 MOST_UNSEEN_NAMED = 100
 
 
-def evaluate(model: Model, data: Any, coverage: float = 0.9, threads: int | None = None) -> Evaluation:
+@dataclass(frozen=True)
+class Trial:
+    """A model's answers to labelled rows, and what they are judged by."""
+
+    model: Model
+    answers: Prediction
+    target: Doubles  # NaN where a row has none
+    unseen: list[str]  # the labels that training lacked
+    positive: int | None  # of two classes
+    costs: Doubles | None
+    warnings: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        table: pa.Table,
+        coverage: float = 0.9,
+        threads: int | None = None,
+        costs: Costs | None = None,
+    ) -> Self:
+        if not len(table):
+            raise DataError("There are no rows to evaluate on. Send at least one.")
+        if costs is not None and not model.classes:
+            raise DataError(f"costs need classes, and a {model.scenario} model has none. Remove them.")
+        labels, (target, unseen) = model.encoder.outcomes.labels, model.encoder.targets(table)
+        if np.isnan(target).all():
+            raise DataError(
+                f"None of the {len(table):,} rows has a value in {shown(model.target)}. Fill it in."
+            )
+        matrix = (
+            cost_matrix(costs, labels)
+            if costs is not None and labels
+            else getattr(model.outputs, "costs", None)
+        )
+        warnings = []
+        try:
+            answers = model.predict(table, model.outputs.extras, coverage, threads)
+        except DataError as refusal:  # if it is about anything but the coverage, it comes again
+            answers = model.predict(table, model.outputs.extras - NEED_COVERAGE, coverage, threads)
+            warnings.append(str(refusal))
+        positive = positive_class(model) if len(model.classes or ()) == 2 else None
+        return cls(model, answers, target, unseen, positive, matrix, warnings)
+
+    @property
+    def known(self) -> Ints:
+        return np.flatnonzero(~np.isnan(self.target))
+
+    def findings(self, rows: Ints) -> dict[str, Any]:
+        judge = _classes if self.model.classes else _numbers
+        with np.errstate(over="ignore", invalid="ignore"):
+            return judge(self, _only(self.answers, rows), self.target[rows])
+
+
+def evaluate(
+    model: Model, data: Any, coverage: float = 0.9, threads: int | None = None, costs: Costs | None = None
+) -> Evaluation:
     """`data` is whatever `predict` takes, with the target column where the model has one."""
     table = as_table(data)
-    if not len(table):
-        raise DataError("There are no rows to evaluate on. Send at least one.")
-    if model.target is None:
+    if model.target is None and len(table) and costs is None:
         return _unlabelled(model, model.predict(table, ["scores"], coverage, threads))
-    target, unseen = model.encoder.targets(table)
-    known = np.flatnonzero(~np.isnan(target))
-    if not len(known):
-        raise DataError(f"None of the {len(table):,} rows has a value in {shown(model.target)}. Fill it in.")
-    warnings = []
-    try:
-        answers = model.predict(table, model.outputs.extras, coverage, threads)
-    except DataError as refusal:  # if it is about anything but the coverage, it comes again
-        answers = model.predict(table, model.outputs.extras - NEED_COVERAGE, coverage, threads)
-        warnings.append(str(refusal))
-    judge = _classes if model.classes else _numbers
-    with np.errstate(over="ignore", invalid="ignore"):
-        findings = judge(model, _only(answers, known), target[known])
+    trial = Trial.of(model, table, coverage, threads, costs)
+    target, unseen, known, warnings = trial.target, trial.unseen, trial.known, trial.warnings
+    findings = trial.findings(known)
     if model.classes and unseen:
         counts = np.bincount(target[known].astype(np.int64))[len(model.classes) :]
         order = np.argsort(-counts, kind="stable")
@@ -81,10 +127,10 @@ def _defined(value: Any) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
-def _classes(model: Model, answers: Prediction, target: Doubles) -> dict[str, Any]:
+def _classes(trial: Trial, answers: Prediction, target: Doubles) -> dict[str, Any]:
+    model, positive = trial.model, trial.positive
     assert model.classes
     count, truth, guess = len(model.classes), target.astype(np.int64), answers.predictions
-    positive = positive_class(model) if count == 2 else None
     metrics: Metrics = {
         name: float(label_losses(name, truth, guess, np.ones(len(truth)), positive).mean())
         for name in OF_LABELS
@@ -97,10 +143,14 @@ def _classes(model: Model, answers: Prediction, target: Doubles) -> dict[str, An
     answers, truth, guess, weight = _only(answers, seen), truth[seen], guess[seen], np.ones(len(seen))
     # Saturated probabilities tie, but with more than two classes only they compare between rows.
     ranks = answers.scores if count == 2 or answers.probabilities is None else answers.probabilities
-    metrics["auc"] = None
-    if ranks is not None and np.ptp(truth):
+    metrics["auc"] = metrics["average_precision"] = None
+    if ranks is not None and len(np.unique(truth)) > 1:
         losses = row_losses("auc", Problem("squared", count), target[seen], ranks.T[count == 2 :], weight)
         metrics["auc"] = 1 - float(losses.mean())
+        sought = np.unique(truth).tolist() if positive is None else [positive]
+        metrics["average_precision"] = float(
+            np.mean([average_precision(truth == k, ranks[:, k]) for k in sought])
+        )
     if answers.probabilities is not None:
         metrics["log_loss"] = float(log_losses(answers.probabilities.T, truth).mean())
         metrics["set_coverage"] = None if sets is None else float(sets[seen, truth].sum() / rows)
@@ -108,8 +158,8 @@ def _classes(model: Model, answers: Prediction, target: Doubles) -> dict[str, An
     if positive is not None:
         metrics["false_alarm_rate"] = alarm_rate(guess == positive, weight * (truth != positive))
         metrics["detection_rate"] = alarm_rate(guess == positive, weight * (truth == positive))
-    if (costs := getattr(model.outputs, "costs", None)) is not None:
-        metrics["cost"] = _defined(costs[truth, guess].mean())
+    if trial.costs is not None:
+        metrics["cost"] = _defined(trial.costs[truth, guess].mean())
     return {
         "metrics": metrics,
         "classes": model.classes,
@@ -120,7 +170,8 @@ def _classes(model: Model, answers: Prediction, target: Doubles) -> dict[str, An
     }
 
 
-def _numbers(model: Model, answers: Prediction, target: Doubles) -> dict[str, Any]:
+def _numbers(trial: Trial, answers: Prediction, target: Doubles) -> dict[str, Any]:
+    model = trial.model
     assert isinstance(model.outputs, NumberOutputs)
     problem, predictions = model.outputs.problem, answers.predictions
     mean_loss = headline_losses(problem, predictions, target).mean()

@@ -23,7 +23,10 @@ NO_GUARANTEE = (
 def select(model: Model, selection: Selection) -> Model:
     """A new model that shares the machine of `model`, which stays as it is."""
     decision = decide(model, selection)
-    return replace(model, outputs=decision.outputs, report=_report(model, decision))
+    origin = model.origin and model.origin.model_copy(
+        update={"selections": [*model.origin.selections, selection]}
+    )
+    return replace(model, origin=origin, outputs=decision.outputs, report=_report(model, decision))
 
 
 def _report(model: Model, decision: Decision) -> Report:

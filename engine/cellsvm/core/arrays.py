@@ -43,6 +43,7 @@ Floats = Annotated[NDArray[np.float32], _stored(np.float32)]
 Doubles = Annotated[NDArray[np.float64], _stored(np.float64)]
 Ints = Annotated[NDArray[np.int64], _stored(np.int64)]
 Hashes = Annotated[NDArray[np.uint64], _stored(np.uint64)]
+Octets = Annotated[NDArray[np.uint8], _stored(np.uint8)]
 Flags = Annotated[NDArray[np.bool_], _stored(np.bool_)]
 
 

@@ -19,8 +19,9 @@ from cellsvm.features.row_warnings import RowWarning
 from cellsvm.model import Model
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.training import train
-from cellsvm_schema.analysis import Evaluation, ExplainOptions, Explanation, Selection
+from cellsvm_schema.analysis import Costs, EvaluateOptions, Evaluation, ExplainOptions, Explanation, Selection
 from cellsvm_schema.config import UNSUPERVISED, WITH_CLASSES, Scenario
+from cellsvm_schema.lifecycle import CompareOptions, Comparison, Drift, Origin, TrainingData
 from cellsvm_schema.report import Candidate, Report
 
 ESTIMATOR_FOR: dict[Scenario, type["Estimator"]] = {}
@@ -61,6 +62,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         config = config_of(self, self._scenario)
         given = self._gather(typed(X, types), y, sample_weight=sample_weight, groups=groups, time=time)
         model = train(given.table, given.roles, config)
+        model = replace(model, origin=Origin.of([TrainingData(rows=len(given.table))], given.roles, config))
         if model.encoder.vocabulary and hasattr(X, "tocsr"):
             vocabulary = replace(model.encoder.vocabulary, matrix_width=X.shape[1])
             model = replace(model, encoder=replace(model.encoder, vocabulary=vocabulary))
@@ -78,10 +80,23 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """The rows that hold an unseen category, or lie far from the training data, by kind and column."""
         return self._model.encoder.encode(X)[1]
 
-    def evaluate(self, X: Any, y: Any = None, coverage: float = 0.9) -> Evaluation:
+    def evaluate(
+        self, X: Any, y: Any = None, coverage: float = 0.9, costs: Costs | None = None
+    ) -> Evaluation:
         """The metrics that suit the scenario. Without `y`, the target must be a column of X."""
-        table = with_target(X, y, self._model) if y is not None and self._model.target else X
-        return analysis.evaluate(self._model, table, coverage, threads_of(self.n_jobs))
+        costs = checked(EvaluateOptions, {"costs": costs}).costs
+        return analysis.evaluate(self._model, self._labelled(X, y), coverage, threads_of(self.n_jobs), costs)
+
+    def compare(self, other: "Estimator", X: Any, y: Any = None, **options: Any) -> Comparison:
+        """Whether this is better than `other`, on rows as for `evaluate`. Takes `metric` and `costs`."""
+        wanted = checked(CompareOptions, options)
+        return analysis.compare(
+            self._model, other._model, self._labelled(X, y), wanted, threads_of(self.n_jobs)
+        )
+
+    def drift(self, X: Any) -> Drift:
+        """How far each column of X, and the predictions for it, are from those of the training rows."""
+        return analysis.drift(self._model, X, threads_of(self.n_jobs))
 
     def select(self, **options: Any) -> Self:
         """A new estimator that decides by another `threshold`, `probability`, `costs`, `operating_point`, or
@@ -103,6 +118,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def report_(self) -> Report:
         return self._model.report
+
+    @property
+    def origin_(self) -> Origin | None:
+        return self._model.origin
 
     @property
     def best_params_(self) -> dict[str, Any]:
@@ -136,6 +155,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _labels(self) -> NDArray[Any]:
         """As `y` gave them, in the model's order, which follows their spelling."""
         return np.array(self._model.given_labels or self._model.classes)
+
+    def _labelled(self, X: Any, y: Any) -> Any:
+        return with_target(X, y, self._model) if y is not None and self._model.target else X
 
     def _gather(self, X: Any, y: Any, **others: Any) -> Arguments:
         if self._scenario in UNSUPERVISED:

@@ -1,8 +1,8 @@
 """The fitted, stored road from a table's columns to finite float32 features. Scaling comes later."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
@@ -17,6 +17,7 @@ from cellsvm.core.sparse_rows import Features
 from cellsvm.errors import DataError
 from cellsvm.features.batches import Piece, values_of
 from cellsvm.features.codes import Amounts, Categories, Code, Dates, FeatureKind
+from cellsvm.features.histograms import Histogram
 from cellsvm.features.matching import Matcher
 from cellsvm.features.numbers import Numbers
 from cellsvm.features.outcomes import Clock, Outcomes, read_group, read_truth
@@ -56,6 +57,7 @@ class Encoder:
     region: Region | None = None
     vocabulary: Vocabulary | None = None  # for a sparse column, which is then the only input
     reading: Reading | None = None  # of the training file
+    histograms: list[Histogram | None] = field(default_factory=list)  # of each input that is used
 
     @classmethod
     def of_sparse(
@@ -225,6 +227,17 @@ class Encoder:
         """From the training table's columns to those of `inputs`."""
         columns = [raw.columns[position] for position in self._positions]
         return TableValues(columns, self._matcher.names, raw.row_numbers, raw.reading)
+
+    def values_in(self, data: Any) -> Iterator[RawValues]:
+        """The inputs' cells, in anything that `encode` takes whole."""
+        return self._matcher.open(data, 0)
+
+    def numbers_in(self, pieces: Sequence[RawValues], source: int) -> Doubles:
+        """Of an input of the kind `number`, in the user's units, with NaN for gaps."""
+        code = next(
+            (code for code in self.codes if code.source == source and isinstance(code, Amounts)), None
+        )
+        return np.concatenate([code.read(raw)[0] if code else raw.numbers([source])[:, 0] for raw in pieces])
 
     def with_region(self, sample: Floats, low: Doubles, high: Doubles) -> "Encoder":
         """`low` and `high` are each input's extremes over all the training rows."""

@@ -20,13 +20,14 @@ from cellsvm.features.classes import class_position, find_classes
 from cellsvm.features.columns import Columns, assign_roles
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.fitting import Fitting
+from cellsvm.features.histograms import Histogram
 from cellsvm.features.outcomes import Clock, Outcomes, read_weight
 from cellsvm.features.sparse_fitting import fit_vocabulary, sparse_roles
 from cellsvm.features.tallies import NumberTally, TargetTally, WordTally
 from cellsvm.features.values import TableValues
 from cellsvm.table.sparse import is_sparse
 from cellsvm_schema.config import WITH_CLASSES, Config
-from cellsvm_schema.reading import Reading
+from cellsvm_schema.reading import ColumnKind, Reading
 from cellsvm_schema.roles import Roles
 
 
@@ -42,6 +43,7 @@ class Survey:
     warnings: list[str]  # about the columns
 
 
+HISTOGRAM_ROWS = 10_000
 FEWEST_OF_A_CLASS = 50
 
 
@@ -141,7 +143,21 @@ def _survey_columns(census: _Census, sample_size: int) -> tuple[Encoder, Rows, l
     tally, sample = _tally_numbers(census, sample_size)
     encoder, warnings = _fit_encoder(census, tally, sample)
     sampled = encoder.rows_of(sample.pieces)
+    encoder = replace(encoder, histograms=_histograms(encoder, sample))
     return encoder.with_region(sampled.features, tally.low, tally.high), sampled, warnings
+
+
+def _histograms(encoder: Encoder, sample: Sample) -> list[Histogram | None]:
+    share, random = HISTOGRAM_ROWS / len(sample.weight), np.random.default_rng(0)
+    pieces = [piece.where(random.random(len(piece.weight)) < share) for piece in sample.pieces]
+    raws = [encoder.input_values(piece.raw) for piece in pieces if len(piece.weight)]
+
+    def histogram(at: int, kind: ColumnKind) -> Histogram:
+        if kind == "number":
+            return Histogram.of_numbers(encoder.numbers_in(raws, at))
+        return Histogram.of_words(raws, at, kind)
+
+    return [histogram(at, column.kind) if column.used else None for at, column in enumerate(encoder.inputs)]
 
 
 def _survey_sparse(census: _Census, sample_size: int) -> tuple[Encoder, Rows, list[str]]:

@@ -28,6 +28,7 @@ from cellsvm.scorers.kinds import StoredScorer
 from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm.solvers.cuda.access import scoring_backend
 from cellsvm_schema.config import WITH_CLASSES, Label, Scenario
+from cellsvm_schema.lifecycle import Origin
 from cellsvm_schema.reading import InputColumn
 from cellsvm_schema.report import Report
 from cellsvm_schema.saving import replacing
@@ -53,6 +54,7 @@ class Model:
     report: Report  # for people: prediction never reads it
     background: Features  # a few encoded training rows in random order, which explanations compare with
     given_labels: list[GivenLabel] | None = None  # for each class, the value that a Python caller's y had
+    origin: Origin | None = None  # set by whoever called for the training
 
     migrate = staticmethod(migrate)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from cellsvm.core.arrays import Doubles
 from cellsvm.core.checks import finite, require, shaped
+from cellsvm.features.histograms import Histogram
 from cellsvm.outputs.conformal import Ranking
 from cellsvm.outputs.levels import level_shifts, shrunk
 from cellsvm.outputs.prediction import Extra, Prediction
@@ -27,6 +28,8 @@ class NumberOutputs:
         None  # by how much held-out targets fell outside the predictions, on the fitted scale
     )
     shifts: Doubles | None = None  # [levels], on the fitted scale
+    is_never_negative: bool = False  # of the held-out targets, and so of the intervals
+    held_answers: Histogram | None = None  # of the held-out predictions; with levels, of their means
     kind: Literal["numbers"] = "numbers"
 
     @property
@@ -41,6 +44,7 @@ class NumberOutputs:
             reach, middle = self.misses.bound(coverage), (scores[0] + scores[-1]) / 2
             ends = np.array([np.minimum(scores[0] - reach, middle), np.maximum(scores[-1] + reach, middle)])
             intervals = self._outward(ends, 1.0).T
+            intervals = np.maximum(intervals, 0) if self.is_never_negative else intervals
         answers = values.T if self.problem.levels else values[0]
         return Prediction(answers, scores=answers if "scores" in extras else None, intervals=intervals)
 
@@ -66,7 +70,14 @@ class NumberOutputs:
         misses = np.where(target == self.floor, scores.min(axis=0) - fitted, misses)
         misses = np.where(target == self.ceiling, fitted - scores.max(axis=0), misses)
         stretch = 1.0 if self.problem.levels else scale.best_stretch(scores[0], target, weight)
-        return replace(self, stretch=stretch, misses=Ranking.of(misses))
+        answers = Histogram.of_numbers(self._outward(scores, stretch).mean(axis=0))
+        return replace(
+            self,
+            stretch=stretch,
+            misses=Ranking.of(misses),
+            is_never_negative=bool(target.min() >= 0),
+            held_answers=answers,
+        )
 
     def check(self, scores: int, classes: int) -> None:
         problem, scale = self.problem, self.problem.scale
@@ -90,4 +101,4 @@ def limits_of(target: Doubles) -> tuple[float | None, float | None]:
         float(end) if np.count_nonzero(target == end) >= least else None
         for end in (target.min(), target.max())
     )
-    return floor, ceiling
+    return 0.0 if floor is None and target.min() >= 0 else floor, ceiling

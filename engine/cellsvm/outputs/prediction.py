@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any, Literal, get_args
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from cellsvm.core.arrays import Doubles, Flags
@@ -14,6 +15,7 @@ from cellsvm_schema.config import Label
 
 Extra = Literal["probabilities", "scores", "intervals", "sets"]
 EXTRAS: tuple[Extra, ...] = get_args(Extra)
+MOST_REASONS = 5
 
 
 def distinct_sets(sets: Flags, classes: Sequence[Label]) -> tuple[list[int], list[list[Label]]]:
@@ -35,6 +37,8 @@ class Prediction:
     classes: list[Label] | None = None
     levels: list[float] | None = None
     warnings: Sequence[RowWarning] = ()
+    kept: pa.Table | None = None  # the caller's own columns
+    reasons: list[dict[str, float]] | None = None  # the main columns' contributions, largest first
 
     @property
     def warned_rows(self) -> int:
@@ -54,7 +58,7 @@ class Prediction:
         return cls(**rows)
 
     def part(self, start: int, stop: int) -> "Prediction":
-        whole = {name: getattr(self, name) for name in ("predictions", *EXTRAS)}
+        whole = {name: getattr(self, name) for name in ("predictions", *EXTRAS, "kept", "reasons")}
         arrays = {name: values[start:stop] for name, values in whole.items() if values is not None}
         warnings = [
             RowWarning(kind, column, own - start)
@@ -77,7 +81,9 @@ class Prediction:
         if classes is not None and self.sets is not None:
             positions, distinct = distinct_sets(self.sets, classes)
             answer["sets"] = [distinct[position] for position in positions]
-        return answer
+        if self.reasons is not None:
+            answer["reasons"] = self.reasons
+        return answer if self.kept is None else {"kept": self.kept.to_pylist(), **answer}
 
     def legend(self) -> dict[str, Any]:
         """The rest of the JSON answer."""

@@ -4,7 +4,7 @@ import io
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
@@ -19,7 +19,7 @@ import pyarrow.parquet
 
 from cellsvm.core.arrays import Ints
 from cellsvm.features.row_warnings import joined_warnings
-from cellsvm.outputs.prediction import Prediction, distinct_sets
+from cellsvm.outputs.prediction import MOST_REASONS, Prediction, distinct_sets
 from cellsvm_schema.serving import HEADINGS, AnswerFormat, WarningKind
 
 MOST_IN_A_CELL = 5  # warnings
@@ -68,7 +68,8 @@ def write_predictions(
 
 def prediction_table(prediction: Prediction, *, for_spreadsheets: bool = False) -> pa.Table:
     """A column for each class or level of each output. For spreadsheets, no cell is a list or a formula."""
-    return pa.table(dict(_columns(prediction, for_spreadsheets)))
+    own = dict(_columns(prediction, for_spreadsheets))
+    return pa.table(own if prediction.kept is None else _kept(prediction.kept, own, for_spreadsheets) | own)
 
 
 def as_plain_text(value: Any) -> Any:
@@ -91,6 +92,27 @@ def warning_texts(prediction: Prediction) -> tuple[Ints, list[str]]:
     return positions, list(map("; ".join, phrases))
 
 
+def _kept(kept: pa.Table, own: Collection[str], for_spreadsheets: bool) -> dict[str, Any]:
+    """One that is named like a column of the answer gets a prefix."""
+    columns: dict[str, Any] = {}
+    for name, column in zip(kept.column_names, kept.columns, strict=True):
+        if pa.types.is_dictionary(column.type):  # an Arrow file cannot change it between batches
+            column = column.cast(pa.string())
+        if for_spreadsheets:
+            name, column = (
+                as_plain_text(name),
+                _plain_texts(column.to_pylist()) if column.type == pa.string() else column,
+            )
+        while name in own or name in columns:
+            name = f"input_{name}"
+        columns[name] = column
+    return columns
+
+
+def _plain_texts(texts: list[str | None]) -> pa.Array:
+    return pa.array(list(map(as_plain_text, texts)), pa.string())
+
+
 def _columns(prediction: Prediction, for_spreadsheets: bool) -> Iterator[tuple[str, Any]]:
     classes = prediction.classes
     for name, heading in HEADINGS.items():
@@ -110,6 +132,15 @@ def _columns(prediction: Prediction, for_spreadsheets: bool) -> Iterator[tuple[s
         kind = pa.string() if for_spreadsheets else pa.list_(pa.array(classes).type)
         cells = pa.array([_json(labels) for labels in sets] if for_spreadsheets else sets, kind)
         yield "set", cells.take(pa.array(members, pa.int64()))
+    if prediction.reasons is not None:
+        ranked = [[*row.items(), *[(None, None)] * MOST_REASONS] for row in prediction.reasons]
+        for rank in range(MOST_REASONS):
+            names = [row[rank][0] for row in ranked]
+            yield (
+                f"reason_{rank + 1}",
+                _plain_texts(names) if for_spreadsheets else pa.array(names, pa.string()),
+            )
+            yield f"contribution_{rank + 1}", pa.array([row[rank][1] for row in ranked], pa.float64())
     if prediction.warnings:
         positions, texts = warning_texts(prediction)
         yield "warnings", pa.array([None, *texts[1:]], pa.string()).take(positions)

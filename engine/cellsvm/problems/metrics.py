@@ -124,5 +124,11 @@ def share_above(scores: Doubles, others: Doubles, weight: Doubles) -> Doubles:
     )
 
 
+def average_precision(is_positive: Flags, scores: Doubles) -> float:
+    """The mean, over the positive rows, of the positive share of the rows that score at least as high."""
+    own, every = np.sort(scores[is_positive]), np.sort(scores)
+    return float(np.mean((len(own) - own.searchsorted(own)) / (len(every) - every.searchsorted(own))))
+
+
 def alarm_rate(is_alarm: Flags, weight: Doubles) -> float | None:
     return float(is_alarm @ weight / weight.sum()) if weight.any() else None

@@ -1,5 +1,6 @@
 """A file's bytes, which can be read more than once, and what the reader of every format is given besides."""
 
+import hashlib
 import io
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +10,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import IO
+from typing import IO, cast
 
 import pyarrow as pa
 
@@ -32,6 +33,11 @@ def opened_for_arrow(content: Content) -> pa.NativeFile:
 
 def size_of(content: Content) -> int:
     return content.stat().st_size if isinstance(content, Path) else len(content)
+
+
+def sha256_of(content: Content) -> str:
+    with opened(content) as file:
+        return hashlib.file_digest(cast("io.BufferedReader", file), "sha256").hexdigest()
 
 
 def part_of(content: Content, start: int, size: int) -> bytes:

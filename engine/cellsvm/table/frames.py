@@ -36,6 +36,14 @@ class InPieces:
     count: int
     pieces: Callable[[], Iterable[Any]]  # at least one, each of any kind that `Model.predict` takes
 
+    def seen_by(self, look: Callable[[Any], object]) -> "InPieces":
+        def pieces() -> Iterator[Any]:
+            for piece in self.pieces():
+                look(piece)
+                yield piece
+
+        return InPieces(self.count, pieces)
+
 
 @dataclass
 class _Across:

@@ -4,19 +4,21 @@ from functools import lru_cache
 from typing import Any
 
 import orjson
-from fastapi import UploadFile
+from fastapi import HTTPException, UploadFile
 from pydantic import BaseModel, field_validator, model_validator
 from starlette.datastructures import QueryParams
 
 from cellsvm_schema.names import Name
 from cellsvm_schema.reading import ReadOptions
-from cellsvm_schema.resources import PredictOptions, TrainingSpec
+from cellsvm_schema.resources import PredictOptions, RetrainSpec, TrainingSpec
 
 
 class ReadFields(ReadOptions):
-    @field_validator("types", "config", mode="before", check_fields=False)
+    @field_validator("types", "config", "costs", mode="before", check_fields=False)
     @classmethod
     def _decode_json(cls, value: Any) -> Any:
+        if isinstance(value, list) and len(value) == 1:  # FastAPI's reading of a field that may be a list
+            (value,) = value
         try:
             return orjson.loads(value) if isinstance(value, str) else value
         except orjson.JSONDecodeError as error:
@@ -40,6 +42,10 @@ class TrainForm(ReadFields, TrainingSpec):
         return TrainingSpec(**{name: getattr(self, name) for name in TrainingSpec.model_fields})
 
 
+class RetrainForm(ReadFields, RetrainSpec):
+    file: UploadFile | None = None
+
+
 class ModelForm(BaseModel, extra="forbid"):
     file: UploadFile
     name: Name | None
@@ -51,8 +57,15 @@ class PredictQuery(ReadFields, PredictOptions):
     def parse(query_string: bytes) -> "PredictQuery":
         """FastAPI's own parsing of a query takes longer than predicting a row."""
         query = QueryParams(query_string)
-        outputs = [name.strip() for names in query.getlist("outputs") for name in names.split(",") if name]
-        return PredictQuery.model_validate({**query, "outputs": outputs})
+        lists = {
+            key: [name.strip() for names in query.getlist(key) for name in names.split(",") if name]
+            for key in ("outputs", "keep")
+        }
+        if "reasons" in lists["outputs"]:
+            raise HTTPException(
+                422, "outputs: reasons take long, so ask a prediction job for them, or `explain`."
+            )
+        return PredictQuery.model_validate({**query, **lists})
 
     @classmethod
     def openapi_parameters(cls) -> list[dict[str, Any]]:

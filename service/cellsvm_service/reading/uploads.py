@@ -9,11 +9,15 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 
+from cellsvm.table import ReadLimits, read_batches
 from cellsvm.table.content import CHUNK_BYTES, Content
+from cellsvm_schema.reading import ReadOptions
 from cellsvm_service.specification.schemas import BINARY
+from cellsvm_worker.storage.datasets import Upload
 from cellsvm_worker.storage.store import Store
 
 MOST_FORM_FILES = 4  # one is used, and each is held in memory up to a megabyte
+LONGEST_NAME = 255  # of a data set
 LONGEST_JOINED = 2**22  # on the event loop
 
 # These bodies bypass FastAPI's parsing, so the specification has to be told about them.
@@ -40,8 +44,13 @@ async def body_chunks(request: Request) -> AsyncIterator[bytes]:
             raise HTTPException(
                 422, "Send one file, in the field `file` (curl -F file=@rows.csv). Options go in the query."
             )
+        request.state.file_name = form["file"].filename
         async for chunk in file_chunks(form["file"]):
             yield chunk
+
+
+def upload_of(file: Content, name: str | None, options: ReadOptions, limits: ReadLimits) -> Upload:
+    return Upload(name[:LONGEST_NAME] if name else None, file, read_batches(file, options, limits=limits))
 
 
 async def whole_body(request: Request, headers: dict[bytes, bytes]) -> bytes:

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import NonNegativeInt
 from starlette.concurrency import run_in_threadpool
 
 from cellsvm import analysis
@@ -23,7 +24,10 @@ class EvaluateQuery(ReadFields, EvaluateOptions):
 
 
 class ExplainQuery(ReadFields, ExplainOptions):
-    pass
+    start: NonNegativeInt = 0
+    """Explain only the rows from this position on, counted from 0."""
+    stop: NonNegativeInt | None = None
+    """And only those before this position."""
 
 
 @router.post("/{ref}/evaluate", openapi_extra=ROWS_BODY, response_model_exclude_none=True)
@@ -34,7 +38,7 @@ async def evaluate(
     model_id, model = await service.cache.get(ref)
     rows = await RequestRows.receive(request, query, service.batch_limits)
     found = await in_thread(
-        lambda: analysis.evaluate(model, rows.for_model(model), query.coverage), rows.body
+        lambda: analysis.evaluate(model, rows.for_model(model), query.coverage, costs=query.costs), rows.body
     )
     return found.model_copy(update={"model": model_id})
 
@@ -66,5 +70,7 @@ async def explain(
     model_id, model = await service.cache.get(ref)
     rows = await RequestRows.receive(request, query, service.batch_limits)
     async with service.explaining:
-        found = await run_in_threadpool(lambda: analysis.explain(model, rows.for_model(model), query))
+        found = await run_in_threadpool(
+            lambda: analysis.explain(model, rows.for_model(model)[query.start : query.stop], query)
+        )
     return found.model_copy(update={"model": model_id})

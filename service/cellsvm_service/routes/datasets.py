@@ -3,29 +3,40 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
+from fastapi.responses import StreamingResponse
+from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from cellsvm.table import read_batches
 from cellsvm_schema.resources import Dataset, Page
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit
 from cellsvm_service.edge.rules import takes_upload
 from cellsvm_service.reading.forms import ReadFields
 from cellsvm_service.reading.idempotency import Key, ticket_for
-from cellsvm_service.reading.uploads import FILE_CONTENT, body_chunks, spooled
+from cellsvm_service.reading.uploads import FILE_CONTENT, LONGEST_NAME, body_chunks, spooled, upload_of
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
+
+
+class DatasetQuery(ReadFields):
+    name: Annotated[str, Field(max_length=LONGEST_NAME)] | None = None
+    """What to call it. Unset: the name of the form's file."""
+
+
+class TableFile(StreamingResponse):
+    media_type = "application/octet-stream"
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": {"required": True, "content": FILE_CONTENT}})
 @takes_upload
 async def create_dataset(
-    request: Request, options: Annotated[ReadFields, Query()], service: Context, key: Key = None
+    request: Request, options: Annotated[DatasetQuery, Query()], service: Context, key: Key = None
 ) -> Dataset:
     """Store a table. The answer says how the file was read."""
 
     def store() -> Dataset:
         ticket = ticket_for(service.store, "dataset", key, options, file=file)
-        return service.datasets.upload(read_batches(file, options, limits=service.upload_limits), ticket)
+        name = options.name or getattr(request.state, "file_name", None)
+        return service.datasets.upload(upload_of(file, name, options, service.upload_limits), ticket)
 
     async with spooled(body_chunks(request), service.store) as file:
         return await run_in_threadpool(store)
@@ -39,6 +50,19 @@ def list_datasets(service: Context, limit: Limit = PAGE_SIZE, after: After = Non
 @router.get("/{dataset_id}")
 def get_dataset(dataset_id: str, service: Context) -> Dataset:
     return service.datasets.get(dataset_id)
+
+
+@router.get("/{dataset_id}/file", response_class=TableFile, status_code=200)
+def download_dataset(dataset_id: str, service: Context) -> TableFile:
+    """The table as it was read, in Parquet. A text file's cells stay as they were written."""
+    size, chunks = service.datasets.stream_file(dataset_id)
+    return TableFile(
+        chunks,
+        headers={
+            "Content-Disposition": f'attachment; filename="{dataset_id}.parquet"',
+            "Content-Length": str(size),
+        },
+    )
 
 
 @router.delete("/{dataset_id}", status_code=204)

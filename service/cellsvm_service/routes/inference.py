@@ -72,7 +72,7 @@ async def infer(ref: Ref, request: Request) -> Response:
     def answer() -> Response:
         asked, rows = small or read()
         withheld = withheld_outputs(request, model, [output.name for output in asked.outputs or ()])
-        return _answer(info, model, signature, asked, rows, withheld)
+        return _answer(service, info, model, signature, asked, rows, withheld)
 
     if small and is_quick(model, small[1].count):
         return answer()
@@ -150,6 +150,7 @@ async def _served(service: Service, ref: str) -> tuple[ModelInfo, Model, Signatu
 
 
 def _answer(
+    service: Service,
     info: ModelInfo,
     model: Model,
     signature: Signature,
@@ -161,8 +162,8 @@ def _answer(
     wanted = _wanted(signature, asked, parameters.binary_data_output)
     for name in withheld:
         wanted.pop(name, None)
-    prediction = model.predict(
-        rows, [name for name in wanted if name not in _NOT_EXTRAS], parameters.coverage
+    prediction = service.traffic.predict(
+        info.id, model, rows, [name for name in wanted if name not in _NOT_EXTRAS], parameters.coverage
     )
     head: dict[str, Any] = {"model_name": info.name or info.id}
     if info.version:

@@ -1,7 +1,9 @@
 """Jobs, and the one call that uploads a table and trains on it."""
 
+import re
 from collections.abc import AsyncIterator
-from typing import Annotated
+from contextlib import AsyncExitStack
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Form, Header, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
@@ -9,17 +11,26 @@ from fastapi.sse import EventSourceResponse
 from starlette.concurrency import run_in_threadpool
 
 from cellsvm.outputs.writers import write_predictions
-from cellsvm.table import read_batches
-from cellsvm_schema.resources import API_PREFIX, AnyJobSpec, Job, Page, Predictions
+from cellsvm_schema.resources import API_PREFIX, AnyJobSpec, Job, Page, Predictions, RetrainSpec
 from cellsvm_schema.serving import MEDIA_TYPES
-from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Wait
+from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Ref, Wait
 from cellsvm_service.edge.rules import queues_job, takes_upload
-from cellsvm_service.reading.forms import TrainForm
+from cellsvm_service.reading.forms import RetrainForm, TrainForm
 from cellsvm_service.reading.idempotency import Key, ticket_for
-from cellsvm_service.reading.uploads import file_chunks, spooled
+from cellsvm_service.reading.request_rows import parse_json
+from cellsvm_service.reading.uploads import MOST_FORM_FILES, file_chunks, media_type, spooled, upload_of
 from cellsvm_service.serving.answers import TABLE_ANSWERS, accepted_format, piped
+from cellsvm_service.specification.schemas import reference_to
 
 router = APIRouter(tags=["jobs"])
+
+_RETRAIN_BODIES = {
+    "application/json": {"schema": reference_to(RetrainSpec)},
+    "multipart/form-data": {"schema": reference_to(RetrainForm)},
+}
+_NAMES_DATASET = re.compile(
+    rb'\s*\{[^{\[]{0,100}"dataset"[^{\[]{0,200}\}\s*'
+)  # since `curl -d` labels JSON as a form
 
 
 async def _only_wait_in_query(request: Request) -> None:
@@ -43,11 +54,54 @@ async def train(
     @service.admission.place_in_queue()
     def submit() -> Job:
         ticket = ticket_for(service.store, "job", key, form.model_dump(exclude={"file"}), file=file)
-        batches = read_batches(file, form, limits=service.upload_limits)
-        return service.jobs.submit_table(batches, form.spec, ticket)
+        upload = upload_of(file, form.file.filename, form, service.upload_limits)
+        return service.jobs.submit_table(upload, form.spec, ticket)
 
     async with spooled(file_chunks(form.file), service.store) as file:
         await form.file.close()
+        job = await run_in_threadpool(submit)
+    return await _accepted(job, service, response, wait)
+
+
+@router.post(
+    "/models/{ref}/retrain",
+    status_code=202,
+    openapi_extra={"requestBody": {"required": True, "content": _RETRAIN_BODIES}},
+)
+@takes_upload
+@queues_job
+async def retrain(
+    ref: Ref, request: Request, service: Context, response: Response, wait: Wait = 0, key: Key = None
+) -> Job:
+    """Train the name's next version with this model's roles and options, on its rows and new ones.
+
+    They come as a file, in a form or as the raw body, or as a data set's id. Options may be in the query too.
+    """
+    fields: dict[str, Any] = {name: value for name, value in request.query_params.items() if name != "wait"}
+    async with AsyncExitStack() as stack:
+        if media_type(request) == "multipart/form-data":
+            fields |= await stack.enter_async_context(
+                request.form(max_files=MOST_FORM_FILES, max_part_size=2**18)
+            )
+            sent = RetrainForm.model_validate(fields).file
+            chunks = file_chunks(sent) if sent else None
+        else:
+            chunks = request.stream()
+        file = await stack.enter_async_context(spooled(chunks, service.store)) if chunks else b""
+        if isinstance(file, bytes) and _NAMES_DATASET.fullmatch(file):
+            fields, file = fields | parse_json(file, None), b""
+        form = RetrainForm.model_validate(fields)
+        if bool(file) == bool(form.dataset):
+            raise HTTPException(422, "Send the new rows either as a `file`, or as the id of a `dataset`.")
+
+        @service.admission.place_in_queue()
+        def submit() -> Job:
+            ticket = ticket_for(service.store, "job", key, ref, form.model_dump(exclude={"file"}), file=file)
+            new = form.dataset or upload_of(
+                file, form.file.filename if form.file else None, form, service.upload_limits
+            )
+            return service.jobs.retrain(ref, new, form.keep_rows, ticket)
+
         job = await run_in_threadpool(submit)
     return await _accepted(job, service, response, wait)
 

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 
 from fastapi import APIRouter
@@ -11,14 +13,24 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from redis import Redis, RedisError
 
+from cellsvm.analysis.drifting import Reference
 from cellsvm_service.context import Context
 from cellsvm_service.edge.rules import for_metrics_key
-from cellsvm_worker.errors import StoreError
+from cellsvm_worker.errors import NotFound, StoreError
 from cellsvm_worker.monitoring.metrics import ALL_TIMINGS, Timings
 from cellsvm_worker.scheduling.roster import list_workers
 from cellsvm_worker.state import State
+from cellsvm_worker.storage.models import Models
 
 router = APIRouter(tags=["health"])
+
+MOST_WATCHED = 100  # versions, each with a series for each of these:
+_DRIFT = {
+    "cellsvm_drift_rows": "Rows of the last day's traffic that were counted.",
+    "cellsvm_drift_columns": "Columns that have drifted from the training rows.",
+    "cellsvm_drift_distance": "The largest distance of a column from the training rows, from 0 to 1.",
+    "cellsvm_drift_predictions": "Whether the predictions have drifted from the held-out ones.",
+}
 
 
 class Exposition(PlainTextResponse):
@@ -65,6 +77,33 @@ class _Collector:
         yield GaugeMetricFamily(
             "cellsvm_largest_worker_bytes", "The most memory that one worker holds.", largest
         )
+        with suppress(StoreError):  # `_from_store` tells of that
+            yield from self._drift()
+
+    def _drift(self) -> list[GaugeMetricFamily]:
+        """No column is named: their number has no bound, and the metrics key may not know them."""
+        gauges = [GaugeMetricFamily(*each, labels=["name", "version"]) for each in _DRIFT.items()]
+        models, traffic = self.state.models, self.state.traffic
+        for model_id in traffic.served(MOST_WATCHED):
+            with suppress(NotFound):
+                if (info := models.get(model_id)).name is None:
+                    continue
+                reference = _reference(models, model_id)
+                found = reference.judge(traffic.counts(model_id, reference))
+                values = (
+                    found.rows,
+                    sum(column.drifted for column in found.columns),
+                    max((column.distance for column in found.columns), default=0),
+                    bool(found.predictions and found.predictions.drifted),
+                )
+                for gauge, value in zip(gauges, values, strict=True):
+                    gauge.add_metric([info.name, str(info.version)], value)
+        return gauges
+
+
+@lru_cache(2 * MOST_WATCHED)
+def _reference(models: Models, model_id: str) -> Reference:
+    return Reference.of(models.load(model_id, room=0)[0])
 
 
 def _histogram(timings: Timings, redis: Redis) -> Metric:

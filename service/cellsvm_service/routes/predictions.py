@@ -1,10 +1,13 @@
 """Prediction: the hot route."""
 
 from contextlib import nullcontext
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from cellsvm.analysis.scoring import kept_columns, named_in
 from cellsvm.outputs.writers import prediction_bytes
+from cellsvm.table.frames import InPieces
 from cellsvm_schema.resources import Predictions
 from cellsvm_schema.serving import MEDIA_TYPES, MODEL_HEADER
 from cellsvm_service.context import Ref, service_of
@@ -47,7 +50,13 @@ async def predict(ref: Ref, request: Request) -> Response:
 
     def answer() -> Response:
         with given.in_pieces_for(model) if rows is None else nullcontext(rows) as data:
-            body = prediction_bytes(model.predict(data, query.outputs, query.coverage), format, model_id)
+            pieces: list[Any] = [] if rows is None else [rows]
+            if query.keep and isinstance(data, InPieces):
+                data = data.seen_by(lambda piece: pieces.append(named_in(piece, query.keep)))
+            found = service.traffic.predict(model_id, model, data, query.outputs, query.coverage)
+            if query.keep:
+                found.kept = kept_columns(model, pieces, query.keep)
+            body = prediction_bytes(found, format, model_id)
         return Answer(body, _CONTENT_TYPES[format], (_MODEL_HEADER, model_id.encode()))
 
     if rows is not None and is_quick(model, len(rows)):

@@ -43,7 +43,7 @@ _CAUSES = {
 }
 _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
 _MAY_CONFLICT = {
-    *("create_job", "cancel_job", "get_result", "set_alias"),
+    *("create_job", "cancel_job", "get_result", "set_alias", "retrain", "promote", "rollback"),
     *("delete_job", "delete_dataset", "delete_model"),
 }
 _NEED_NO_QUEUE = {"predictions", "open inference protocol"}
@@ -79,7 +79,7 @@ def errors_of(operation: dict[str, Any], rule: Rule) -> dict[str, Any]:
         429: rule.is_submission or (has_body and rule.body == "rows"),
         500: True,
         503: name != "check_alive" and not _NEED_NO_QUEUE & set(operation.get("tags", ())),
-        507: rule.is_submission or name == "set_alias",
+        507: rule.is_submission or name in ("set_alias", "promote", "rollback"),
     }
     return {
         str(status): {"$ref": f"#/components/responses/Error{status}"}

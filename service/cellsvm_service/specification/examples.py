@@ -25,6 +25,16 @@ _SUMMARY = {
     "support_vectors": 149,
     "validation": _VALIDATION | {"method": "cross-validation"},
 }
+_ALIAS = {"name": "iris", "alias": "live", "version": 1, "model": _MODEL, "moved": _THEN}
+_COMPARISON = {
+    "rows": 300,
+    "metric": "error",
+    "metrics": {"error": 0.03},
+    "other_metrics": {"error": 0.07},
+    "difference": {"estimate": -0.04, "low": -0.065, "high": -0.015},
+    "verdict": "better",
+}
+_SHIFT = {"column": "petal_width", "distance": 0.93, "drifted": True, "gaps": 0, "training_gaps": 0}
 _TENSOR = {"name": "predictions", "datatype": "BYTES"}
 
 _BY_SCHEMA: dict[str, Any] = {
@@ -127,7 +137,13 @@ _BY_SCHEMA: dict[str, Any] = {
         ],
     },
     "NameInfo": {"name": "iris", "version": 1, "model": _MODEL, "aliases": {"live": 1}},
-    "Alias": {"name": "iris", "alias": "live", "version": 1, "model": _MODEL, "moved": _THEN},
+    "Alias": _ALIAS,
+    "AliasChange": {"action": "rollback", "version": 1, "model": _MODEL, "moved": _THEN},
+    "Comparison": _COMPARISON,
+    "Promotion": {"promoted": True, "alias": _ALIAS, "comparison": _COMPARISON},
+    "Drift": {"model": _MODEL, "rows": 500, "columns": [_SHIFT]},
+    "RetrainSpec": {"dataset": _DATASET, "keep_rows": True},
+    "RetrainForm": {"file": _CSV},
     "Worker": {
         "id": "4f1c9a27",
         "host": "trainer-1",

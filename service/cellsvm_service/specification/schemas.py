@@ -7,10 +7,11 @@ from pydantic.json_schema import models_json_schema
 
 from cellsvm_schema.inference import InferenceRequest
 from cellsvm_schema.problem import Problem
-from cellsvm_schema.resources import Rows
+from cellsvm_schema.reading import ReadOptions
+from cellsvm_schema.resources import RetrainSpec, Rows
 
 SCHEMAS = "#/components/schemas/"
-_UNSEEN = (Problem, Rows, InferenceRequest)  # FastAPI neither parses nor writes these
+_UNSEEN = (Problem, Rows, InferenceRequest, RetrainSpec)  # FastAPI neither parses nor writes these
 BINARY = {"type": "string", "format": "binary"}
 
 
@@ -28,6 +29,9 @@ def add_schemas(schemas: dict[str, Any]) -> None:
     form = schemas["TrainForm"]["properties"]
     form |= {name: _as_text_field(field) for name, field in form.items()}
     form["file"] = {**BINARY, "description": "The table."}
+    shared = {name: field for name, field in form.items() if name in ("file", *ReadOptions.model_fields)}
+    own = {"keep_rows": schemas["RetrainSpec"]["properties"]["keep_rows"]}
+    schemas["RetrainForm"] = {"type": "object", "properties": shared | own, "required": ["file"]}
     for spec in (form, schemas["JobSpec"]["properties"]):
         spec["config"].pop("default", None)  # each option has its own
 
@@ -50,7 +54,7 @@ def _as_text_field(schema: dict[str, Any]) -> dict[str, Any]:
         schema = {key: value for key, value in schema.items() if key != "anyOf"} | kinds[0]
     elif kinds:
         schema = schema | {"anyOf": kinds}
-    if schema.get("type") != "object":
+    if not any(kind.get("type") == "object" for kind in schema.get("anyOf", [schema])):
         return schema
     about = {key: schema[key] for key in ("title", "description") if key in schema}
     return about | {"type": "string", "contentMediaType": "application/json", "contentSchema": schema}

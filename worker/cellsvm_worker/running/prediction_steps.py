@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from cellsvm.analysis import scoring
+from cellsvm.analysis.drifting import Reference
 from cellsvm.core.lazy_records import Span
 from cellsvm.core.pool import SerialBlas
 from cellsvm.model import Model
@@ -40,10 +42,9 @@ def _score(step: Step, model: Model, name: str, span: Span) -> None:
     with SerialBlas():
         rows = step.table().read(span)
         device = "auto" if step.has_gpu else "cpu"
-        prediction = model.predict(
-            rows, spec.outputs, spec.coverage, step.threads, span[0], step.control, device
-        )
-    step.workspace.put(name, Scored.of(prediction))
+        prediction = scoring.score(model, rows, spec, step.threads, span[0], step.control, device)
+    if step.workspace.put(name, Scored.of(prediction)) and model.encoder.histograms:  # a retry adds nothing
+        step.state.traffic.add(spec.model, Reference.of(model).count(model, [rows], prediction.predictions))
 
 
 def _load(step: Step) -> Model:

@@ -16,7 +16,7 @@ from cellsvm_worker.scheduling.ledger import Request
 from cellsvm_worker.scheduling.roster import gpu_workers
 from cellsvm_worker.scheduling.workspace import Outline, Task, Workspace
 from cellsvm_worker.state import State
-from cellsvm_worker.storage.stored_table import StoredTable
+from cellsvm_worker.storage.stored_table import JoinedTable, StoredTable
 
 VALUES_PER_SPAN = 1 << 24  # that one task holds, of features or of answers
 SPANS_PER_WORKER = 2
@@ -65,7 +65,13 @@ class Step:
         return self.request.needs_gpu or (self.has_gpu and self.request.suits_gpu)
 
     def table(self) -> StoredTable:
-        return self.state.datasets.table(self.request.spec.dataset, self.request.reading, self.control)
+        request, datasets = self.request, self.state.datasets
+        if not ((again := request.retraining) and request.origin):
+            return datasets.table(request.spec.dataset, request.reading, self.control)
+        parts = [
+            datasets.table(*each, self.control) for each in zip(request.datasets, again.readings, strict=True)
+        ]
+        return JoinedTable(parts, again.layout, request.origin.roles.ignore, again.trained)
 
     def workers(self) -> int:
         """Those that may take this job's tasks."""

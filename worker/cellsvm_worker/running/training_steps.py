@@ -4,14 +4,17 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Annotated
 
 import numpy as np
 
+from cellsvm.analysis import select
 from cellsvm.core.lazy_records import LazyRecords, lazy
 from cellsvm.core.pool import SerialBlas
 from cellsvm.core.rows import Rows
 from cellsvm.features.survey import Survey
+from cellsvm.model import Model
 from cellsvm.training import Part, Plan, Session, assemble, fit_part, is_divisible, plan, train
 from cellsvm_schema.config import Config
 from cellsvm_schema.names import model_id_of
@@ -51,7 +54,7 @@ def start(step: Step) -> bool:
     config = _config(step, spec.config)
     if not (step.request.is_large and is_divisible(config)):
         model = train(table.read(), spec.roles, config, step.control, step.on_gpu)
-        step.state.models.stage(model_id_of(step.task.job), model)
+        _stage(step, model)
         return True
     if not step.workspace.has(PLAN):
         step.workspace.put(PLAN, _plan(step, config))
@@ -97,11 +100,18 @@ def finish(step: Step) -> bool:
     with SerialBlas():
         parts = map(load, step.outline().names(FIT))
         model = assemble(_stored_plan(step), parts, Session(step.threads, step.control, _gpu_for(step)))
-    step.state.models.stage(model_id_of(step.task.job), model, step.control)
+    _stage(step, model)
     return True
 
 
 STEPS: Steps = {START: start, ROUTE: route, FIT: fit, FINISH: finish}
+
+
+def _stage(step: Step, model: Model) -> None:
+    """A model that is retrained decides as the one before it does."""
+    origin = step.request.origin_of(step.task.job)
+    model = reduce(select, origin.selections if origin else (), model)
+    step.state.models.stage(model_id_of(step.task.job), replace(model, origin=origin), step.control)
 
 
 def _plan(step: Step, config: Config) -> Plan:

@@ -1,38 +1,43 @@
 """Jobs as their owner sees them: submit, follow, cancel, fetch the result and delete."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-import pyarrow as pa
 from redis import RedisError
 
+from cellsvm.analysis.scoring import score
+from cellsvm.core.control import Control
 from cellsvm.core.sparse_rows import stored_width
 from cellsvm.errors import DataError
 from cellsvm.features.survey import Survey
 from cellsvm.outputs.prediction import Prediction
 from cellsvm.training import is_divisible
 from cellsvm.training.devices import Shape, suits_gpu
-from cellsvm_schema.config import Scenario
+from cellsvm_schema.config import Config, Scenario
+from cellsvm_schema.lifecycle import Origin, TrainingData
 from cellsvm_schema.names import dataset_id_of, model_id_of
+from cellsvm_schema.reading import Reading
 from cellsvm_schema.resources import API_PREFIX, Dataset, Job, JobSpec, PredictionSpec, TrainingSpec
 from cellsvm_worker.errors import Conflict, Damaged, NotFound, StoreError
 from cellsvm_worker.scheduling.broker import Broker
 from cellsvm_worker.scheduling.dispatch import Dispatch
 from cellsvm_worker.scheduling.estimates import QUICK_SECONDS, prediction_seconds, training_seconds
-from cellsvm_worker.scheduling.ledger import Ledger, Request
+from cellsvm_worker.scheduling.ledger import Ledger, Request, Retraining
 from cellsvm_worker.scheduling.results import predictions_in
 from cellsvm_worker.scheduling.roster import gpu_workers
 from cellsvm_worker.scheduling.surveying import check_stored
 from cellsvm_worker.scheduling.workspace import SURVEY, Workspace
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.storage.catalogue import Catalogue
-from cellsvm_worker.storage.datasets import Datasets
+from cellsvm_worker.storage.datasets import Datasets, Draft, Upload
 from cellsvm_worker.storage.idempotency import Ticket
 from cellsvm_worker.storage.models import Models
 from cellsvm_worker.storage.store import Store
-from cellsvm_worker.storage.stored_table import StoredTable
+from cellsvm_worker.storage.stored_table import JoinedTable, StoredTable
+
+SCORES_PER_EXPLANATION = 8000  # at most, about
 
 
 class _Checked(NamedTuple):
@@ -40,6 +45,14 @@ class _Checked(NamedTuple):
     seconds: float  # of work, by an estimate
     survey: Survey | None = None
     suits_gpu: bool = False
+
+
+class _Earlier(NamedTuple):
+    """What a job takes over from the model that it retrains."""
+
+    origin: Origin
+    datasets: list[Dataset]
+    retraining: Retraining
 
 
 class Jobs(Catalogue[Job]):
@@ -80,18 +93,64 @@ class Jobs(Catalogue[Job]):
             )
         spec = spec.model_copy(update={"model": self._models.resolve(spec.model).id})
         model, _ = self._models.load(spec.model, room=0)
-        model.predict(table.read((0, 1)), spec.outputs, spec.coverage, threads=1)
-        seconds = prediction_seconds(model, table.rows, len(table.names))
+        score(model, table.read((0, 1)), spec, 1, 0, Control(), "cpu")
+        scored = table.rows * (SCORES_PER_EXPLANATION if "reasons" in spec.outputs else 1)
+        seconds = prediction_seconds(model, scored, len(table.names))
         return self._accept(ticket.claim(), spec, dataset, _Checked(model.scenario, seconds))
 
-    def submit_table(self, batches: Iterable[pa.Table], spec: TrainingSpec, ticket: Ticket) -> Job:
+    def submit_table(self, upload: Upload, spec: TrainingSpec, ticket: Ticket) -> Job:
         """The table is stored as a data set only if the job is accepted."""
         if earlier := self._earlier(ticket):
             return earlier
-        with self._datasets.draft(batches) as draft:
+        with self._datasets.draft(upload) as draft:
             checked = self._check(draft.table(), spec)
             dataset = self._datasets.add(dataset_id_of(job_id := ticket.claim()), draft)
         return self._accept(job_id, JobSpec(dataset=dataset.id, **dict(spec)), dataset, checked)
+
+    def retrain(self, ref: str, new: Upload | str, keep_rows: bool, ticket: Ticket) -> Job:
+        """`new` is a file, which is stored only if the job is accepted, or a data set's id."""
+        if earlier := self._earlier(ticket):
+            return earlier
+        info = self._models.resolve(ref)
+        if (origin := info.origin) is None:
+            raise Conflict(
+                f"Nothing records how {info.id} was trained: it was imported, or release 0.1.0 made it and "
+                "its job is gone. Train a model in its place."
+            )
+        config = Config.model_validate(origin.config | {"scenario": info.scenario})
+        spec = TrainingSpec(**dict(origin.roles), name=info.name, config=config)
+        encoder = self._models.load(info.id, room=0)[0].encoder
+        old = [self._old_rows(data) for data in origin.datasets if keep_rows]
+        with ExitStack() as stack:
+            if isinstance(new, str):
+                source: Dataset | Draft = self._datasets.get(new)
+                table = self._datasets.table(new, self._datasets.get(new).reading)
+            else:
+                source = draft = stack.enter_context(self._datasets.draft(new))
+                table = draft.table()
+            # Rows that come a second time would count double.
+            old = [each for each in old if each.id != new and (each.sha256 or "") != source.sha256]
+            parts = [*(self._datasets.table(each.id, each.reading) for each in old), table]
+            trained = encoder.reading or Reading()
+            checked = self._check(JoinedTable(parts, encoder.layout, spec.ignore, trained), spec)
+            job_id = ticket.claim()
+            dataset = (
+                source if isinstance(source, Dataset) else self._datasets.add(dataset_id_of(job_id), source)
+            )
+        again = Retraining(
+            layout=encoder.layout, trained=trained, readings=[each.reading for each in (*old, dataset)]
+        )
+        job = JobSpec(dataset=dataset.id, **dict(spec))
+        return self._accept(job_id, job, dataset, checked, _Earlier(origin, old, again))
+
+    def _old_rows(self, data: TrainingData) -> Dataset:
+        try:
+            return self._datasets.get(data.id or "")
+        except NotFound:
+            raise Conflict(
+                f"The model was trained on {data}, which is not among the data sets: it was deleted, or "
+                "never uploaded here. Send all the rows, with keep_rows=false."
+            ) from None
 
     def cancel(self, job_id: str) -> Job:
         self.get(job_id)
@@ -153,24 +212,41 @@ class Jobs(Catalogue[Job]):
         return job
 
     def _accept(
-        self, job_id: str, spec: JobSpec | PredictionSpec, dataset: Dataset, checked: _Checked
+        self,
+        job_id: str,
+        spec: JobSpec | PredictionSpec,
+        dataset: Dataset,
+        checked: _Checked,
+        earlier: _Earlier | None = None,
     ) -> Job:
         scenario, seconds, survey, on_gpu = checked
+        datasets = [*earlier.datasets, dataset] if earlier else [dataset]
+        rows, origin = sum(each.rows for each in datasets), None
+        if isinstance(spec, JobSpec):
+            origin = Origin.of([TrainingData(**dict(each)) for each in datasets], spec.roles, spec.config)
+            if earlier:
+                origin = earlier.origin.model_copy(
+                    update={"datasets": origin.datasets, "release": origin.release}
+                )
+        has_reasons = isinstance(spec, PredictionSpec) and "reasons" in spec.outputs
         request = Request(
             spec=spec,
             scenario=scenario,
             created=datetime.now(UTC),
-            rows=dataset.rows,
+            rows=rows,
             reading=dataset.reading,
-            is_large=dataset.rows >= self._settings.large_job_rows,
+            is_large=rows >= self._settings.large_job_rows or (has_reasons and seconds >= QUICK_SECONDS),
             is_quick=seconds < QUICK_SECONDS,
             max_seconds=self._settings.max_job_seconds,
             suits_gpu=on_gpu,
+            origin=origin,
+            retraining=earlier and earlier.retraining,
         )
         if self._ledger.has_ended(job_id) or not self._ledger.open(job_id, request):
             return self._made(job_id) or _queued(job_id, request)  # a retry overtook this request
         try:
-            self._datasets.get(dataset.id)
+            for each in datasets:
+                self._datasets.get(each.id)
             if isinstance(spec, PredictionSpec):
                 self._models.get(spec.model)
         except NotFound:  # it was deleted while the job was being checked
@@ -211,7 +287,7 @@ class Jobs(Catalogue[Job]):
 
 
 def _queued(job_id: str, request: Request) -> Job:
-    spec = request.spec
+    spec, origin = request.spec, request.origin_of(job_id)
     return Job(
         id=job_id,
         kind=spec.kind,
@@ -222,6 +298,8 @@ def _queued(job_id: str, request: Request) -> Job:
         dataset=spec.dataset,
         rows=request.rows,
         target=spec.target if isinstance(spec, JobSpec) else None,
+        roles=origin and origin.roles,
+        config=origin and origin.config,
         name=spec.name if isinstance(spec, JobSpec) else None,
         created=request.created,
     )

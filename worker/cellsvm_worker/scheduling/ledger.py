@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from pydantic import BaseModel
 
 from cellsvm_schema.config import Scenario
+from cellsvm_schema.lifecycle import Origin, TrainingData, as_given
 from cellsvm_schema.names import is_id
 from cellsvm_schema.reading import Reading
 from cellsvm_schema.resources import AnyJobSpec, Ending, JobSpec
@@ -27,6 +28,14 @@ NO_ROOM = (
 SPARE_FAILURE, SPARE_CANCEL = "spares/failed", "spares/cancelled"
 
 
+class Retraining(BaseModel):
+    """How the data sets of a job's origin become one table."""
+
+    layout: list[str]  # the columns of the model that is retrained
+    trained: Reading  # how its table was read
+    readings: list[Reading]  # one for each data set
+
+
 class Request(BaseModel):
     spec: AnyJobSpec
     scenario: Scenario
@@ -37,11 +46,29 @@ class Request(BaseModel):
     is_quick: bool = False
     max_seconds: float | None = None
     suits_gpu: bool = False  # whether a worker that has one trains on it
+    origin: Origin | None = None  # of the model that it trains; release 0.1.0 wrote none
+    retraining: Retraining | None = None
+
+    @property
+    def datasets(self) -> list[str]:
+        """The ids of all that it reads."""
+        return [data.id for data in self.origin.datasets if data.id] if self.origin else [self.spec.dataset]
+
+    def origin_of(self, job_id: str) -> Origin | None:
+        if not isinstance(spec := self.spec, JobSpec):
+            return None
+        origin = self.origin or Origin(
+            datasets=[TrainingData(id=spec.dataset, rows=self.rows)],
+            roles=spec.roles,
+            config=as_given(spec.config),
+            release="0.1.0",
+        )
+        return origin.model_copy(update={"job": job_id})
 
     @property
     def needed_ids(self) -> set[str]:
         """What must not be deleted while the job is open."""
-        return {self.spec.dataset} if isinstance(self.spec, JobSpec) else {self.spec.dataset, self.spec.model}
+        return set(self.datasets) if isinstance(self.spec, JobSpec) else {self.spec.dataset, self.spec.model}
 
     @property
     def size(self) -> int:
@@ -93,6 +120,13 @@ class Ledger:
 
     def closed_request(self, job_id: str) -> Request | None:
         return self._store.read_record(f"jobs/{job_id}", Request)
+
+    def origin_of(self, model_id: str) -> Origin | None:
+        """As the record of the job that trained the model tells it, for as long as that is kept."""
+        request = None
+        with suppress(Damaged):  # which must not keep the model from being served
+            request = self.closed_request(job_id := "job_" + model_id.removeprefix("model_"))
+        return request.origin_of(job_id) if request else None
 
     def open_ids(self) -> list[str]:
         """Oldest first."""

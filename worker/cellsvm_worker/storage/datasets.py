@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from cellsvm.core.control import Control
 from cellsvm.core.lazy_records import ByteSource
+from cellsvm.table.content import CHUNK_BYTES, Content, sha256_of
 from cellsvm.table.stored import Stored, write_parquet
 from cellsvm_schema.reading import Reading
 from cellsvm_schema.resources import Dataset
@@ -23,11 +25,19 @@ from cellsvm_worker.storage.stored_table import StoredTable
 TABLES = "dataset-tables"
 
 
+class Upload(NamedTuple):
+    name: str | None
+    file: Content
+    batches: Iterable[pa.Table]  # as the file is read
+
+
 class Draft(NamedTuple):
     """A table that has been read to its end, and is not stored yet."""
 
     path: Path
     found: Stored
+    name: str | None
+    sha256: str
 
     def table(self) -> StoredTable:
         return StoredTable(ByteSource.at(self.path), self.found.reading)
@@ -39,20 +49,21 @@ class Datasets(Catalogue[Dataset]):
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def upload(self, batches: Iterable[pa.Table], ticket: Ticket) -> Dataset:
+    def upload(self, upload: Upload, ticket: Ticket) -> Dataset:
         if (earlier := ticket.earlier()) and (dataset := self._find(earlier)):
             return dataset
-        with self.draft(batches) as draft:
+        with self.draft(upload) as draft:
             return self.add(ticket.claim(), draft)
 
     @contextmanager
-    def draft(self, batches: Iterable[pa.Table]) -> Iterator[Draft]:
+    def draft(self, upload: Upload) -> Iterator[Draft]:
         with self._store.draft() as path:
-            yield Draft(path, write_parquet(batches, path))
+            yield Draft(path, write_parquet(upload.batches, path), upload.name, sha256_of(upload.file))
 
     def add(self, dataset_id: str, draft: Draft) -> Dataset:
         """Safe to repeat."""
-        dataset = Dataset(id=dataset_id, created=datetime.now(UTC), **draft.found._asdict())
+        about = {"name": draft.name, "sha256": draft.sha256, **draft.found._asdict()}
+        dataset = Dataset(id=dataset_id, created=datetime.now(UTC), **about)
         if self._store.create_from(_table_key(dataset_id), draft.path):
             self._store.create(_sums_key(dataset_id), block_sums(ByteSource.at(draft.path)))
         is_new = self._store.create_record(_record_key(dataset_id), dataset)
@@ -66,6 +77,13 @@ class Datasets(Catalogue[Dataset]):
         source = self._store.source(_table_key(dataset_id), f"The table of {dataset_id}")
         sums = self._store.read(_sums_key(dataset_id))
         return source if sums is None else verified(source, sums)
+
+    def stream_file(self, dataset_id: str) -> tuple[int, Iterator[bytes]]:
+        """Its size, by which a reader can tell that damage has cut it short, and its bytes."""
+        source = self.file(self.get(dataset_id).id)
+        spans = ((at, min(at + CHUNK_BYTES, source.size)) for at in range(0, source.size, CHUNK_BYTES))
+        chunks = (bytes(source.read([span])[0]) for span in spans)
+        return source.size, chain([next(chunks, b"")], chunks)
 
     def delete(self, dataset_id: str, refuse_if_needed: Callable[[str], None]) -> None:
         with suppress(Damaged):

@@ -1,21 +1,24 @@
 """Stored models. A file is staged first; publishing gives it a version and makes it visible."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from cellsvm.core.control import Control
 from cellsvm.core.lazy_records import Bytes, ByteSource
 from cellsvm.core.record_file import file_chunks, open_file, verify_file
 from cellsvm.model import Model
+from cellsvm_schema.lifecycle import AliasChange, Comparison, Origin, Promotion
 from cellsvm_schema.names import is_id, is_name, new_id
 from cellsvm_schema.resources import ModelInfo, Page
 from cellsvm_schema.serving import Alias, NameInfo
 from cellsvm_worker.errors import Conflict, Damaged, NotFound
 from cellsvm_worker.storage.catalogue import Catalogue, page_of
 from cellsvm_worker.storage.idempotency import Ticket
-from cellsvm_worker.storage.names import Names
+from cellsvm_worker.storage.names import Move, Names, not_undone
 from cellsvm_worker.storage.store import Store
 
 FILES = "model-files"
@@ -25,8 +28,10 @@ LOADED_PER_STORED = 3  # a cell's memory once it has been used, for each of its 
 class Models(Catalogue[ModelInfo]):
     kind = "model"
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, recall: Callable[[str], Origin | None] = lambda _: None) -> None:
+        """`recall` gives what is known of the origin of a model whose record has none."""
         self._store = store
+        self._recall = recall
         self._names = Names(store)
 
     def add(self, make: Callable[[], Model], name: str | None, ticket: Ticket) -> ModelInfo:
@@ -63,6 +68,7 @@ class Models(Catalogue[ModelInfo]):
             levels=model.levels,
             file_bytes=file_bytes,
             summary=model.report.summary,
+            origin=model.origin,
         )
         return info if self._store.create_record(_record_key(model_id), info) else self.get(model_id)
 
@@ -147,16 +153,60 @@ class Models(Catalogue[ModelInfo]):
         before, info = None, self.resolve(f"{name}@{version}")
         with suppress(Damaged):
             before = self._names.alias(name, alias)
-        moved = self._names.point(name, alias, version, info.id)
-        if self._find(info.id) is None:
-            self._names.move(name, alias, before)
-            raise Conflict(f"{name}@{version} was deleted meanwhile, so the alias stays where it was.")
+        return self._unless_deleted(self._names.point(name, alias, version, info.id), before)
+
+    def promote(self, info: ModelInfo, alias: str, compare_with: Callable[[str], Comparison]) -> Promotion:
+        """Moves the alias only from the very model that this one did better than. Safe to repeat."""
+        if info.name is None or info.version is None:
+            raise Conflict(f"{info.id} has no name, so it can have no alias. Train or import it with one.")
+        moves = self._moves(info.name, alias)
+        if (held := moves[max(moves)].to) is None:
+            raise _no_alias(info.name, alias)
+        if held.model == info.id:
+            return Promotion(promoted=True, alias=held, comparison=moves[max(moves)].comparison)
+        if (comparison := compare_with(held.model)).verdict != "better":
+            return Promotion(promoted=False, alias=held, comparison=comparison)
+        target = held.model_copy(update={"version": info.version, "model": info.id})
+        moved = self._move_after(moves, target, action="promote", comparison=comparison)
+        return Promotion(promoted=True, alias=moved, comparison=comparison)
+
+    def rollback(self, name: str, alias: str, key: str | None) -> Alias:
+        """With the same `key`, a second call undoes nothing more."""
+        moves, key = self._moves(name, alias), key and hashlib.sha256(key.encode()).hexdigest()
+        if earlier := next((move.to for move in moves.values() if key and move.key == key), None):
+            return earlier
+        if (target := [None, None, *not_undone(moves.values())][-2]) is None:
+            raise Conflict(f"{name}@{alias} meant no version before this one, so there is none to return to.")
+        if self._find(target.model) is None:
+            raise Conflict(f"{name}@{target.version}, which the alias meant before, has been deleted.")
+        return self._move_after(moves, target, action="rollback", key=key)
+
+    def history(self, name: str, alias: str) -> list[AliasChange]:
+        return [move.described() for move in reversed(self._moves(name, alias).values())]
+
+    def _moves(self, name: str, alias: str) -> dict[int, Move]:
+        if not (is_name(name) and is_name(alias) and (moves := self._names.moves(name, alias))):
+            raise _no_alias(name, alias)
+        return moves
+
+    def _move_after(self, moves: dict[int, Move], target: Alias, **why: Any) -> Alias:
+        target = target.model_copy(update={"moved": datetime.now(UTC)})
+        if not self._names.record(target.name, target.alias, max(moves) + 1, Move(to=target, **why)):
+            raise Conflict(f"{target.name}@{target.alias} was moved meanwhile. Check it, and ask again.")
+        return self._unless_deleted(target, moves[max(moves)].to)
+
+    def _unless_deleted(self, moved: Alias, before: Alias | None) -> Alias:
+        if self._find(moved.model) is None:
+            self._names.move(moved.name, moved.alias, before)
+            raise Conflict(
+                f"{moved.name}@{moved.version} was deleted meanwhile, so the alias stays where it was."
+            )
         return moved
 
     def delete_alias(self, name: str, alias: str) -> None:
         with suppress(Damaged):
             if not (is_name(name) and is_name(alias) and self._names.alias(name, alias)):
-                raise NotFound(f"There is no alias {f'{name}@{alias}'[:140]!r}.")
+                raise _no_alias(name, alias)
         self._names.move(name, alias, None)
 
     def _file(self, model_id: str) -> ByteSource:
@@ -183,7 +233,8 @@ class Models(Catalogue[ModelInfo]):
         return self._store.list_folder("models")
 
     def _find(self, item_id: str) -> ModelInfo | None:
-        return self._store.read_record(_record_key(item_id), ModelInfo)
+        info = self._store.read_record(_record_key(item_id), ModelInfo)
+        return info if not info or info.origin else info.model_copy(update={"origin": self._recall(item_id)})
 
     def _version(self, name: str, number: int) -> ModelInfo | None:
         model_id = self._names.model_of(name, number)
@@ -210,6 +261,10 @@ class Models(Catalogue[ModelInfo]):
         with suppress(Damaged):
             if not is_name(name) or next(self._versions(name), None) is None:
                 raise NotFound(f"No model has the name {name[:80]!r}. Give a name, not an id or a version.")
+
+
+def _no_alias(name: str, alias: str) -> NotFound:
+    return NotFound(f"There is no alias {f'{name}@{alias}'[:140]!r}. An alias is made by setting it.")
 
 
 def _record_key(model_id: str) -> str:

@@ -1,11 +1,14 @@
 """The records behind `name@3` and `name@alias`. Each is created once: an alias means its latest move."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Literal
 
 from pydantic import BaseModel
 
+from cellsvm_schema.lifecycle import AliasChange, Comparison
 from cellsvm_schema.resources import Page
 from cellsvm_schema.serving import Alias
 from cellsvm_worker.errors import Damaged
@@ -23,6 +26,26 @@ class Version(BaseModel):
 
 class Move(BaseModel):
     to: Alias | None  # None removes the alias
+    action: Literal["set", "promote", "rollback"] = "set"
+    moved: datetime | None = None
+    comparison: Comparison | None = None
+    key: str | None = None  # the hash of the Idempotency-Key that made it
+
+    def described(self) -> AliasChange:
+        if self.to is None:
+            return AliasChange(action="delete", moved=self.moved)
+        return AliasChange(**dict(self.to), action=self.action, comparison=self.comparison)
+
+
+def not_undone(moves: Iterable[Move]) -> list[Alias | None]:
+    """What the alias has meant, oldest first. A rollback takes the last away, so the next goes further."""
+    meant: list[Alias | None] = []
+    for move in moves:
+        if move.action == "rollback":
+            del meant[-1:]
+        elif not meant or (meant[-1] and meant[-1].model) != (move.to and move.to.model):
+            meant.append(move.to)
+    return meant
 
 
 class Names:
@@ -76,8 +99,17 @@ class Names:
 
     def move(self, name: str, alias: str, target: Alias | None) -> None:
         number, spare = self._last_move(name, alias) + 1, None if target else SPARE_REMOVAL
-        while not self._store.create_record(f"{_moves(name, alias)}/{number}", Move(to=target), spare=spare):
+        while not self.record(name, alias, number, Move(to=target, moved=datetime.now(UTC)), spare):
             number += 1
+
+    def record(self, name: str, alias: str, number: int, move: Move, spare: str | None = None) -> bool:
+        """False if another move has taken that number."""
+        return self._store.create_record(f"{_moves(name, alias)}/{number}", move, spare=spare)
+
+    def moves(self, name: str, alias: str) -> dict[int, Move]:
+        """By number, oldest first."""
+        numbers, folder = range(1, self._last_move(name, alias) + 1), _moves(name, alias)
+        return {at: move for at in numbers if (move := self._store.read_record(f"{folder}/{at}", Move))}
 
     def _last_move(self, name: str, alias: str) -> int:
         return max(map(int, filter(str.isdigit, self._store.list_folder(_moves(name, alias)))), default=0)

@@ -1,7 +1,7 @@
 """A data set's Parquet, read a row group at a time."""
 
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 
@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from cellsvm.core.control import Control
 from cellsvm.core.lazy_records import Bytes, ByteSource, Span
 from cellsvm.table import with_reading
+from cellsvm.table.joining import Joining
 from cellsvm.table.sparse import is_sparse
 from cellsvm_schema.reading import Reading
 
@@ -25,7 +26,8 @@ class StoredTable:
         groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
         self._starts = [0, *accumulate(group.num_rows for group in groups)]
         self.rows = self._starts[-1]
-        self.names: list[str] = self._file.schema_arrow.names
+        self.head = with_reading(self._file.schema_arrow.empty_table(), reading)
+        self.names: list[str] = self.head.column_names
         self.is_sparse = any(map(is_sparse, self._file.schema_arrow.types))
         self.file_bytes = source.size
 
@@ -40,7 +42,7 @@ class StoredTable:
                 yield self._read_group(group, stop - start, only).slice(skipped, last - start - skipped)
 
     def read(self, span: Span | None = None) -> pa.Table:
-        batches = list(self.batches(span)) or [self._file.schema_arrow.empty_table()]
+        batches = list(self.batches(span)) or [self.head]
         return with_reading(pa.concat_tables(batches), self._reading)
 
     def spans(self, count: int) -> list[Span]:
@@ -69,6 +71,28 @@ class StoredTable:
             yield
         except (pa.ArrowInvalid, OSError) as error:
             raise self._source.error("It is damaged. Upload it again.") from error
+
+
+class JoinedTable(StoredTable):
+    """Several stored tables end to end, as a model that is retrained reads them. No row is copied."""
+
+    def __init__(
+        self, parts: Sequence[StoredTable], layout: list[str], optional: Collection[str], trained: Reading
+    ) -> None:
+        self._joining = Joining(layout, optional, trained, [part.head for part in parts])
+        self._parts, self._reading, self._control = parts, self._joining.reading, parts[0]._control
+        self._groups = [
+            (at, group) for at, part in enumerate(parts) for group in range(len(part._starts) - 1)
+        ]
+        self._starts = [0, *accumulate(size for part in parts for size in np.diff(part._starts).tolist())]
+        self.rows, self.names, self.head = self._starts[-1], layout, self._joining.schema.empty_table()
+        self.is_sparse, self.file_bytes = parts[0].is_sparse, sum(part.file_bytes for part in parts)
+
+    def _read_group(self, group: int, rows: int, only: Collection[int] | None) -> pa.Table:
+        at, own = self._groups[group]
+        places = self._joining.places[at]
+        wanted = None if only is None else [place for each in only if (place := places[each]) is not None]
+        return self._joining.conformed(at, self._parts[at]._read_group(own, rows, wanted))
 
 
 def _bytes_of(group: pq.RowGroupMetaData) -> Span:
