@@ -241,10 +241,14 @@ def test_batches_fit_the_memory_and_the_cpu_takes_what_never_would():
     assert +backend.solved_by == {"descent": 3, "cpu": 1}
 
 
-@cases(())
-def test_the_cpu_takes_over_when_the_device_runs_out_of_memory():
+@cases(
+    (MemoryError(),),
+    (RuntimeError("CUBLAS_STATUS_ALLOC_FAILED"),),
+    (RuntimeError("CUSOLVER_STATUS_INTERNAL_ERROR"),),
+)
+def test_the_cpu_takes_over_when_the_device_runs_out_of_memory(error):
     def refuse(*_):
-        raise MemoryError
+        raise error
 
     backend = on_gpu()
     swap(backend.lanes.device, "launch", refuse)
@@ -321,12 +325,21 @@ def test_a_cancel_ends_a_solve_between_launches():
     assert launched.count(descent.descend) == 2
 
 
-@cases(())
-def test_a_device_that_computes_wrongly_fails_its_check():
+@cases(("float32",), ("float64",), ("unstacked",), ("wide",))
+def test_a_device_that_computes_wrongly_on_one_path_fails_its_check(path):
+    def dividing(stack, *given, **options):
+        is_wrong = path == stack.dtype.name or (path == "unstacked" and len(stack) == 1)
+        return (0.99 if is_wrong else 1) * divide(stack, *given, **options)
+
+    def launching(program, blocks, threads, table, *others):
+        if path == "wide" and program is pairs.fill_matrices:
+            table[:, pairs.FEATURES] = table[:, pairs.FEATURES].clip(0, pairs.CHUNK)
+        launch(program, blocks, threads, table, *others)
+
     backend = on_gpu()
-    device = backend.lanes.device
-    divide = device.divide
-    swap(device, "divide", lambda *given, **options: 0.9 * divide(*given, **options))
+    divide, launch = backend.lanes.device.divide, backend.lanes.device.launch
+    swap(backend.lanes.device, "divide", dividing)
+    swap(backend.lanes.device, "launch", launching)
     with raises(DeviceError, "failed a check against the CPU"):
         check_against_cpu(backend)
 

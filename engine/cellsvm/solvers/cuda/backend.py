@@ -101,8 +101,8 @@ class CudaBackend:
                     left[at, step] = _restarted(request, C, path[step] if path else request.previous)
         self.solved_by["descent"] += len(solved)
         for method in (
-            partial(self._by_factors, np.float32),
-            partial(self._by_factors, np.float64),
+            partial(self.by_factors, np.float32),
+            partial(self.by_factors, np.float64),
             self._on_cpu,
         ):
             if left:
@@ -110,7 +110,7 @@ class CudaBackend:
                 left = {key: request for key, request in left.items() if key not in solved}
         return [[solved[at, step] for step in range(len(costs))] for at, (_, costs) in enumerate(asked)]
 
-    def _by_factors(self, precision: Precision, requests: dict[Place, Request]) -> dict[Place, Solution]:
+    def by_factors(self, precision: Precision, requests: dict[Place, Request]) -> dict[Place, Solution]:
         jobs = {
             key: [
                 FactorJob(request, rows, fit, precision, self.lanes.device, self.pool.control)

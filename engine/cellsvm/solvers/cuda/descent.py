@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cellsvm.core.arrays import Doubles, Floats, Ints
+from cellsvm.solvers.cpu.solver import DRIFT, FEW_POINTS, MARGINS
 from cellsvm.solvers.cuda.language import (
     IS_SIMULATED,
     LANES,
@@ -37,8 +38,7 @@ ROUNDS_PER_CHECK, STEPS_PER_ROUND = 4, 4 * SLOTS
 FALL = 5 << 23  # in a float's bits: a round ends once a step gains 2^5 times less than its best
 EMPTY = -1
 UNBOUNDED = 1e18
-MARGIN = 0.95  # a solve aims for this share of tol, which leaves room for float32's rounding
-DRIFT = 2e-8  # of the gap, for each unit of the coefficients' norm, from that rounding
+LEAST_MARGIN, MOST_MARGIN = MARGINS
 REFRESHES = 4
 HOPELESS = 4  # times tol: after a C that ends further off, larger ones are left to another method
 BOUND_SHARE = 0.3  # with more of its support vectors at the bound, a solution grows with C
@@ -480,18 +480,15 @@ def descend(
             inputs[cost_at] * weight, 1e-300
         )
         may_go_on = used < inputs[task + MOST_ROUNDS] and stops[cuda.blockIdx.y] == 0
-        if may_go_on and gap > MARGIN * inputs[task + TOL]:
+        tol = inputs[task + TOL]
+        drift = _drift(room, points, results, b_at) if gap <= tol else 0.0
+        if may_go_on and gap > tol - min(max(drift, LEAST_MARGIN * tol), MOST_MARGIN * tol):
             if rounds <= 0:
                 break
             has_moved = _rounds(room, inputs, task, bounds, matrices, results, b_at, g, g_at, is_new)
             used = used + ROUNDS_PER_CHECK if has_moved else int(inputs[task + MOST_ROUNDS])
             rounds, is_new, is_fresh = rounds - ROUNDS_PER_CHECK, False, False
-        elif (
-            may_go_on
-            and not is_fresh
-            and refreshed < REFRESHES
-            and _may_have_drifted(room, inputs, task, results, b_at)
-        ):
+        elif may_go_on and not is_fresh and refreshed < REFRESHES and drift > tol:
             for i in range(thread, points, cuda.blockDim.x):
                 g[g_at + i] = inputs[y_at + i] - _exact_score(inputs, task, rows, results, b_at, i)
             refreshed, is_fresh = refreshed + 1, True
@@ -535,12 +532,12 @@ def _start(
 
 
 @on_device
-def _may_have_drifted(room: Room, inputs: Doubles, task: int, b: Doubles, b_at: int) -> bool:
-    """Whether float32's rounding of the kernel, times these coefficients, can matter at this tolerance."""
+def _drift(room: Room, points: int, b: Doubles, b_at: int) -> float:
+    """How far float32's rounding of the kernel, times these coefficients, may move the gap; as on the CPU."""
     squares = 0.0
-    for i in range(cuda.threadIdx.x, int(inputs[task + POINTS]), cuda.blockDim.x):
+    for i in range(cuda.threadIdx.x, points, cuda.blockDim.x):
         squares += b[b_at + i] * b[b_at + i]
-    return bool(DRIFT * math.sqrt(_block_sum(room, squares)) > inputs[task + TOL])
+    return DRIFT * math.sqrt(_block_sum(room, squares)) * (1 + math.sqrt(FEW_POINTS / points))
 
 
 def score(inputs: Doubles, results: Doubles, g: Doubles) -> None:

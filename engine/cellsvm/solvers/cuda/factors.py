@@ -16,11 +16,13 @@ from cellsvm.solvers.cpu.ridge import ridge_solution, ridges
 from cellsvm.solvers.cuda import pairs
 from cellsvm.solvers.cuda.device import Device
 from cellsvm.solvers.cuda.lanes import Arena, Job
+from cellsvm.solvers.cuda.language import IS_SIMULATED
 from cellsvm.solvers.cuda.matrices import Square, fill, rounded_up
 from cellsvm.solvers.folds import NEVER
 
 SIZE_STEP = 4 * pairs.TILE
-LARGEST_STACKED, HIGHEST_STACK = 2048, 16  # a larger matrix keeps the device busy by itself
+LARGEST_STACKED = SIZE_STEP if IS_SIMULATED else 2048  # a larger matrix keeps the device busy by itself
+HIGHEST_STACK = 16
 LARGEST = 1 << 15  # the libraries count a matrix's entries in 32 bits
 STACK_SHARE = 1 / 16  # of the device's memory
 COPIES = 6  # of a stack that CuPy holds at once, at most

@@ -4,6 +4,7 @@ A job's result does not depend on what shares its batch.
 """
 
 import logging
+import re
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -20,6 +21,8 @@ from cellsvm.solvers.cuda.device import Array, Device
 
 LANES = 4  # batches at once, so that transfers and the slowest problems of one hide behind the others
 QUIET, LONGEST_WAIT = 0.0004, 0.004  # seconds: a batch leaves once no job has come, or its first has waited
+# What CUDA, cuBLAS and cuSOLVER say when they cannot allocate, be it only a handle. It leaves the GPU sound.
+FULL = re.compile("ALLOC_FAILED|OUT_OF_MEMORY|MemoryAllocation|STATUS_NOT_INITIALIZED|STATUS_INTERNAL_ERROR")
 
 Result = TypeVar("Result")
 
@@ -106,11 +109,12 @@ class Lanes:
     def _guarded(self) -> Iterator[None]:
         try:
             yield
-        except MemoryError:
-            log.warning("The GPU ran out of memory, so the CPU takes a batch.")
         except Exception as error:
-            log.exception("The GPU failed, and this process will not use it again.")
-            self.failure = self.failure or f"the {self.device.name} failed ({error!r})"
+            if isinstance(error, MemoryError) or FULL.search(str(error)):
+                log.warning("The GPU ran out of memory, so the CPU takes a batch.")
+            else:
+                log.exception("The GPU failed, and this process will not use it again.")
+                self.failure = self.failure or f"the {self.device.name} failed ({error!r})"
 
     def _serve(self) -> None:
         while True:
