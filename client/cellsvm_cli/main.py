@@ -4,7 +4,6 @@ import argparse
 import atexit
 import gc
 import os
-import signal
 import sys
 from importlib import import_module
 
@@ -68,7 +67,7 @@ def run(words: list[str]) -> int:
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return 141  # as if by SIGPIPE, which Windows lacks
     except Exception as error:
         if (failure := Failure.of(error)) is None:
             raise

@@ -1,7 +1,9 @@
 """`cellsvm serve`."""
 
 from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
 
+from cellsvm_cli.failure import Failure
 from cellsvm_cli.flags import add_flags, given
 from cellsvm_worker.settings import Settings
 
@@ -13,7 +15,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_flags(parser, Settings, "settings, also read from variables such as CELLSVM_DATA_DIR")
 
 
+def require_unix() -> None:
+    if not find_spec("fcntl"):
+        raise Failure(
+            "The service and its workers need Linux or macOS. On Windows, run them under WSL or Docker. "
+            "The library, the SDK and the other commands need neither."
+        )
+
+
 def run(arguments: Namespace) -> None:
+    require_unix()
     from cellsvm_cli.demo import run_demo
     from cellsvm_service.launcher.serve import serve
 

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from cellsvm_cli.flags import add_flags, given
+from cellsvm_cli.serve import require_unix
 from cellsvm_worker.settings import WorkerSettings
 
 
@@ -11,6 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    require_unix()
     from cellsvm_worker.worker import work
 
     work(WorkerSettings(**given(arguments, WorkerSettings)))

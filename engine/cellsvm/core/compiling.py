@@ -51,6 +51,8 @@ def _private_temporary_folder() -> Path:
     """Cached code is run, so a folder that another user could have filled is never used."""
     from tempfile import gettempdir, mkdtemp
 
+    if not hasattr(os, "getuid"):  # Windows gives each user a temporary folder of their own
+        return Path(gettempdir()) / "cellsvm-compiled"
     folder = Path(gettempdir()) / f"cellsvm-compiled-{os.getuid()}"
     if not os.path.lexists(folder):
         folder.mkdir(mode=0o700, exist_ok=True)

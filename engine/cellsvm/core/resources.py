@@ -2,8 +2,8 @@
 
 import math
 import os
-import resource
 import sys
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
@@ -53,9 +53,12 @@ def free_memory() -> int:
             words = _words(folder / "memory.stat")
             used = dict(zip(words[::2], words[1::2], strict=True))  # the file cache can be given back
             free = min(free, int(limit[0]) - int(used.get("anon", used.get("total_rss", 0))))
-    address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
-    if address_space != resource.RLIM_INFINITY:
-        free = min(free, address_space - psutil.Process().memory_info().vms)
+    with suppress(ImportError):  # Windows has no such limit
+        import resource
+
+        address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
+        if address_space != resource.RLIM_INFINITY:
+            free = min(free, address_space - psutil.Process().memory_info().vms)
     return max(free, 0)
 
 

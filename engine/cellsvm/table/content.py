@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 from typing import IO, cast
 
 import pyarrow as pa
@@ -78,10 +78,13 @@ def on_disk(content: Content, scratch: ExitStack) -> Path:
 
 
 def _written(chunks: Iterable[bytes], scratch: ExitStack) -> Path:
-    file = scratch.enter_context(NamedTemporaryFile(prefix="cellsvm-"))  # noqa: SIM115
-    file.writelines(chunks)
-    file.flush()
-    return Path(file.name)
+    """The file is closed, since Windows cannot open a temporary file a second time."""
+    path = Path(
+        scratch.enter_context(TemporaryDirectory(prefix="cellsvm-", ignore_cleanup_errors=True)), "file"
+    )
+    with path.open("wb") as file:
+        file.writelines(chunks)
+    return path
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ sheet's farthest cells, and aborts if it cannot. To start quickly, it imports no
 
 import csv
 import json
-import resource
 import sys
 from contextlib import suppress
 from datetime import timedelta
@@ -67,8 +66,10 @@ def _text(cell: object, decimal: str) -> str:
 
 if __name__ == "__main__":
     memory = int(sys.argv[1])
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(ValueError, OSError):  # macOS refuses, and so does a lower hard limit
+    with suppress(ImportError, ValueError, OSError):  # Windows lacks it; macOS or a lower hard limit refuses
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
     try:
         export(*sys.argv[2:])

@@ -43,7 +43,9 @@ def _comparisons(backend: CudaBackend) -> Iterator[tuple[str, float, float]]:
             difference = _difference(solved, expected) if solved else np.inf
             yield f"{precision.__name__} factors of {count} points", difference, ROUNDED
     rng, kernel = np.random.default_rng(0), Kernel("matern", FEATURES**-0.5)
-    rows, coefficients = (rng.standard_normal(shape, np.float32) for shape in [(POINTS, FEATURES), (2, POINTS)])
+    rows, coefficients = (
+        rng.standard_normal(shape, np.float32) for shape in [(POINTS, FEATURES), (2, POINTS)]
+    )
     sums: list[Doubles] = [
         each.evaluate(rows, each.load(rows), kernel, coefficients / np.float32(POINTS**0.5))
         for each in (backend, backend.cpu)
