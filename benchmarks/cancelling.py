@@ -8,9 +8,7 @@ It counts one thread's processor time between two looks at the flag, and stops e
 import sys
 import threading
 import time
-import traceback
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -44,10 +42,9 @@ class Stopwatch(threading.Event):
         self.place, self.longest = "the start", (0.0, "")
 
     def is_set(self):
-        frames = [frame for frame in traceback.extract_stack() if Path(frame.filename).stem != "pool"][-5:-2]
-        now, place = time.process_time(), "/".join(frame.name for frame in frames)
+        now, place = time.process_time(), sys._getframe(3).f_code.co_qualname
         self.longest = max(self.longest, (now - self.last, f"from {self.place} to {place}"))
-        self.last, self.place = time.process_time(), place
+        self.last, self.place = now, place
         return now > self.started + CASE_SECONDS
 
 
@@ -68,8 +65,10 @@ def main():
         roles = Roles(target=None if name == "clustering" else "y")
         model = train(table[:4000], roles, config) if name == "prediction" else None
         control = Control(cancelled=(watch := Stopwatch()))
-        with suppress(Cancelled):
-            model.predict(table, threads=1, control=control) if model else train(table, roles, config, control)
+        with suppress(Cancelled), control.in_force():
+            model.predict(table, threads=1, control=control) if model else train(
+                table, roles, config, control
+            )
             control.check()
         print(f"{name}: {watch.longest[0]:.2f} s, {watch.longest[1]}", flush=True)
 

@@ -4,7 +4,12 @@ from datetime import datetime
 
 import pytest
 
+from cellsvm.core.control import Control
+from cellsvm.errors import Cancelled
+from cellsvm.table import read_table
+from cellsvm.training import survey_table
 from cellsvm_schema.config import Config
+from cellsvm_schema.roles import Roles
 from cellsvm_worker.scheduling.estimates import QUICK_SECONDS, training_seconds
 from cellsvm_worker.scheduling.ledger import Ledger
 from cellsvm_worker.settings import WorkerSettings
@@ -52,3 +57,13 @@ def test_a_job_fails_at_the_limit_and_frees_its_worker(start_server, eventually)
     assert "1 s that max_job_seconds allows" in job["error"]
     assert (datetime.fromisoformat(job["finished"]) - datetime.fromisoformat(job["created"])).seconds >= 1
     eventually(lambda: not server.http.get("/workers").json()["items"][0]["job"])
+
+
+def test_a_cancel_stops_a_survey_and_the_encoding_of_rows(shops):
+    table, roles, control = read_table(shops), Roles(target="kind"), Control()
+    encoder = survey_table(table, roles, Config()).encoder
+    control.cancelled.set()
+    for stage in (lambda: survey_table(table, roles, Config()), lambda: encoder.encode(table)):
+        with pytest.raises(Cancelled), control.in_force():
+            stage()
+        stage()

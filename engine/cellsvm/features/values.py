@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cellsvm.core.arrays import Doubles, Ints
+from cellsvm.core.control import check_cancelled
 from cellsvm.errors import DataError
 from cellsvm.table.columns import (
     NO_ROWS,
@@ -150,9 +151,11 @@ class TableValues(RawValues):
         self.columns, self.names, self.row_numbers, self.reading = columns, names, row_numbers, reading
 
     def texts(self, source: int) -> Texts:
+        check_cancelled()
         return self._unless_nested(texts_in(self.columns[source]), source)
 
     def parsed(self, source: int) -> Parsed:
+        check_cancelled()
         return numbers_in(self.columns[source], self.reading.decimal)
 
     def moments(self, source: int, order: DateOrder | None, unit: float | None = None) -> Parsed:

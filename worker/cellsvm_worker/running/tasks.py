@@ -282,7 +282,7 @@ class Runner:
                 reported = progress
 
         control = Control(on_progress=note)
-        with every(WATCH_SECONDS, watch_job), every(WATCH_SECONDS, keep_lease):
+        with every(WATCH_SECONDS, watch_job), every(WATCH_SECONDS, keep_lease), control.in_force():
             yield control
 
 
