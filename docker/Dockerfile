@@ -2,22 +2,27 @@
 #   docker build -f docker/Dockerfile -t cellsvm .
 #   docker build -f docker/Dockerfile -t cellsvm-cuda --build-arg EXTRAS=cuda .
 # The `cuda` extra brings CUDA's libraries as wheels, so both images have the same base.
-FROM python:3.14-slim AS base
+ARG PYTHON_IMAGE=python:3.14-slim
+FROM ${PYTHON_IMAGE}
 ENV PATH=/opt/cellsvm/bin:$PATH PYTHONUNBUFFERED=1
+RUN useradd --uid 10001 --no-create-home --home-dir /tmp cellsvm \
+    && install -d -o cellsvm -g cellsvm -m 700 /data /data/store \
+    && python -m venv /opt/cellsvm
 
-FROM base AS build
+# The dependencies are nearly all of the image, so they have a layer that outlasts changes to the source.
 ARG EXTRAS=""
 WORKDIR /source
+COPY pyproject.toml requirements.txt ./
+RUN python -c 'import sys, tomllib; project = tomllib.load(sys.stdin.buffer)["project"]; \
+print(*project["dependencies"], *project["optional-dependencies"].get(sys.argv[1], []), sep="\n")' \
+      "$EXTRAS" <pyproject.toml >needed.txt \
+    && pip install --no-cache-dir --constraint requirements.txt --requirement needed.txt
+
 COPY . .
-RUN python -m venv /opt/cellsvm \
-    && pip install --no-cache-dir --constraint requirements.txt ".${EXTRAS:+[$EXTRAS]}" \
+RUN pip install --no-cache-dir --no-deps . \
     && install -m 755 docker/cellsvm-* /opt/cellsvm/bin \
     && cellsvm-compile /opt/cellsvm/compiled
 
-FROM base
-RUN useradd --uid 10001 --no-create-home --home-dir /tmp cellsvm \
-    && install -d -o cellsvm -g cellsvm -m 700 /data /data/store
-COPY --from=build /opt/cellsvm /opt/cellsvm
 USER 10001
 WORKDIR /tmp
 # The data folder holds only what belongs to one container; all of them share the store.

@@ -7,11 +7,13 @@ name: cellsvm
 
 x-confined: &confined
   restart: unless-stopped
+  init: true
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   logging:
-    driver: local  # it rotates, unlike the default
+    driver: json-file
+    options: {max-size: 50m}  # or it would grow without end
 
 x-environment: &environment
   CELLSVM_REDIS_URL: redis://:${VALKEY_PASSWORD:?Set it in docker/.env, to letters and digits}@valkey:6379
@@ -21,7 +23,8 @@ x-cellsvm: &cellsvm
   build: &build
     context: ..
     dockerfile: docker/Dockerfile
-  init: true
+    args: &args
+      PYTHON_IMAGE: ${PYTHON_IMAGE:-python:3.14-slim}
   stop_grace_period: 30s
   environment: *environment
   env_file:
@@ -36,6 +39,9 @@ x-cellsvm: &cellsvm
 x-worker: &worker
   <<: *cellsvm
   command: [cellsvm, worker]
+  cpus: ${WORKER_CPUS:-0}  # 0 is no limit
+  mem_limit: ${WORKER_MEMORY:-0}
+  memswap_limit: ${WORKER_MEMORY:-0}
   healthcheck:
     test: [CMD, cellsvm-probe, worker]
     interval: 30s
@@ -70,7 +76,7 @@ services:
       CELLSVM_DEVICE: cuda  # it stops, rather than train on the CPU unnoticed
     build:
       <<: *build
-      args: {EXTRAS: cuda}
+      args: {<<: *args, EXTRAS: cuda}
     deploy:
       resources:
         reservations:
@@ -79,7 +85,7 @@ services:
 
   valkey:
     <<: *confined
-    image: valkey/valkey:9
+    image: ${VALKEY_IMAGE:-valkey/valkey:9}
     user: valkey
     environment:
       REDISCLI_AUTH: ${VALKEY_PASSWORD:?Set it in docker/.env, to letters and digits}
@@ -100,8 +106,9 @@ services:
     networks: [queue]
     healthcheck:
       test: [CMD, sh, -c, 'valkey-cli "$$@" ping | grep -q PONG', valkey]
-      interval: 5s
+      interval: 2s  # the others wait for the first check
       timeout: 5s
+      start_period: 1m
 
 networks:
   default:

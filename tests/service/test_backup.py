@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
-BACK_UP, RESTORE, _ = re.findall(r"```sh\n(.*?)```", MANUAL.partition("## Backup and restore")[2], re.S)
+BACK_UP, RESTORE = re.findall(r"```sh\n(.*?)```", MANUAL.partition("## Backup and restore")[2], re.S)
 
 
 def test_the_manuals_steps_bring_everything_back(start_server, iris, tmp_path):

@@ -12,11 +12,21 @@ import sys
 from pathlib import Path
 
 import httpx
+import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import rattler
 from platformdirs import user_cache_path
 from redis import AuthenticationError, Redis
+
+from cellsvm.core.lazy_records import ByteSource
+from cellsvm.errors import LimitError
+from cellsvm_schema.reading import Reading
+from cellsvm_schema.roles import Roles
+from cellsvm_worker.scheduling import surveying
+from cellsvm_worker.storage.stored_table import StoredTable
 
 DOCKER = Path(__file__).parents[2] / "docker"
 DOCKERFILE = (DOCKER / "Dockerfile").read_text()
@@ -144,7 +154,30 @@ def test_only_the_api_is_published_and_all_is_kept_running(services):
     assert [name for name, service in services.items() if service.get("profiles") == ["gpu"]] == [
         "gpu-worker"
     ]
-    assert services["gpu-worker"]["build"]["args"] == {"EXTRAS": "cuda"}
+    assert services["gpu-worker"]["build"]["args"] == {"EXTRAS": "cuda", "PYTHON_IMAGE": "python:3.14-slim"}
+    assert services["valkey"]["image"] == "valkey/valkey:9"
+
+
+def test_a_container_keeps_what_it_compiled_until_its_image_changes(tmp_path):
+    def start(built):
+        (tmp_path / "built").write_text(built)
+        environment = {"PATH": f"{DOCKER}:{os.defpath}", "TMPDIR": str(tmp_path)}
+        command = ["cellsvm-start", tmp_path, "sh", "-c", 'cd "$NUMBA_CACHE_DIR" && ls && touch kernel']
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
+
+    assert [start("first"), start("first"), start("second")] == ["", "kernel\n", ""]
+
+
+def test_a_table_that_would_get_a_worker_killed_is_refused_before_it_is_read(monkeypatch, tmp_path):
+    columns = {f"x{number}": np.zeros(400_000) for number in range(5)}  # 16 MB
+    pq.write_table(pa.table(columns), tmp_path / "table", row_group_size=10_000)
+    table = StoredTable(ByteSource.at(tmp_path / "table"), Reading())
+    monkeypatch.setattr(surveying, "free_memory", lambda: 20e6)
+    surveying.require_room(table, Roles(), is_read_whole=False)
+    with pytest.raises(
+        LimitError, match=r"400,000 rows of 5 columns needs about 2[67] MB, but 20 MB is free"
+    ):
+        surveying.require_room(table, Roles(), is_read_whole=True)
 
 
 def test_the_compose_files_commands_make_one_service(stack, iris, eventually):

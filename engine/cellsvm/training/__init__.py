@@ -27,6 +27,7 @@ from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 
 __all__ = [
+    "SAMPLE_ROWS",
     "Part",
     "Plan",
     "Session",

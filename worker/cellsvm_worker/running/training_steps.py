@@ -21,7 +21,7 @@ from cellsvm_schema.names import model_id_of
 from cellsvm_schema.resources import JobSpec
 from cellsvm_worker.errors import Damaged, NotFound
 from cellsvm_worker.running.steps import Step, Steps
-from cellsvm_worker.scheduling.surveying import survey_stored
+from cellsvm_worker.scheduling.surveying import require_room, survey_stored
 from cellsvm_worker.scheduling.workspace import FINISH, FIT, PLAN, ROUTE, START, SURVEY, Outline
 
 PARTS_PER_WORKER = 16  # so that the workers end close together
@@ -52,7 +52,9 @@ class PartSession(Session):
 def start(step: Step) -> bool:
     spec, table = _spec(step), step.table()
     config = _config(step, spec.config)
-    if not (step.request.is_large and is_divisible(config)):
+    is_one_task = not (step.request.is_large and is_divisible(config))
+    require_room(table, spec.roles, is_read_whole=is_one_task)
+    if is_one_task:
         model = train(table.read(), spec.roles, config, step.control, step.on_gpu)
         _stage(step, model)
         return True
