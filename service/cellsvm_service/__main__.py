@@ -15,7 +15,8 @@ from cellsvm_worker.monitoring.logs import start_logging
 from cellsvm_worker.settings import Settings
 
 SWITCH_SECONDS = 0.0002  # how long a batch's thread may keep the GIL from a one-row request
-KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep theirs, so they never write to a closed one
+# So that a proxy never writes to a closed connection: Traefik keeps one 90 s, Caddy 120, and Google's 600.
+KEEP_ALIVE_SECONDS = 620
 
 
 class Server(uvicorn.Server):

@@ -1,8 +1,10 @@
 """Limits on what a connection may cost before, and after, the guard has seen its request."""
 
 import asyncio
+import sys
 from typing import Any, cast
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEAD_BYTES = 2**16
@@ -11,9 +13,13 @@ DISCARD_SECONDS = 5  # many clients send their whole body before they look for a
 
 
 class BoundedProtocol(HttpToolsProtocol):
-    """uvicorn's keeps headers of any size, waits for them for ever, and reads a refused body to its end."""
+    """uvicorn's keeps headers of any size, waits for them for ever, and reads a refused body to its end.
+
+    It also drops the body of a request that offers an upgrade.
+    """
 
     _head_bytes = 0
+    _offer_ends: int | None = None
     _closing: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -29,7 +35,12 @@ class BoundedProtocol(HttpToolsProtocol):
         previous = self.cycle
         self._head_bytes += len(data)
         super().data_received(data)
+        while self._offer_ends is not None:
+            data, self._offer_ends = self._head_without_offer() + data[self._offer_ends :], None
+            self.parser = httptools.HttpRequestParser(self)
+            super().data_received(data)
         if self.cycle is not previous:  # a request's head is complete
+            self.cycle.scope["has_whole_body"] = not self.cycle.more_body  # type: ignore[typeddict-unknown-key]
             self._head_bytes = 0
             self._stay_open()
         elif self._head_bytes > MAX_HEAD_BYTES:
@@ -40,6 +51,19 @@ class BoundedProtocol(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
         super().on_body(body)
+
+    def _should_upgrade(self) -> bool:
+        """Makes uvicorn hold the request back, and call `handle_websocket_upgrade`."""
+        return b"upgrade" in dict(self.headers)
+
+    def handle_websocket_upgrade(self) -> None:
+        """The request is parsed again without its offer, which RFC 9110, 7.8 lets a server ignore."""
+        self._offer_ends = cast("httptools.HttpParserUpgrade", sys.exception()).args[0]
+
+    def _head_without_offer(self) -> bytes:
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        lines = (b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade")
+        return b"%b %b HTTP/%b\r\n%b\r\n" % (method, self.url, version, b"".join(lines))
 
     def _close_in(self, seconds: float) -> None:
         self._closing = self._closing or self.loop.call_later(seconds, self.transport.close)

@@ -1,6 +1,7 @@
 """Who may call a route, from where, and what they may be told."""
 
-from collections.abc import Collection, Set
+import re
+from collections.abc import Collection, Iterable, Set
 from functools import lru_cache
 from hmac import compare_digest
 
@@ -18,6 +19,8 @@ REACH: dict[Role, str] = {
     "prediction": "A prediction key may only predict and read a model's input schema.",
     "metrics": "The metrics key may only read /metrics.",
 }
+_FORWARDING = frozenset({b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip"})
+_FORWARDED_NAME = re.compile(rb"(?:for|host)=([^;,]*)", re.IGNORECASE)
 
 
 class Guard:
@@ -29,8 +32,8 @@ class Guard:
         }
         self._keys = [(key.encode(), role) for role, found in keys.items() for key in found]
 
-    def admit(self, rule: Rule, headers: HeaderMap) -> Role:
-        """The caller's role, or the HTTPException that refuses them."""
+    def admit(self, rule: Rule, headers: HeaderMap, lines: Iterable[tuple[bytes, bytes]]) -> Role:
+        """The caller's role, or the HTTPException that refuses them. `lines` keep repeated headers."""
         host = headers.get(b"host", b"")
         # A page can point its own name at 127.0.0.1, which makes its requests same-origin.
         if not self._keys and not _names_this_machine(host):
@@ -39,7 +42,11 @@ class Guard:
             )
         if rule.role == "anyone":
             return "anyone"
-        if _is_from_another_site(headers, host):
+        if not self._keys and not _FORWARDING.isdisjoint(headers) and _is_forwarded_from_outside(lines):
+            raise HTTPException(
+                403, "A proxy forwarded this request from another machine. Set CELLSVM_API_KEY to allow that."
+            )
+        if _is_from_another_site(headers, host, bool(self._keys)):
             raise HTTPException(403, "Requests from a web page of another origin are refused.")
         role = self._role_of(headers.get(b"authorization", b"")) if self._keys else "full"
         if role != "full" and role != rule.role:
@@ -73,11 +80,27 @@ def withheld_outputs(request: Request, model: Model, asked: Collection[str] = ()
 def _names_this_machine(header: bytes) -> bool:
     host = header.decode("latin-1")
     name, _, port = host.rpartition(":")
-    return is_loopback((name if port.isdigit() else host).strip("[]"))
+    return is_loopback(host) or is_loopback(
+        (name if port.isdigit() else host).strip("[]").removeprefix("::ffff:")
+    )
 
 
-def _is_from_another_site(headers: HeaderMap, host: bytes) -> bool:
+def _is_forwarded_from_outside(lines: Iterable[tuple[bytes, bytes]]) -> bool:
+    return not all(
+        _names_this_machine(host.strip(b' \t"'))
+        for name, value in lines
+        if name in _FORWARDING
+        for host in (_FORWARDED_NAME.findall(value) if name == b"forwarded" else value.split(b","))
+    )
+
+
+def _is_from_another_site(headers: HeaderMap, host: bytes, has_keys: bool) -> bool:
+    if (site := headers.get(b"sec-fetch-site")) == b"same-origin":  # whatever a proxy did to Host
+        return False
     if origin := headers.get(b"origin"):
-        return origin.lower().partition(b"://")[2] != host.lower()
+        page = origin.lower().partition(b"://")[2]
+        # Over plain HTTP a browser says no more, and a proxy may drop Host's port. No page has the key.
+        is_portless = has_keys and site is None and page.rpartition(b":")[0] == host.lower()
+        return page != host.lower() and not is_portless
     # Images and scripts send no Origin.
-    return headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site")
+    return site in (b"cross-site", b"same-site")

@@ -1,9 +1,12 @@
-"""How large a request's body may be, and how much memory large ones may take together."""
+"""How large and how slow a request's body may be, and how much memory large ones may take together."""
 
 import asyncio
+from tempfile import TemporaryFile
+from time import monotonic
 
 from fastapi import HTTPException
 from pydantic import ByteSize
+from starlette.concurrency import run_in_threadpool
 from starlette.types import Message, Receive
 
 from cellsvm_service.edge.rules import BodyKind
@@ -12,7 +15,9 @@ from cellsvm_worker.settings import Settings
 MAX_OPTIONS_SIZE = ByteSize(2**21)
 UNMETERED_BYTES = 2**20
 TURN_SECONDS = 60  # the longest wait for a turn
-SILENCE_SECONDS = 30  # the longest pause within a body
+MOST_WAITING = 16  # times the largest batch
+LEAST_BYTES_A_SECOND = 2**13
+MOST_SECONDS_BEHIND = 30
 
 ADVICE: dict[BodyKind, str] = {
     "options": "This route takes options only. Send tables to /datasets.",
@@ -43,7 +48,7 @@ class BodyLimits:
 
 
 class MeteredBody:
-    """Stands in for ASGI's `receive` where a body is large, or is chunked and so states no length."""
+    """Stands in for ASGI's `receive` where a body is large, states no length, or is still on its way."""
 
     def __init__(self, limits: BodyLimits, body: BodyKind, receive: Receive) -> None:
         self._limits = limits
@@ -53,19 +58,41 @@ class MeteredBody:
         self._held = 0
         self._is_complete = False
         self._has_turn = False
+        self._seconds_left: float = MOST_SECONDS_BEHIND
 
     async def __call__(self) -> Message:
         if self._is_complete:  # the route is listening for a disconnect
             return await self._receive()
-        if self._held > UNMETERED_BYTES and self._limits.room < 0 and not self._has_turn:
-            await self._take_turn()
+        if self._held <= UNMETERED_BYTES or self._limits.room >= 0:
+            return await self._next()
+        # The rest arrives on disk before the turn is taken, so that a slow sender never holds that.
+        with TemporaryFile() as rest:
+            while not self._is_complete:
+                if -self._limits.room > (MOST_WAITING - 1) * self._limits.sizes["rows"]:
+                    raise _crowded()
+                if (message := await self._next())["type"] != "http.request":
+                    return message
+                await run_in_threadpool(rest.write, message.get("body", b""))
+            try:
+                async with asyncio.timeout(TURN_SECONDS):
+                    self._has_turn = await self._limits.turn.acquire()
+            except TimeoutError:
+                raise _crowded() from None
+            rest.seek(0)
+            return {"type": "http.request", "body": await run_in_threadpool(rest.read)}
+
+    async def _next(self) -> Message:
+        began = monotonic()
         try:
-            async with asyncio.timeout(SILENCE_SECONDS):
+            async with asyncio.timeout(self._seconds_left):
                 message = await self._receive()
         except TimeoutError:
-            raise HTTPException(408, f"No more of the body came for {SILENCE_SECONDS} seconds.") from None
+            detail = f"The body stalled, or came slower than {LEAST_BYTES_A_SECOND:,} bytes a second."
+            raise HTTPException(408, detail, {"Connection": "close"}) from None
         self._is_complete = not message.get("more_body")
         self._received += (size := len(message.get("body", b"")))
+        earned = size / LEAST_BYTES_A_SECOND - (monotonic() - began)
+        self._seconds_left = min(self._seconds_left + earned, MOST_SECONDS_BEHIND)
         if self._body == "rows":
             self._held += size
             self._limits.room -= size
@@ -77,11 +104,7 @@ class MeteredBody:
         if self._has_turn:
             self._limits.turn.release()
 
-    async def _take_turn(self) -> None:
-        """Until then the rest of the body waits at its sender."""
-        try:
-            async with asyncio.timeout(TURN_SECONDS):
-                self._has_turn = await self._limits.turn.acquire()
-        except TimeoutError:
-            detail = "Other large batches are using the memory for them. Try again shortly."
-            raise HTTPException(429, detail, {"Retry-After": "5"}) from None
+
+def _crowded() -> HTTPException:
+    detail = "Other large batches are using the memory for them. Try again shortly."
+    return HTTPException(429, detail, {"Retry-After": "5"})

@@ -66,9 +66,9 @@ class EdgeMiddleware:
 
         metered = None
         try:
-            scope["role"] = self._guard.admit(rule, headers)
-            length = int(headers.get(b"content-length", 0))
-            if length > self._limits.unmetered_bytes or b"transfer-encoding" in headers:
+            scope["role"] = self._guard.admit(rule, headers, scope["headers"])
+            length, is_chunked = int(headers.get(b"content-length", 0)), b"transfer-encoding" in headers
+            if is_chunked or length > self._limits.unmetered_bytes or not scope.get("has_whole_body"):
                 self._limits.check(rule.body, length)
                 receive = metered = MeteredBody(self._limits, rule.body, receive)
             if rule.is_submission:

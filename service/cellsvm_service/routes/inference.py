@@ -31,7 +31,7 @@ from cellsvm_service.edge.guard import withheld_outputs
 from cellsvm_service.edge.rules import for_prediction_keys, hot, open_to_all
 from cellsvm_service.reading.uploads import whole_body
 from cellsvm_service.serving.answers import Answer
-from cellsvm_service.serving.threads import SMALL_BODY_BYTES, in_thread, is_quick
+from cellsvm_service.serving.threads import SMALL_BODY_BYTES, SMALL_WORK, in_thread, is_quick, run_on
 from cellsvm_service.specification.schemas import BINARY, reference_to
 from cellsvm_service.tensors.decoding import read_request
 from cellsvm_service.tensors.encoding import Signature
@@ -145,7 +145,7 @@ async def check_version_ready(name: str, version: str, service: Context) -> Mode
 async def _served(service: Service, ref: str) -> tuple[ModelInfo, Model, Signature]:
     info, model = await service.cache.find(ref)
     if (signature := _signatures.get(info.id)) is None:
-        signature = _signatures[info.id] = await run_in_threadpool(Signature, model)
+        signature = _signatures[info.id] = await run_on(SMALL_WORK, Signature, model)
     return info, model, signature
 
 

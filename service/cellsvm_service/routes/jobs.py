@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Form, Header, HTTPException, Request, Response
-from fastapi.responses import StreamingResponse
 from fastapi.sse import EventSourceResponse
 from starlette.concurrency import run_in_threadpool
 
@@ -19,7 +18,7 @@ from cellsvm_service.reading.forms import RetrainForm, TrainForm
 from cellsvm_service.reading.idempotency import Key, ticket_for
 from cellsvm_service.reading.request_rows import parse_json
 from cellsvm_service.reading.uploads import MOST_FORM_FILES, file_chunks, media_type, spooled, upload_of
-from cellsvm_service.serving.answers import TABLE_ANSWERS, accepted_format, piped
+from cellsvm_service.serving.answers import TABLE_ANSWERS, Download, accepted_format, piped
 from cellsvm_service.specification.schemas import reference_to
 
 router = APIRouter(tags=["jobs"])
@@ -145,7 +144,7 @@ def get_result(
     """A prediction job's answers, in the data set's order, and in the format that `Accept` asks for."""
     format, (job, batches) = accepted_format(accept), service.jobs.result(job_id)
     chunks = piped(lambda file: write_predictions(batches, format, file, job.model))
-    return StreamingResponse(chunks, media_type=MEDIA_TYPES[format])
+    return Download(chunks, media_type=MEDIA_TYPES[format])
 
 
 @router.post("/jobs/{job_id}/cancel")

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import HTMLResponse, StreamingResponse
+from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
 from cellsvm.model.importing import import_model
@@ -20,14 +20,11 @@ from cellsvm_service.edge.rules import for_prediction_keys, takes_upload
 from cellsvm_service.reading.forms import ModelForm
 from cellsvm_service.reading.idempotency import Key, ticket_for
 from cellsvm_service.reading.uploads import FILE_CONTENT, MOST_FORM_FILES, file_chunks, media_type, spooled
+from cellsvm_service.serving.answers import Download
 
 router = APIRouter(prefix="/models", tags=["models"])
 
 _FILE = {media_type: body for media_type, body in FILE_CONTENT.items() if media_type != "text/csv"}
-
-
-class ModelFile(StreamingResponse):
-    media_type = "application/octet-stream"
 
 
 @router.get("")
@@ -116,15 +113,15 @@ async def get_report_page(ref: Ref, service: Context) -> HTMLResponse:
     return await run_in_threadpool(write)
 
 
-@router.get("/{ref}/file", response_class=ModelFile, status_code=200)
-def download_model(ref: Ref, service: Context) -> ModelFile:
+@router.get("/{ref}/file", response_class=Download, status_code=200)
+def download_model(ref: Ref, service: Context) -> Download:
     """The file that `cellsvm.load` opens. It holds training rows, so it is as sensitive as its data."""
     info = service.models.resolve(ref)
     headers = {
         "Content-Disposition": f'attachment; filename="{info.name or info.id}.cellsvm"',
         "Content-Length": str(info.file_bytes),
     }
-    return ModelFile(service.models.stream_file(info.id), headers=headers)
+    return Download(service.models.stream_file(info.id), headers=headers)
 
 
 @router.delete("/{ref}", status_code=204)

@@ -2,13 +2,14 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from functools import lru_cache
 from itertools import chain
 from typing import IO, Any
 
 from fastapi import HTTPException, Response
+from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from cellsvm_schema.serving import MEDIA_TYPES, AnswerFormat
@@ -66,26 +67,40 @@ class Answer(Response):
         await send({"type": "http.response.body", "body": self.body})
 
 
+class Download(StreamingResponse):
+    """Lets go of what it sends as soon as the caller has left. Starlette leaves that to the collector."""
+
+    media_type = "application/octet-stream"
+
+    def __init__(self, chunks: Iterable[bytes], **options: Any) -> None:
+        """An error before the first chunk is raised here, and a later one cuts the answer short."""
+        self._chunks = (chunk for chunk in chunks)
+        super().__init__(chain([next(self._chunks, b"")], self._chunks), **options)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with closing(self._chunks):
+            await super().__call__(scope, receive, send)
+
+
 def piped(write: Callable[[IO[bytes]], None]) -> Iterator[bytes]:
-    """What `write` writes. An early error is raised here, and a later one cuts the answer short."""
+    """What `write` writes, on a thread of its own. Closing this breaks the pipe, which ends the thread."""
     reading, writing = os.pipe()
-    written: Future[None] = Future()
+    errors: list[Exception] = []
 
     def produce() -> None:
         try:
             with os.fdopen(writing, "wb") as file:
                 write(file)
-            written.set_result(None)
-        except Exception as error:  # a broken pipe too, once the client has gone
-            written.set_exception(error)
+        except BrokenPipeError:
+            pass
+        except Exception as error:
+            errors.append(error)
 
-    def consume() -> Iterator[bytes]:
-        with os.fdopen(reading, "rb") as file:
-            while len(chunk := file.read(CHUNK_BYTES)) == CHUNK_BYTES:
-                yield chunk
-        written.result()
-        yield chunk
-
-    threading.Thread(target=produce, daemon=True).start()
-    chunks = consume()
-    return chain([next(chunks)], chunks)
+    with os.fdopen(reading, "rb") as file:
+        (writer := threading.Thread(target=produce, daemon=True)).start()
+        while len(chunk := file.read(CHUNK_BYTES)) == CHUNK_BYTES:
+            yield chunk
+    writer.join()
+    if errors:
+        raise errors.pop()
+    yield chunk

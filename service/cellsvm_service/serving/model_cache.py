@@ -1,20 +1,22 @@
 """The models that are being served, in memory bounded in bytes. Use it from the event loop only."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
-from starlette.concurrency import run_in_threadpool
 
 from cellsvm.errors import DataError
 from cellsvm.model import Model
 from cellsvm_schema.resources import ModelInfo
+from cellsvm_service.serving.threads import LOADS, LOOKUPS, run_on
 from cellsvm_worker.errors import NotFound, StoreError
 from cellsvm_worker.storage.models import Models
+
+Result = TypeVar("Result")
 
 FRESH_SECONDS = 0.25  # after this, a request starts a new lookup, but does not wait for it
 USABLE_SECONDS = 0.9  # the longest that a change made through another API process goes unseen
@@ -33,7 +35,7 @@ class ModelCache:
         self._refs = Refs(models.resolve)
         # A model whose cells do not fit keeps only some. One that is too large even so has it to itself.
         self._loaded: LRUCache[str, Model] = LRUCache(max_bytes, lambda model: min(model.nbytes, max_bytes))
-        self._loading = asyncio.Lock()
+        self._loads: dict[str, asyncio.Task[Model]] = {}
 
     async def get(self, ref: str) -> Served:
         info, model = await self.find(ref)
@@ -44,7 +46,7 @@ class ModelCache:
         try:
             return info, self._loaded.get(info.id) or await self._load(info.id)
         except (NotFound, StoreError):  # the ref may have moved on, and its old model been deleted
-            newer = await run_in_threadpool(self._models.resolve, ref)
+            newer = await run_on(LOOKUPS, self._models.resolve, ref)
             if newer.id == info.id:
                 raise
             return newer, await self._load(newer.id)
@@ -62,10 +64,11 @@ class ModelCache:
         self._refs.forget()
 
     async def _load(self, model_id: str) -> Model:
-        async with self._loading:  # a burst of first requests loads the file once
-            if (model := self._loaded.get(model_id)) is None:
-                model = self._loaded[model_id] = await run_in_threadpool(self._prepared, model_id)
+        async def load() -> Model:
+            model = self._loaded[model_id] = await run_on(LOADS, self._prepared, model_id)
             return model
+
+        return self._loaded.get(model_id) or await asyncio.shield(_shared(self._loads, model_id, load))
 
     def _prepared(self, model_id: str) -> Model:
         """With all that it derives on first use, so that the event loop does not have to."""
@@ -99,15 +102,12 @@ class Refs:
         self._known, self._lookups = {}, {}
 
     def _lookup(self, ref: str) -> asyncio.Task[ModelInfo]:
-        if ref not in self._lookups:
-            task = self._lookups[ref] = asyncio.create_task(self._ask(ref, self._known))
-            task.add_done_callback(partial(_finish, self._lookups, ref))
-        return self._lookups[ref]
+        return _shared(self._lookups, ref, partial(self._ask, ref, self._known))
 
     async def _ask(self, ref: str, known: dict[str, tuple[ModelInfo, float]]) -> ModelInfo:
         began = monotonic()
         try:
-            info = await run_in_threadpool(self._resolve, ref)
+            info = await run_on(LOOKUPS, self._resolve, ref)
         except NotFound:
             known.pop(ref, None)
             raise
@@ -122,7 +122,17 @@ class Refs:
         return info
 
 
-def _finish(lookups: dict[str, asyncio.Task[ModelInfo]], ref: str, task: asyncio.Task[ModelInfo]) -> None:
-    del lookups[ref]
-    if not task.cancelled():
-        task.exception()  # it may have had no waiter
+def _shared(
+    tasks: dict[str, asyncio.Task[Result]], key: str, work: Callable[[], Coroutine[Any, Any, Result]]
+) -> asyncio.Task[Result]:
+    """The task that is under way for this key, so that a burst of requests does the work once."""
+
+    def finish(task: asyncio.Task[Result]) -> None:
+        del tasks[key]
+        if not task.cancelled():
+            task.exception()  # it may have had no waiter
+
+    if key not in tasks:
+        tasks[key] = asyncio.create_task(work())
+        tasks[key].add_done_callback(finish)
+    return tasks[key]

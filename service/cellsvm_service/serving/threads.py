@@ -1,13 +1,11 @@
-"""Where a prediction runs: on the event loop, on a thread for small work, or on one for batches."""
+"""Where a prediction runs. Each kind of work has threads of its own, so none waits behind uploads."""
 
 import asyncio
 import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-from starlette.concurrency import run_in_threadpool
+from typing import Any, TypeVar
 
 from cellsvm.core.resources import usable_cores
 from cellsvm.model import Model
@@ -26,8 +24,14 @@ def _give_way() -> None:
         os.nice(BATCH_NICENESS)
 
 
-# Batches queue for threads of their own, so a small request never waits for one.
-_batches = ThreadPoolExecutor(usable_cores() + 2, "batch", _give_way)
+_BATCHES = ThreadPoolExecutor(usable_cores() + 2, "batch", _give_way)
+SMALL_WORK = ThreadPoolExecutor(32, "small")  # it may wait for cells in the store
+LOOKUPS = ThreadPoolExecutor(16, "lookup")
+LOADS = ThreadPoolExecutor(4, "load")  # each may fill the model cache
+
+
+async def run_on(threads: ThreadPoolExecutor, work: Callable[..., Result], *arguments: Any) -> Result:
+    return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
 
 
 def is_quick(model: Model, rows: int) -> bool:
@@ -37,6 +41,5 @@ def is_quick(model: Model, rows: int) -> bool:
 
 async def in_thread(work: Callable[[], Result], body: bytes) -> Result:
     # A small body that is not text may be packed, and so become a large batch.
-    if len(body) <= SMALL_BODY_BYTES and (body.startswith(b"{") or body.isascii()):
-        return await run_in_threadpool(work)
-    return await asyncio.get_running_loop().run_in_executor(_batches, work)
+    is_small = len(body) <= SMALL_BODY_BYTES and (body.startswith(b"{") or body.isascii())
+    return await run_on(SMALL_WORK if is_small else _BATCHES, work)
