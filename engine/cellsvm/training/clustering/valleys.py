@@ -64,8 +64,9 @@ class Valleys:
         # Averaged over crowds up to CROWD, the number of the radius that holds one.
         sparseness = np.maximum(1 - passes / CROWD, 0).sum(axis=1)
         order = np.argsort(sparseness, kind="stable")
+        ends = links[:, order].astype(np.int32)  # SciPy before 1.17.1 takes no other
         ranked = scipy.sparse.coo_array(
-            (np.arange(1.0, len(order) + 1), links[:, order]), shape=(len(points), len(points))
+            (np.arange(1.0, len(order) + 1), ends), shape=(len(points), len(points))
         )
         tree = order[np.sort(scipy.sparse.csgraph.minimum_spanning_tree(ranked).data).astype(np.int64) - 1]
         self._links, self._passes = links[:, tree], passes[tree]
