@@ -60,6 +60,8 @@ def samples(tmp_path_factory, server, libsvm_model, iris):
         "bank.csv.gz": bank,
         "labelled.csv": bank,
         "sales.csv": bank,
+        "week-2.csv": bank[:100].assign(balance=bank.balance + 1),
+        "week-3.csv": bank[100:].assign(balance=bank.balance + 2),
         "iris.csv": iris,
     }
     tables |= {"customers.csv": new, "new-customers.csv": new[:20], "one-customer.csv": new[:1]}
