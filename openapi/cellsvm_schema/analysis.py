@@ -116,6 +116,8 @@ class RowExplanation(_Record):
     """The mean of that score over the background rows."""
     contributions: dict[str, float]
     """For each column that the model uses, or each feature of a sparse row, largest in size first."""
+    words: dict[str, dict[str, float]] = {}
+    """For each text column, the row's own words and pairs that pull hardest on its score, up or down."""
     influential_rows: list[Influence]
 
 

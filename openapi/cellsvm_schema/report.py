@@ -130,6 +130,8 @@ class Report(_Part):
     importances: dict[str, float] = {}
     """Each column's share of how much the scores move when a column takes another row's value.
     For sparse rows, the largest shares of how much they move when a feature is left out."""
+    words: dict[str, dict[str, list[str]]] = {}
+    """For each text column, the common words that speak most for each class, or for `higher` and `lower`."""
     pictures: Pictures = Field(default_factory=Pictures, repr=False)
     columns: list[InputColumn]
     search: list[Candidate] = []

@@ -45,7 +45,7 @@ def first_feature(encoder, cells):
 def test_numbers_with_a_unit_are_numbers(fit, spell, scale):
     cells = list(map(spell, VALUES))
     result = fit(cells)
-    assert (result.encoder.inputs[0].kind, result.warnings) == ("number", [])
+    assert (result.encoder.inputs[0].kind, result.remarks.warnings) == ("number", [])
     expected = (VALUES - np.median(VALUES)) * scale
     np.testing.assert_allclose(result.sample.features[:, 0], expected, rtol=1e-6)
     np.testing.assert_allclose(first_feature(result.encoder, cells), expected, rtol=1e-6)
@@ -60,7 +60,7 @@ def test_another_unit_is_refused_and_none_is_the_same_unit(fit):
 
 def test_each_word_among_numbers_is_a_category_and_a_new_one_is_refused(fit):
     result = fit(["Unknown", "***", "***", ">200", *range(ROWS - 4)], sample_rows=20)
-    assert "row 1, column 'k', 'Unknown' is not a number" in result.warnings[0]
+    assert "row 1, column 'k', 'Unknown' is not a number" in result.remarks.warnings[0]
     features = result.encoder.features([["7"], [">7"], ["***"], ["unknown"], [None]])
     assert features[0, 0] == features[1, 0] != features[2, 0] == 0
     assert features[:, 1:].tolist() == [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]]
@@ -77,7 +77,7 @@ def test_a_new_code_among_many_is_only_unseen(fit):
 def test_what_is_left_out_is_named(survey):
     result = survey({"key": [f"u{row}" for row in range(ROWS)], "long": 10**18 + Y, "y": Y})
     assert [column.used for column in result.encoder.inputs] == [False, True]
-    assert "'key'" in result.warnings[0]
+    assert "'key'" in result.remarks.warnings[0]
 
 
 @pytest.mark.parametrize(

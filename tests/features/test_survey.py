@@ -127,7 +127,7 @@ def test_what_cannot_train_is_refused_with_the_cause(survey, data, options, mess
 
 def test_a_bad_date_outside_the_sample_is_named_too(survey, shop):
     shop["seen"][shop["y"].index("keep", 590)] = "soon"
-    assert "column 'seen', 'soon' is not a date" in survey(shop, sample_rows=10).warnings[0]
+    assert "column 'seen', 'soon' is not a date" in survey(shop, sample_rows=10).remarks.warnings[0]
 
 
 @pytest.mark.parametrize("options", [{"class_weight": "balanced"}, {"weight": "w"}])

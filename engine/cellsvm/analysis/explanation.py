@@ -20,6 +20,7 @@ from cellsvm_schema.analysis import ExplainOptions, Explanation, RowExplanation
 WORK_PER_ROW = 4e9  # beyond it, fewer background rows are used
 MOST_WORK = 3e11  # in one call
 MOST_ROWS = 1000
+MOST_WORDS = 10
 SPARSE_VALUE_WORK = 500  # to put one value of a sparse row in place
 FEWEST_BACKGROUND_ROWS = 4
 
@@ -40,8 +41,11 @@ def explain(
         _NonZeros(model, vocabulary, rows, score, seed) if vocabulary else _Columns(model, rows, score, seed)
     )
 
-    def explain_row(row: Features) -> RowExplanation:
-        machine = model.scores(row, threads)
+    scored = [code for code, _ in model.encoder.text_scores]
+    texts = {code.source: model.encoder.texts_of(data, code.source) for code in scored}
+
+    def explain_row(at: int) -> RowExplanation:
+        machine = model.scores(row := rows[at : at + 1], threads)
         answer = _answer(model, machine)
         prediction = answer.predictions.tolist()[0]
         column = prediction if asked is None else asked
@@ -54,11 +58,17 @@ def explain(
             score=own,
             base=bases.mean(),
             contributions={names[k]: shares[k] for k in np.argsort(-np.abs(shares), kind="stable")},
+            words={
+                model.inputs[code.source].name: code.words_in(
+                    texts[code.source][at], column if labels else 0, MOST_WORDS
+                )
+                for code in scored
+            },
             influential_rows=influential_rows(model, row, machine[:, 0], column, count) if count else [],
         )
 
     return Explanation(
-        explanations=[explain_row(rows[at : at + 1]) for at in range(len(rows))],
+        explanations=[explain_row(at) for at in range(len(rows))],
         level=model.levels[asked] if model.levels and asked is not None else None,
         exact=players.is_exact,
         background_rows=len(players.bases),

@@ -127,9 +127,9 @@ def _two_valued(source: int, values: list[str], has_gaps: bool) -> tuple[Categor
     )
 
 
-def classes_with_means(class_counts: Ints) -> Ints:
+def classes_with_means(class_counts: Ints, most: int = MAX_MEANS) -> Ints:
     """The largest classes. Of all the classes one is left out, as the shares add up to 1."""
-    return np.argsort(-class_counts, kind="stable")[: min(np.count_nonzero(class_counts) - 1, MAX_MEANS)]
+    return np.argsort(-class_counts, kind="stable")[: min(np.count_nonzero(class_counts) - 1, most)]
 
 
 def with_target_means(encoder: Encoder, pieces: Iterable[Piece], classes: Ints | None) -> Encoder:
@@ -142,7 +142,7 @@ def with_target_means(encoder: Encoder, pieces: Iterable[Piece], classes: Ints |
     if not sums:
         return encoder
     for piece in pieces:
-        folds, raw = mean_fold(encoder.rows_of([piece]).group), encoder.input_values(piece.raw)
+        folds, raw = mean_fold(encoder.groups_in(piece.raw)), encoder.input_values(piece.raw)
         targets = piece.target if classes is None else piece.target[:, None] == classes
         amounts = np.column_stack([np.ones(len(folds)), targets]) * piece.weight[:, None]
         for code, total in sums.values():

@@ -4,7 +4,7 @@ import math
 
 from cellsvm.core.checks import finite, positions, require, shaped
 from cellsvm.features.amounts import MOST_FORMS
-from cellsvm.features.codes import Amounts, Categories, Code, Dates, FeatureKind
+from cellsvm.features.codes import Amounts, Categories, Code, Dates, FeatureKind, TextScores
 from cellsvm.features.encoder import MEAN_FOLDS, Encoder
 from cellsvm.features.vocabulary import Vocabulary
 from cellsvm.table.dates import DAY
@@ -54,6 +54,11 @@ def _check_code(code: Code) -> int:
     elif isinstance(code, Dates):
         require(math.isfinite(code.origin) and all(period >= 1 for period in code.periods), "dates")
         require(code.unit is None or 0 < code.unit <= DAY, "dates")
+    elif isinstance(code, TextScores):
+        shaped("text", code.keys, None)
+        finite("text", code.rarity, len(code.keys) + 1)
+        finite("text", code.weights, len(code.keys), 1 if code.classes is None else len(code.classes))
+        require(code.fold_weights is None and (code.classes is None or code.classes.ndim == 1), "text")
     elif isinstance(code, Amounts):
         require(code.forms and all(0 <= at <= MOST_FORMS for at in code.forms.values()), "amounts")
         require(math.isfinite(code.median) and math.isfinite(code.factor), "amounts")

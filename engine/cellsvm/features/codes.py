@@ -6,20 +6,26 @@ Its `encode` gives them, and the rows that hold an unseen category.
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from itertools import pairwise
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from cellsvm.core.arrays import Doubles, Floats, Ints
+from cellsvm.core.arrays import Doubles, Floats, Hashes, Ints
+from cellsvm.core.hashing import mix
 from cellsvm.features.amounts import MAGNITUDES, PLAIN, amount_of
+from cellsvm.features.ngrams import LONGEST_TEXT, WORD, ngrams, weighted_sums
 from cellsvm.features.numbers import LARGEST_FEATURE
 from cellsvm.features.values import RawValues
+from cellsvm.solvers.cpu.keys import Numbering
 from cellsvm.table.columns import NO_ROWS
 from cellsvm.table.dates import DAY, NO_ZONE, OFFSET
 from cellsvm.table.spelling import number_of, text_of
 from cellsvm_schema.reading import DateOrder, DecimalMark
 
+TEXT_FOLDS = 7  # with the fit on all rows, they fill the solver's lanes
+_TEXTS_AT_ONCE = 1024
 CYCLES = {"time of day": DAY, "day of the week": 7 * DAY, "time of year": 365.2425 * DAY}
 
 
@@ -196,4 +202,76 @@ class TextSize:
         return np.log1p(np.array(counts, np.float32).reshape(-1, 3))[codes], NO_ROWS
 
 
-Code = Annotated[Categories | Dates | Amounts | TextSize, Field(discriminator="kind")]
+def text_fold(group: Hashes) -> Ints:
+    return (mix(group) % np.uint64(TEXT_FOLDS)).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class TextScores:
+    """A linear model's scores on a text's n-grams, each counted by its rarity, and scaled to length 1."""
+
+    source: int
+    has_runs: bool
+    keys: Ints
+    rarity: Floats  # of each key, and then of any other
+    weights: Floats  # [keys, outputs]
+    classes: Ints | None  # of the outputs; None for the one output of a numeric target
+    fold_weights: Floats | None = None  # [k] was fitted without fold k's rows. Only training keeps them
+    kind: Literal["text_scores"] = "text_scores"
+
+    @property
+    def is_indicator(self) -> list[bool]:
+        return [False] * self.weights.shape[1]
+
+    @property
+    def kinds(self) -> list[FeatureKind]:
+        return [FeatureKind.MEASURE] * self.weights.shape[1]
+
+    def encode(self, raw: RawValues) -> tuple[Floats, Ints]:
+        texts, codes = raw.categories(self.source)
+        return self.scores(texts, self.weights)[codes], NO_ROWS
+
+    def held_out(self, raw: RawValues, folds: Ints) -> Floats:
+        """Each row's scores from the fit that left its fold out."""
+        assert self.fold_weights is not None
+        (texts, codes), scores = (
+            raw.categories(self.source),
+            np.empty((len(raw), len(self.kinds)), np.float32),
+        )
+        for fold, weights in enumerate(self.fold_weights):
+            own, position = np.unique(codes[folds == fold], return_inverse=True)
+            scores[folds == fold] = self.scores([texts[code] for code in own.tolist()], weights)[position]
+        return scores
+
+    def scores(self, texts: list[str], weights: Floats, is_unit: bool = True) -> Floats:
+        if len(texts) > _TEXTS_AT_ONCE:
+            cuts = range(0, len(texts), _TEXTS_AT_ONCE)
+            return np.concatenate([self.scores(texts[at : at + cuts.step], weights, is_unit) for at in cuts])
+        starts, keys = ngrams(texts, self.has_runs)
+        return weighted_sums(starts, self._numbering.find(keys), self.rarity, weights, is_unit)
+
+    def pulls(self, phrases: list[str], position: int) -> Doubles:
+        """How far each raises a class's score; or, with no classes, raises (0) or lowers (1) the target's."""
+        sums = self.scores(phrases, self.weights, is_unit=False).astype(np.float64)
+        outputs = [0] if self.classes is None else self.classes.tolist()
+        return sums[:, outputs.index(position)] if position in outputs else -sums.sum(axis=1)
+
+    def words_in(self, text: str, position: int, count: int) -> dict[str, float]:
+        """The text's own words and pairs that pull hardest. A pair has only what its words lack alone."""
+        words = list(WORD.finditer(text[:LONGEST_TEXT]))
+        pairs = {text[one.start() : two.end()]: (one[0], two[0]) for one, two in pairwise(words)}
+        phrases = list(dict.fromkeys([*(word[0] for word in words), *pairs]))
+        whole = dict(zip(phrases, self.pulls(phrases, position).tolist(), strict=True))
+        own = {
+            phrase: pull - sum(whole[word] for word in pairs.get(phrase, ()))
+            for phrase, pull in whole.items()
+        }
+        hardest = sorted(own, key=lambda phrase: -abs(own[phrase]))[:count]
+        return {phrase: own[phrase] for phrase in hardest if abs(own[phrase]) > 1e-6}
+
+    @cached_property
+    def _numbering(self) -> Numbering:
+        return Numbering.of(np.array(self.keys))[0]
+
+
+Code = Annotated[Categories | Dates | Amounts | TextSize | TextScores, Field(discriminator="kind")]

@@ -16,7 +16,7 @@ from cellsvm.core.rows import Rows
 from cellsvm.core.sparse_rows import Features
 from cellsvm.errors import DataError
 from cellsvm.features.batches import Piece, values_of
-from cellsvm.features.codes import Amounts, Categories, Code, Dates, FeatureKind
+from cellsvm.features.codes import Amounts, Categories, Code, Dates, FeatureKind, TextScores, text_fold
 from cellsvm.features.histograms import Histogram
 from cellsvm.features.matching import Matcher
 from cellsvm.features.numbers import Numbers
@@ -95,6 +95,19 @@ class Encoder:
         return kinds
 
     @property
+    def text_scores(self) -> list[tuple[TextScores, slice]]:
+        return [(code, span) for code, span in self._spans if isinstance(code, TextScores)]
+
+    def for_prediction(self) -> "Encoder":
+        """Without the large part of what only `training_rows` needs."""
+        if all(code.fold_weights is None for code, _ in self.text_scores):
+            return self
+        codes = [
+            replace(code, fold_weights=None) if isinstance(code, TextScores) else code for code in self.codes
+        ]
+        return replace(self, codes=codes)
+
+    @property
     def spatial_width(self) -> int:
         """How many features come before the categories' numbers, and so suit a distance or a product."""
         return int(np.count_nonzero(self.kinds != FeatureKind.CATEGORY_NUMBER))
@@ -168,6 +181,11 @@ class Encoder:
             for source, rows in sorted(unseen.items())
         ]
 
+    def texts_of(self, data: Any, source: int) -> list[str]:
+        """Each row's folded text in one input."""
+        columns = (raw.categories(source) for raw in self._matcher.open(data, 0))
+        return [texts[code] for texts, codes in columns for code in codes.tolist()]
+
     def targets(self, table: pa.Table) -> tuple[Doubles, list[str]]:
         """Each row's class position or number, NaN where it has none; and the labels that training lacked."""
         if self.target is None:
@@ -201,6 +219,10 @@ class Encoder:
             if clock
             else number.astype(float),
         )
+
+    def groups_in(self, raw: TableValues) -> Hashes:
+        out = np.empty((len(raw), len(self.sources)), np.float32)
+        return self._encode_for_training(raw, out, scores_text=False)[1]
 
     def _dense_rows(self, pieces: Sequence[Piece]) -> tuple[Features, list[Hashes], list[Hashes]]:
         bounds = [0, *accumulate(len(piece.raw) for piece in pieces)]
@@ -283,20 +305,23 @@ class Encoder:
                     return None
         return features
 
-    def _encode(self, raw: RawValues, out: Floats) -> dict[int, Ints]:
+    def _encode(self, raw: RawValues, out: Floats, scores_text: bool = True) -> dict[int, Ints]:
         """Fills `out`. Returns the rows with an unseen category, for each input that has any."""
         self.numbers.encode(raw, out[:, : self.numbers.width])
         unseen: dict[int, Ints] = {}
         for code, span in self._spans:
-            out[:, span], rows = code.encode(raw)
-            if len(rows):
-                unseen[code.source] = rows
+            if scores_text or not isinstance(code, TextScores):
+                out[:, span], rows = code.encode(raw)
+                if len(rows):
+                    unseen[code.source] = rows
         return unseen
 
-    def _encode_for_training(self, table_values: TableValues, out: Floats) -> tuple[Hashes, Hashes]:
-        """Fill `out`, with target means that never saw the row's group. Returns identities and groups."""
+    def _encode_for_training(self, table_values: TableValues, out: Floats, scores_text: bool = True) -> tuple[Hashes, Hashes]:
+        """Fill `out`, with means and scores that never saw the row's group. Returns identities and groups."""
         raw = self.input_values(table_values)
-        self._encode(raw, out)
+        self._encode(raw, out, scores_text=False)
+        for _, span in self.text_scores:
+            out[:, span] = 0
         out += 0  # -0.0 becomes 0.0, so that equal rows have equal bits
         compact = [
             (code, code.means, slice(span.start + code.table.shape[1], span.stop))
@@ -305,10 +330,18 @@ class Encoder:
         ]
         for _, _, span in compact:
             out[:, span] = 0
-        identity = hash_rows(out)
+        scored = [at for _, span in self.text_scores for at in range(span.start, span.stop)]
+        identity = hash_rows(np.ascontiguousarray(np.delete(out, scored, axis=1)) if scored else out)
         for code, _, _ in compact:  # different categories can have the same compact features
             categories, codes = raw.categories(code.source)
             identity = mix(identity ^ hash_texts(categories)[codes])
+        without_text = identity  # so that a column's folds do not depend on which other texts were kept
+        for text, span in self.text_scores:
+            categories, codes = raw.categories(text.source)
+            own = mix(without_text ^ hash_texts(categories)[codes])
+            if scores_text:
+                out[:, span] = text.held_out(raw, text_fold(read_group(table_values, self.group, own)))
+            identity = mix(identity ^ own)
         group = read_group(table_values, self.group, identity)
         for code, means, span in compact:
             out[:, span] = means[mean_fold(group), code.look_up(raw)[0]]

@@ -1,7 +1,9 @@
 """From the tallies and the sample to the code of every feature column."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from cellsvm.features.categories import (
     rank_categories,
 )
 from cellsvm.features.choices import Sample, code_amounts, code_dates, is_row_id
-from cellsvm.features.codes import Categories, Code, TextSize
+from cellsvm.features.codes import Categories, Code, FeatureKind, TextScores, TextSize
 from cellsvm.features.numbers import Numbers, refuse_unfit, shift_and_factor
 from cellsvm.features.tallies import NumberTally, WordTally
 from cellsvm.table.dates import EITHER_ORDER, shown_order
@@ -29,8 +31,9 @@ from cellsvm_schema.reading import ColumnKind, InputColumn
 _CONSTANT = "Unused: it has the same value in every row."
 _EMPTY = "Unused: it is empty in every row."
 _IDS = "Unused: it names the rows, with a different value in almost every one."
-_FREE_TEXT = "Unused: it is free text."
+_FREE_TEXT = "Unused: it is free text, and was not found to say anything of the target."
 _MOST_REASONS = 5
+_TEXTS_JUDGED = 200
 
 
 class Fitting:
@@ -58,10 +61,8 @@ class Fitting:
     @property
     def warnings(self) -> list[str]:
         left_out = [column.name for column in self.inputs if column.treatment in (_IDS, _FREE_TEXT)]
-        advice = "To use such a column, name its kind in types."
-        return self.stray_words + [f"Left out as ids or idle text: {listed(left_out)}. {advice}"] * bool(
-            left_out
-        )
+        warning = f"Left out as ids or idle text: {listed(left_out)}. To use one, name its kind in types."
+        return self.stray_words + [warning] * bool(left_out)
 
     def choose(self, means: int) -> None:
         """Give each column its code, a place in `numeric`, or the reason why it has neither."""
@@ -72,8 +73,31 @@ class Fitting:
         bound = one_hot_bound(sum(kind == "category" for kind in kinds.values()))
         for at, kind in kinds.items():
             self._choose_for_words(at, kind, bound, means)
-        if not self.numeric and not self.codes:
-            self._use_last_resorts()
+        if not self.numeric and not self.codes and not (means and self.texts):
+            self.use_last_resorts()
+
+    @property
+    def texts(self) -> list[int]:
+        """The columns that may be worth reading word by word: not those that differ only in a number."""
+        compact = {
+            code.source for code in self.codes if isinstance(code, Categories) and code.means is not None
+        }
+        return [
+            at
+            for at, words in self.words.items()
+            if (kind := self.described[at].kind) in ("text", "id")
+            or (at in compact and kind == "category" and not self.sample.is_categorical(words.source))
+            if len({re.sub(r"\d+", "", key) for key in islice(words.counts, _TEXTS_JUDGED)}) > 1
+        ]
+
+    def add_text_scores(self, code: TextScores) -> None:
+        column = self.described[code.source]
+        treatment = "A linear model scores its words and n-grams, cross-fitted in training."
+        kind, treatment = (
+            (column.kind, f"{column.treatment} {treatment}") if column.used else ("text", treatment)
+        )
+        self._use(kind, code, treatment)
+        self.codes.sort(key=lambda code: code.kinds[0] == FeatureKind.CATEGORY_NUMBER)
 
     def add_category_numbers(self, targets: Doubles) -> None:
         """For every category column, and for whole numbers that act as codes. It must come last."""
@@ -117,12 +141,9 @@ class Fitting:
         if self.sample.holds_numbered_days(tally.sources[at]):
             return "date"
         kind = kind_of_words(self.words[at].counts)
-        may_be_amounts = (
-            kind != "date" and at in tally.first_word and not self.sample.is_categorical(tally.sources[at])
-        )
-        return (
-            "number" if may_be_amounts and amounts_mark(self.words[at].counts, self.reading.decimal) else kind
-        )
+        if kind == "date" or at not in tally.first_word or self.sample.is_categorical(tally.sources[at]):
+            return kind
+        return "number" if amounts_mark(self.words[at].counts, self.reading.decimal) else kind
 
     def _choose_for_words(self, at: int, kind: ColumnKind, bound: int, means: int) -> None:
         words = self.words[at]
@@ -201,10 +222,10 @@ class Fitting:
             "text", TextSize(at), "Free text, summarised by its counts of characters, words and digits."
         )
 
-    def _use_last_resorts(self) -> None:
+    def use_last_resorts(self, has_numbers_left: bool = True) -> None:
         """Counters and free text are better than nothing."""
         for at, column in enumerate(self.inputs):
-            if column.treatment == _IDS and at not in self.words:
+            if column.treatment == _IDS and at not in self.words and has_numbers_left:
                 self.numeric.append(at)
             elif column.treatment == _FREE_TEXT:
                 self._summarise(at)

@@ -5,7 +5,7 @@ words, dates and target means, if it has any.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
@@ -14,7 +14,7 @@ from cellsvm.core.arrays import Flags, Ints
 from cellsvm.core.rows import Rows
 from cellsvm.errors import DataError
 from cellsvm.features.batches import Batches, Piece, all_values
-from cellsvm.features.categories import classes_with_means, with_target_means
+from cellsvm.features.categories import MAX_MEANS, classes_with_means, with_target_means
 from cellsvm.features.choices import Sample
 from cellsvm.features.classes import class_position, find_classes
 from cellsvm.features.columns import Columns, assign_roles
@@ -24,11 +24,20 @@ from cellsvm.features.histograms import Histogram
 from cellsvm.features.outcomes import Clock, Outcomes, read_weight
 from cellsvm.features.sparse_fitting import fit_vocabulary, sparse_roles
 from cellsvm.features.tallies import NumberTally, TargetTally, WordTally
+from cellsvm.features.text import MOST_CLASSES, learn_text, telling_words
 from cellsvm.features.values import TableValues
 from cellsvm.table.sparse import is_sparse
 from cellsvm_schema.config import WITH_CLASSES, Config
 from cellsvm_schema.reading import ColumnKind, Reading
 from cellsvm_schema.roles import Roles
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What the report says about the columns."""
+
+    warnings: list[str] = field(default_factory=list)
+    words: dict[str, dict[str, list[str]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,7 @@ class Survey:
     encoder: Encoder
     sample: Rows
     class_counts: Ints | None
-    warnings: list[str]  # about the columns
+    remarks: Remarks
 
 
 HISTOGRAM_ROWS = 10_000
@@ -121,7 +130,7 @@ def take_survey(
     )
     rows = int(census.counts.sum())
     survey = _survey_sparse if census.is_sparse else _survey_columns
-    encoder, sampled, warnings = survey(census, sample_size(rows))
+    encoder, sampled, remarks = survey(census, sample_size(rows))
     return Survey(
         config=census.config,
         rows=rows,
@@ -130,7 +139,7 @@ def take_survey(
         encoder=replace(encoder, reading=census.reading if census.reading.format else None),
         sample=sampled,
         class_counts=None if encoder.classes is None else census.counts,
-        warnings=warnings,
+        remarks=remarks,
     )
 
 
@@ -139,12 +148,12 @@ def settle_config(outcomes: Batches, roles: Roles, config: Config) -> Config:
     return _take_census(outcomes, roles, config).config
 
 
-def _survey_columns(census: _Census, sample_size: int) -> tuple[Encoder, Rows, list[str]]:
+def _survey_columns(census: _Census, sample_size: int) -> tuple[Encoder, Rows, Remarks]:
     tally, sample = _tally_numbers(census, sample_size)
-    encoder, warnings = _fit_encoder(census, tally, sample)
+    encoder, remarks = _fit_encoder(census, tally, sample)
     sampled = encoder.rows_of(sample.pieces)
     encoder = replace(encoder, histograms=_histograms(encoder, sample))
-    return encoder.with_region(sampled.features, tally.low, tally.high), sampled, warnings
+    return encoder.with_region(sampled.features, tally.low, tally.high), sampled, remarks
 
 
 def _histograms(encoder: Encoder, sample: Sample) -> list[Histogram | None]:
@@ -160,7 +169,7 @@ def _histograms(encoder: Encoder, sample: Sample) -> list[Histogram | None]:
     return [histogram(at, column.kind) if column.used else None for at, column in enumerate(encoder.inputs)]
 
 
-def _survey_sparse(census: _Census, sample_size: int) -> tuple[Encoder, Rows, list[str]]:
+def _survey_sparse(census: _Census, sample_size: int) -> tuple[Encoder, Rows, Remarks]:
     columns, sample = census.columns, Sample(census.pieces)
 
     def sampling() -> Iterator[TableValues]:
@@ -176,7 +185,7 @@ def _survey_sparse(census: _Census, sample_size: int) -> tuple[Encoder, Rows, li
     encoder = Encoder.of_sparse(
         vocabulary, is_indicator, layout, source, census.outcomes, columns.group, clock
     )
-    return encoder, encoder.rows_of(sample.pieces), []
+    return encoder, encoder.rows_of(sample.pieces), Remarks()
 
 
 def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
@@ -244,7 +253,7 @@ def _tally_words(census: _Census, sources: list[int]) -> list[WordTally]:
     return tallies
 
 
-def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> tuple[Encoder, list[str]]:
+def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> tuple[Encoder, Remarks]:
     columns, outcomes = census.columns, census.outcomes
     is_blurred = (tally.low == tally.high) & (tally.low >= 2**53)  # long codes, which no double tells apart
     is_blurred &= np.isfinite(tally.low)
@@ -260,16 +269,40 @@ def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> tuple[E
     if census.numbers_categories:
         fitting.add_category_numbers(sample.targets(classes))
     numbers = fitting.fit_numbers(may_move=census.config.scaling != "none")
-    sources, is_indicator = fitting.feature_sources(numbers)
     layout = list(sample.pieces[0].raw.names)
     clock = None if columns.time is None else _fit_clock(census, columns.time, sample)
-    encoder = Encoder(
-        fitting.inputs, sources, is_indicator, numbers, fitting.codes, layout, outcomes, columns.group, clock
-    )
+
+    def build() -> Encoder:
+        (sources, is_indicator), codes = fitting.feature_sources(numbers), list(fitting.codes)
+        return Encoder(
+            fitting.inputs, sources, is_indicator, numbers, codes, layout, outcomes, columns.group, clock
+        )
+
+    telling = _learn_texts(census, fitting, build()) if columns.target is not None and fitting.texts else {}
+    if not fitting.numeric and not fitting.codes:
+        fitting.use_last_resorts(has_numbers_left=False)
+    encoder = build()
     if (clock or fitting.amounts) and len(sample.weight) < tally.rows:
         for piece in census.pieces():  # a bad value outside the sample must be refused now, too
             encoder.rows_of([piece])
-    return with_target_means(encoder, census.pieces(), classes), fitting.warnings
+    return with_target_means(encoder, census.pieces(), classes), Remarks(fitting.warnings, telling)
+
+
+def _learn_texts(census: _Census, fitting: Fitting, without: Encoder) -> dict[str, dict[str, list[str]]]:
+    """Adds the scores of each text column that earns them. Returns the words that mattered."""
+    pieces, labels, telling = fitting.sample.pieces, without.classes, {}
+    identity = without.rows_of(pieces).identity
+    for at in fitting.texts:
+        most = MAX_MEANS if without.inputs[at].kind == "category" else MOST_CLASSES
+        classes = classes_with_means(census.counts, most) if labels else None
+        if learned := learn_text(at, fitting.words[at].source, pieces, identity, without.group, classes):
+            code, texts = learned
+            fitting.add_text_scores(code)
+            sides = dict(enumerate(labels or ["higher", "lower"]))
+            if classes is not None and len(classes) < len(sides) - 1:
+                sides = {position: sides[position] for position in classes.tolist()}
+            telling[fitting.names[at]] = telling_words(code, texts, sides)
+    return telling
 
 
 def _fit_clock(census: _Census, source: int, sample: Sample) -> Clock:

@@ -58,6 +58,9 @@ class Model:
 
     migrate = staticmethod(migrate)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "encoder", self.encoder.for_prediction())
+
     @cached_property
     def classes(self) -> list[Label] | None:
         return self.encoder.classes

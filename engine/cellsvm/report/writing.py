@@ -7,7 +7,7 @@ from cellsvm.core.pool import Pool
 from cellsvm.core.rows import Distinct
 from cellsvm.core.sparse_rows import Features
 from cellsvm.features.encoder import Encoder
-from cellsvm.features.survey import Survey
+from cellsvm.features.survey import Remarks, Survey
 from cellsvm.report.importances import importances
 from cellsvm.scorers.scorer import Scorer
 from cellsvm.solvers.backend import Backend
@@ -24,13 +24,13 @@ class TableFacts:
     rows_without_target: int
     rows_without_weight: int
     probes: Features  # a few encoded rows, in random order
-    warnings: list[str]  # about the columns
+    remarks: Remarks
 
     @classmethod
     def of(cls, survey: Survey, sample: Distinct) -> Self:
         assert survey.config.scenario != "auto"
         counts = survey.rows, survey.rows_without_target, survey.rows_without_weight
-        return cls(survey.config.scenario, *counts, sample.features[:PROBE_ROWS].copy(), survey.warnings)
+        return cls(survey.config.scenario, *counts, sample.features[:PROBE_ROWS].copy(), survey.remarks)
 
 
 def write_report(
@@ -55,6 +55,7 @@ def write_report(
         reading=encoder.reading,
         rows_without_target=facts.rows_without_target,
         rows_without_weight=facts.rows_without_weight,
-        warnings=[*facts.warnings, *details.pop("warnings", ())],
+        warnings=[*facts.remarks.warnings, *details.pop("warnings", ())],
+        words=facts.remarks.words,
         **details,
     )

@@ -64,7 +64,8 @@ def fold(text: str) -> str:
     """The form in which texts are compared: padding, letter case and Unicode form do not count."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
-    return " ".join(text.casefold().split())
+    is_tidy = text.isprintable() and "  " not in text  # splitting a long text is slow
+    return text.casefold().strip() if is_tidy else " ".join(text.casefold().split())
 
 
 def category_of(text: str) -> str:

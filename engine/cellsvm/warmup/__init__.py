@@ -6,6 +6,7 @@ from cellsvm.cells.tree import grow_tree
 from cellsvm.core.arrays import Floats
 from cellsvm.core.kernel import Kernel
 from cellsvm.core.pool import Pool
+from cellsvm.features.codes import TextScores
 from cellsvm.features.numbers import Numbers
 from cellsvm.features.plain_rows import PlainRows
 from cellsvm.features.region import fit_region
@@ -64,5 +65,6 @@ def _warm_up_encoding_and_outputs(points: Floats) -> None:
     ones, first = np.ones(1), np.zeros(1, np.int64)
     PlainRows(["x"], Numbers([0], ones, ones, ones, first), [], 2).encode([[1.0]])
     fit_region(points, first, points[:2, :1], ones > 0).far_rows(points)
+    TextScores(0, True, first, points[0], points[:1], None).scores([""], points[:1])
     scores = Problem("hinge", 3, pairs=True).class_scores(np.ones((3, 1)))
     Link(KNOTS, np.ones(len(KNOTS) + 1), np.zeros(3)).logits(scores)
