@@ -316,7 +316,9 @@ class Encoder:
                     unseen[code.source] = rows
         return unseen
 
-    def _encode_for_training(self, table_values: TableValues, out: Floats, scores_text: bool = True) -> tuple[Hashes, Hashes]:
+    def _encode_for_training(
+        self, table_values: TableValues, out: Floats, scores_text: bool = True
+    ) -> tuple[Hashes, Hashes]:
         """Fill `out`, with means and scores that never saw the row's group. Returns identities and groups."""
         raw = self.input_values(table_values)
         self._encode(raw, out, scores_text=False)
