@@ -118,6 +118,25 @@ def test_an_abandoned_download_leaves_nothing_behind(keyed, eventually):
     eventually(lambda: pipes() == before, seconds=10)
 
 
+def test_an_answer_that_would_be_too_large_is_refused_and_a_long_one_is_whole(keyed, refused):
+    def infer(count, *outputs):
+        tensor = {"name": "x", "shape": [count, 4], "datatype": "FP64", "data": [5, 3, 1, 0] * count}
+        body = {"inputs": [tensor], "outputs": [{"name": name} for name in outputs]}
+        return keyed.http.post(keyed.url + "/v2/models/iris/infer", json=body)
+
+    rows = b"5,3,1,0\n" * 100_000
+    refused(
+        keyed.http.post(PREDICT + "?outputs=probabilities,scores", content=rows), 413, "at most 72,315 rows"
+    )
+    refused(infer(100_000), 413, "fewer outputs")
+    answer = keyed.http.post(PREDICT + "?outputs=probabilities", content=rows).json()
+    labels, shares = (
+        output["data"] for output in infer(100_000, "predictions", "probabilities").json()["outputs"]
+    )
+    assert labels == answer["predictions"] == ["setosa"] * 100_000
+    assert shares[-3:] == pytest.approx(answer["probabilities"][-1]) and len(shares) == 300_000
+
+
 def test_a_prediction_waits_neither_for_uploads_nor_for_another_models_load(keyed, iris, tmp_path):
     slow, may_load = keyed.train(iris, {"C": 2, "gamma": 1}, target="species")["model"], threading.Event()
     app = create_app(Settings(data_dir=keyed.data_dir, redis_url=f"unix://{tmp_path}/none.sock"))

@@ -35,12 +35,12 @@ def of_classes(start=0, stop=7):
 def test_batches_make_the_same_file_as_the_whole(format, cuts):
     file, read = io.BytesIO(), READERS.get(format, json.loads)
     write_predictions(map(of_classes, cuts, cuts[1:]), format, file, "model_1")
-    assert read(file.getvalue()) == read(prediction_bytes(of_classes(0, cuts[-1]), format, "model_1"))
+    assert read(file.getvalue()) == read(prediction_bytes([of_classes(0, cuts[-1])], format, "model_1"))
 
 
 @pytest.mark.parametrize("format", READERS)
 def test_columns_are_named_and_warnings_are_in_their_rows(format):
-    table = READERS[format](prediction_bytes(of_classes(), format)).to_pydict()
+    table = READERS[format](prediction_bytes([of_classes()], format)).to_pydict()
     assert list(table) == ["prediction", "probability_a", "probability_b", "probability_c", "set", "warnings"]
     assert table["prediction"] == ["abc"[position] for position in SHARES.argmax(1)]
     assert table["probability_b"] == SHARES[:, 1].tolist()
@@ -54,20 +54,20 @@ def test_columns_are_named_and_warnings_are_in_their_rows(format):
 
 def test_a_cell_lists_only_a_rows_first_warnings():
     warnings = [RowWarning("unseen_category", f"c{at}", np.arange(at > 0, 2)) for at in range(50)]
-    table = READERS["arrow"](prediction_bytes(Prediction(np.zeros(3), warnings=warnings), "arrow"))
+    table = READERS["arrow"](prediction_bytes([Prediction(np.zeros(3), warnings=warnings)], "arrow"))
     first = [f"unseen category in c{at}" for at in range(5)]
     assert table["warnings"].to_pylist() == [first[0], "; ".join([*first, "and more"]), None]
 
 
 def test_levels_and_bounds_name_their_columns():
     prediction = Prediction(SHARES[:, :2], intervals=SHARES[:, 1:], levels=[0.1, 0.9])
-    names = READERS["csv"](prediction_bytes(prediction, "csv")).column_names
+    names = READERS["csv"](prediction_bytes([prediction], "csv")).column_names
     assert names == ["prediction_0.1", "prediction_0.9", "interval_lower", "interval_upper", "warnings"]
 
 
 def test_labels_stay_text_in_a_spreadsheet_and_numbers_stay_numbers():
     def cells(prediction):
-        return [row[0] for row in csv.reader(io.StringIO(prediction_bytes(prediction, "csv").decode()))][1:]
+        return [row[0] for row in csv.reader(io.StringIO(prediction_bytes([prediction], "csv").decode()))][1:]
 
     formulas = ["=1+1", "@x", "-a", "+1+1", "\t=1", " =1", "-1-cmd|' /C calc'!A0", "\uff1d1"]
     plain = ["-1", "+1", "-2.5e-3", 'a,"=b"', "a\n=b"]
@@ -75,4 +75,4 @@ def test_labels_stay_text_in_a_spreadsheet_and_numbers_stay_numbers():
     assert cells(labelled) == ["'" + text for text in formulas] + plain
     assert cells(Prediction(np.array([-1, -2.5]))) == ["-1", "-2.5"]
     assert cells(Prediction(np.array([0, 1]), classes=[-1, 1])) == ["-1", "1"]
-    assert READERS["parquet"](prediction_bytes(labelled, "parquet"))[0].to_pylist() == formulas + plain
+    assert READERS["parquet"](prediction_bytes([labelled], "parquet"))[0].to_pylist() == formulas + plain

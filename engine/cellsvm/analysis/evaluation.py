@@ -1,18 +1,21 @@
 """`evaluate`: the metrics that suit a model's scenario, on a table of the user's."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from cellsvm.analysis.decisions import cost_matrix, positive_class
 from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.errors import DataError
 from cellsvm.model import Model
 from cellsvm.outputs.numbers import NumberOutputs
-from cellsvm.outputs.prediction import EXTRAS, Prediction
+from cellsvm.outputs.prediction import Prediction
 from cellsvm.problems.metrics import (
     alarm_rate,
     average_precision,
@@ -30,10 +33,12 @@ from cellsvm.table.spelling import shown
 from cellsvm_schema.analysis import Costs, Evaluation
 from cellsvm_schema.config import Metric
 
+Columns = dict[str, NDArray[Any]]  # a few values for each row
 Metrics = dict[str, float | None]
 NEED_COVERAGE = {"intervals", "sets"}
 OF_LABELS: tuple[Metric, ...] = ("error", "balanced_error", "f1")
 MOST_UNSEEN_NAMED = 100
+MOST_RANKS = 2**22  # rows times classes
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,8 @@ class Trial:
     """A model's answers to labelled rows, and what they are judged by."""
 
     model: Model
-    answers: Prediction
+    answers: Columns
+    ranks: Doubles  # [rows, classes], of the rows that have a `rank_row`
     target: Doubles  # NaN where a row has none
     unseen: list[str]  # the labels that training lacked
     positive: int | None  # of two classes
@@ -71,14 +77,17 @@ class Trial:
             if costs is not None and labels
             else getattr(model.outputs, "costs", None)
         )
-        warnings = []
+        warnings, extras = [], model.outputs.extras
         try:
-            answers = model.predict(table, model.outputs.extras, coverage, threads)
+            model.predict([], extras, coverage)
         except DataError as refusal:  # if it is about anything but the coverage, it comes again
-            answers = model.predict(table, model.outputs.extras - NEED_COVERAGE, coverage, threads)
+            extras -= NEED_COVERAGE
             warnings.append(str(refusal))
+        answers, ranks = _gathered(model, model.predict_in_pieces(table, extras, coverage, threads), target)
+        if 0 < len(ranks) < len(table):
+            warnings.append(f"auc and average_precision are those of {len(ranks):,} rows, drawn at random.")
         positive = positive_class(model) if len(model.classes or ()) == 2 else None
-        return cls(model, answers, target, unseen, positive, matrix, warnings)
+        return cls(model, answers, ranks, target, unseen, positive, matrix, warnings)
 
     @property
     def known(self) -> Ints:
@@ -96,7 +105,7 @@ def evaluate(
     """`data` is whatever `predict` takes, with the target column where the model has one."""
     table = as_table(data)
     if model.target is None and len(table) and costs is None:
-        return _unlabelled(model, model.predict(table, ["scores"], coverage, threads))
+        return _unlabelled(model, model.predict_in_pieces(table, ["scores"], coverage, threads))
     trial = Trial.of(model, table, coverage, threads, costs)
     target, unseen, known, warnings = trial.target, trial.unseen, trial.known, trial.warnings
     findings = trial.findings(known)
@@ -118,19 +127,47 @@ def evaluate(
     )
 
 
-def _only(answers: Prediction, rows: Ints) -> Prediction:
-    columns = {name: getattr(answers, name) for name in ("predictions", *EXTRAS)}
-    return replace(answers, **{name: values[rows] for name, values in columns.items() if values is not None})
+def _gathered(model: Model, pieces: Iterable[Prediction], target: Doubles) -> tuple[Columns, Doubles]:
+    """What the metrics need. Of the values for each class, only a bounded number is kept."""
+    count, done = len(model.classes or ()), 0
+    found: dict[str, list[NDArray[Any]]] = defaultdict(list)
+    is_ranked = np.random.default_rng(0).random(len(target)) < MOST_RANKS / max(len(target) * count, 1)
+    for piece in pieces:
+        span = slice(done, done := done + len(piece.predictions))
+        found["predictions"].append(piece.predictions)
+        if piece.intervals is not None:
+            found["intervals"].append(piece.intervals)
+        if not count:
+            continue
+        truth = np.where(target[span] < count, target[span], 0).astype(np.int64)
+        if piece.probabilities is not None:
+            found["log_loss"].append(log_losses(piece.probabilities.T, truth))
+        if piece.sets is not None:
+            found["is_in_set"].append(piece.sets[np.arange(len(truth)), truth])
+            found["set_size"].append(piece.sets.sum(axis=1, dtype=np.int32))
+        # Saturated probabilities tie, but with more than two classes only they compare between rows.
+        if (
+            own := piece.scores if count == 2 or piece.probabilities is None else piece.probabilities
+        ) is not None:
+            found["ranks"].append(own[is_ranked[span]])
+    columns = {name: np.concatenate(found.pop(name)) for name in list(found)}
+    if (ranks := columns.pop("ranks", None)) is None:
+        return columns, np.zeros((0, count))
+    return columns | {"rank_row": np.where(is_ranked, is_ranked.cumsum(dtype=np.int32) - 1, -1)}, ranks
+
+
+def _only(answers: Columns, rows: Ints) -> Columns:
+    return {name: values[rows] for name, values in answers.items()}
 
 
 def _defined(value: Any) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
-def _classes(trial: Trial, answers: Prediction, target: Doubles) -> dict[str, Any]:
+def _classes(trial: Trial, answers: Columns, target: Doubles) -> dict[str, Any]:
     model, positive = trial.model, trial.positive
     assert model.classes
-    count, truth, guess = len(model.classes), target.astype(np.int64), answers.predictions
+    count, truth, guess = len(model.classes), target.astype(np.int64), answers["predictions"]
     metrics: Metrics = {
         name: float(label_losses(name, truth, guess, np.ones(len(truth)), positive).mean())
         for name in OF_LABELS
@@ -139,22 +176,23 @@ def _classes(trial: Trial, answers: Prediction, target: Doubles) -> dict[str, An
     metrics["f1"] = 1 - (metrics["f1"] or 0) if has_f1 else None
 
     # A class that training lacked has no score, probability or cost, and is in no set.
-    rows, sets, seen = len(truth), answers.sets, np.flatnonzero(truth < count)
+    sizes, seen = answers.get("set_size"), np.flatnonzero(truth < count)
     answers, truth, guess, weight = _only(answers, seen), truth[seen], guess[seen], np.ones(len(seen))
-    # Saturated probabilities tie, but with more than two classes only they compare between rows.
-    ranks = answers.scores if count == 2 or answers.probabilities is None else answers.probabilities
     metrics["auc"] = metrics["average_precision"] = None
-    if ranks is not None and len(np.unique(truth)) > 1:
-        losses = row_losses("auc", Problem("squared", count), target[seen], ranks.T[count == 2 :], weight)
+    places = answers.get("rank_row", np.full(len(seen), -1))
+    ranked, ranks = truth[places >= 0], trial.ranks[places[places >= 0]]
+    if len(present := np.unique(ranked).tolist()) > 1:
+        problem, scores = Problem("squared", count), ranks.T[count == 2 :]
+        losses = row_losses("auc", problem, ranked.astype(np.float64), scores, weight[: len(ranked)])
         metrics["auc"] = 1 - float(losses.mean())
-        sought = np.unique(truth).tolist() if positive is None else [positive]
+        sought = present if positive is None else [positive]
         metrics["average_precision"] = float(
-            np.mean([average_precision(truth == k, ranks[:, k]) for k in sought])
+            np.mean([average_precision(ranked == k, ranks[:, k]) for k in sought])
         )
-    if answers.probabilities is not None:
-        metrics["log_loss"] = float(log_losses(answers.probabilities.T, truth).mean())
-        metrics["set_coverage"] = None if sets is None else float(sets[seen, truth].sum() / rows)
-        metrics["set_size"] = None if sets is None else float(sets.sum(axis=1).mean())
+    if "log_loss" in answers:
+        metrics["log_loss"] = float(answers["log_loss"].mean())
+        metrics["set_coverage"] = None if sizes is None else float(answers["is_in_set"].sum() / len(sizes))
+        metrics["set_size"] = None if sizes is None else float(sizes.mean())
     if positive is not None:
         metrics["false_alarm_rate"] = alarm_rate(guess == positive, weight * (truth != positive))
         metrics["detection_rate"] = alarm_rate(guess == positive, weight * (truth == positive))
@@ -170,10 +208,10 @@ def _classes(trial: Trial, answers: Prediction, target: Doubles) -> dict[str, An
     }
 
 
-def _numbers(trial: Trial, answers: Prediction, target: Doubles) -> dict[str, Any]:
+def _numbers(trial: Trial, answers: Columns, target: Doubles) -> dict[str, Any]:
     model = trial.model
     assert isinstance(model.outputs, NumberOutputs)
-    problem, predictions = model.outputs.problem, answers.predictions
+    problem, predictions = model.outputs.problem, answers["predictions"]
     mean_loss = headline_losses(problem, predictions, target).mean()
     metrics: Metrics = {headline_of(problem): _defined(headline(problem, mean_loss))}
     if not problem.levels:
@@ -181,8 +219,8 @@ def _numbers(trial: Trial, answers: Prediction, target: Doubles) -> dict[str, An
         metrics["r2"] = _defined(1 - mean_loss / target.var()) if np.ptp(target) else None
     if "intervals" in model.outputs.extras:
         metrics["interval_coverage"] = metrics["interval_width"] = None
-    if answers.intervals is not None:
-        low, high = answers.intervals.T
+    if "intervals" in answers:
+        low, high = answers["intervals"].T
         metrics["interval_coverage"] = float(((low <= target) & (target <= high)).mean())
         metrics["interval_width"] = _defined((high - low).mean())
     if not problem.levels:
@@ -195,16 +233,20 @@ def _numbers(trial: Trial, answers: Prediction, target: Doubles) -> dict[str, An
     return {"metrics": metrics, "levels": model.levels, "level_metrics": {"loss": losses, "coverage": below}}
 
 
-def _unlabelled(model: Model, answers: Prediction) -> Evaluation:
-    assert answers.scores is not None
-    labels, scores = answers.predictions, answers.scores
+def _unlabelled(model: Model, pieces: Iterable[Prediction]) -> Evaluation:
+    found = []
+    for piece in pieces:
+        assert piece.scores is not None
+        nearest = piece.scores if model.scenario == "one_class" else np.abs(piece.scores).min(axis=1)
+        found.append((piece.predictions, nearest))
+    labels, scores = map(np.concatenate, zip(*found, strict=True))
     if model.scenario == "one_class":
         metrics: Metrics = {"novel_share": float((labels < 0).mean()), "mean_score": _defined(scores.mean())}
         return Evaluation(scenario=model.scenario, rows=len(labels), metrics=metrics)
-    sizes = np.bincount(labels, minlength=scores.shape[1])
+    sizes = np.bincount(labels, minlength=model.scorer.outputs)
     metrics = {
         "largest_share": sizes.max() / len(labels),
-        "mean_distance": _defined(np.abs(scores).min(axis=1).mean()),
+        "mean_distance": _defined(scores.mean()),
     }
     return Evaluation(
         scenario=model.scenario, rows=len(labels), metrics=metrics, cluster_sizes=sizes.tolist()

@@ -23,13 +23,12 @@ from cellsvm.features.numbers import Numbers
 from cellsvm.features.outcomes import Clock, Outcomes, read_group, read_truth
 from cellsvm.features.plain_rows import PlainRows
 from cellsvm.features.region import Region, fit_region
-from cellsvm.features.row_warnings import RowWarning, joined_warnings
+from cellsvm.features.row_warnings import RowWarning
 from cellsvm.features.values import RawValues, TableValues
 from cellsvm.features.vocabulary import Vocabulary, hash_sparse
 from cellsvm.table import as_table, read_table, reading_of
 from cellsvm.table.columns import NO_ROWS
 from cellsvm.table.files import FileLike
-from cellsvm.table.frames import InPieces
 from cellsvm.table.limits import NO_LIMITS, ReadLimits
 from cellsvm.table.names import Names
 from cellsvm.table.sparse import LABEL, entries_of, sparse_position
@@ -128,14 +127,6 @@ class Encoder:
         self, data: Any, first_row: int = 0, seeks_far: bool = True
     ) -> tuple[Features, list[RowWarning]]:
         """The features, and what is unlike the training data. Errors count rows on from `first_row`."""
-        if type(data) is InPieces:
-            blocks, found, done = [], [], 0
-            for piece in data.pieces():
-                block, own = self.encode(piece, first_row + done)
-                blocks.append(block)
-                found.append((done, own))
-                done += len(block)
-            return np.concatenate(blocks), joined_warnings(found)
         if self.vocabulary:
             return self.vocabulary.features(data, first_row), []
         features = self._encode_plain(data, first_row)

@@ -11,7 +11,7 @@ from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.core.sparse_rows import SparseRows
 from cellsvm.errors import DataError
 from cellsvm.features.values import TableValues
-from cellsvm.table import as_table, reading_of
+from cellsvm.table import as_table, reading_of, with_reading
 from cellsvm.table.frames import as_matrix
 from cellsvm.table.libsvm import AT_MOST_A_NUMBER
 from cellsvm.table.sparse import COLUMN, FEATURES, INDEX, Entries, entries_of, matrix_entries, sparse_position
@@ -112,11 +112,19 @@ def first_key(entries: Entries, zero_based: bool | None, trained: int | None) ->
     return trained or 0
 
 
+def with_first_index(table: pa.Table, width: int) -> pa.Table:
+    """Sparse rows that reach a dense model's width cannot count from 0. A slice might not show that."""
+    if (source := sparse_position(table)) is None or (reading := reading_of(table)).zero_based is not None:
+        return table
+    keys = entries_of(table.column(source)).keys
+    is_one_based = keys.max(initial=0) >= width and keys.all()
+    return with_reading(table, reading.model_copy(update={"zero_based": False})) if is_one_based else table
+
+
 def dense_blocks(table: pa.Table, source: int, width: int, first_row: int) -> Iterator[tuple[int, Doubles]]:
     """A sparse column as matrices of a dense model's width, each with its first row."""
     step, whole = max(DENSE_AT_ONCE // width, 1), entries_of(table.column(source))
-    ends_at_width = whole.keys.max(initial=0) >= width and whole.keys.all()  # so it cannot count from 0
-    first = first_key(whole, reading_of(table).zero_based, 1 if ends_at_width else None)
+    first = first_key(whole, reading_of(with_first_index(table, width)).zero_based, None)
     for start in range(0, max(len(table), 1), step):
         entries = entries_of(table.column(source).slice(start, step))
         columns = entries.keys - first

@@ -1,8 +1,8 @@
 """A trained model: the whole road from a user's rows to answers, and its file."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,6 +21,7 @@ from cellsvm.errors import DataError
 from cellsvm.features.checks import check_encoder
 from cellsvm.features.encoder import Encoder
 from cellsvm.model.migrations import migrate
+from cellsvm.model.pieces import Encoded, encoded_pieces
 from cellsvm.outputs.kinds import Outputs, suits
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.prediction import Extra, Prediction
@@ -37,6 +38,8 @@ announce_compiling()  # whatever trains or predicts imports this module
 
 BACKGROUND_ROWS = 32
 FEW_ROWS = 8
+PIECE_BYTES = 2**26
+FEATURE_BYTES, SCORE_BYTES = 12, 64  # each is copied a few times on its way
 LARGEST_LABEL = 2**63
 KERNEL_WORK = 16  # a kernel value costs about as much as this many features do
 DERIVED = 3  # what is stored, and the tables that prediction derives from it
@@ -95,7 +98,33 @@ class Model:
         """Otherwise its cells are read from its file as they are needed."""
         return self.scorer.is_in_memory
 
-    def predict(
+    @cached_property
+    def rows_at_once(self) -> int:
+        """So many that their features and scores, in all the forms that they take, fill PIECE_BYTES."""
+        scores = max(self.scorer.outputs, len(self.classes or ()))
+        return max(
+            PIECE_BYTES // (FEATURE_BYTES * self.encoder.values_per_row + SCORE_BYTES * (scores + 1)), 1
+        )
+
+    @cached_property
+    def answer_bytes(self) -> dict[str, int]:
+        """About what one row adds to each output."""
+        labels = [max(len(str(label)), 8) for label in self.classes or ()]
+        each = 8 * (len(labels) or self.scorer.outputs)
+        own = max(labels, default=8 * len(self.levels or [0]))
+        return {
+            "predictions": own,
+            "probabilities": each,
+            "scores": each,
+            "intervals": 16,
+            "sets": sum(labels),
+        }
+
+    def predict(self, data: Any, *options: Any, **named: Any) -> Prediction:
+        """The pieces of `predict_in_pieces`, joined."""
+        return Prediction.join(list(self.predict_in_pieces(data, *options, **named)))
+
+    def predict_in_pieces(
         self,
         data: Any,
         outputs: Collection[str] = (),
@@ -105,10 +134,10 @@ class Model:
         control: Control | None = None,
         device: str = "cpu",
         seeks_far: bool = True,
-    ) -> Prediction:
+    ) -> Iterator[Prediction]:
         """`data` is a table, a frame, an array, or a list of dicts or lists. `outputs` are extras.
 
-        For one batch of many, errors count rows on from `first_row`. Warnings count within the batch.
+        For one batch of many, errors count rows on from `first_row`. Warnings count within their piece.
         A caller that drops the warnings can spare the search for far rows.
         """
         if outputs and (missing := [name for name in outputs if name not in self.outputs.extras]):
@@ -119,22 +148,16 @@ class Model:
             )
         if not 0 < coverage < 1:
             raise DataError(f"coverage must be between 0 and 1, but it is {coverage!r}.")
-        features, warnings = self.encoder.encode(data, first_row, seeks_far)
-        step = self.scorer.rows_at_once or 0
-        pieces = (
-            [features[at : at + step] for at in range(0, len(features), step)]
-            if 0 < step < len(features)
-            else [features]
-        )
         extras = cast("list[Extra]", outputs)
-        answer = Prediction.join(
-            [
-                self.outputs.predict(self.scores(piece, threads, control, device), extras, coverage)
-                for piece in pieces
-            ]
-        )
-        answer.classes, answer.levels, answer.warnings = self.classes, self.levels, warnings
-        return answer
+        for features, warnings in self.encoded(data, first_row, seeks_far):
+            answer = self.outputs.predict(self.scores(features, threads, control, device), extras, coverage)
+            answer.classes, answer.levels, answer.warnings = self.classes, self.levels, warnings
+            yield answer
+
+    def encoded(self, data: Any, first_row: int = 0, seeks_far: bool = True) -> Iterator[Encoded]:
+        encode = partial(self.encoder.encode, seeks_far=seeks_far)
+        width = None if self.encoder.vocabulary else len(self.inputs)
+        return encoded_pieces(data, encode, self.rows_at_once, first_row, width)
 
     def scores(
         self,

@@ -1,8 +1,8 @@
 """What a model answers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import accumulate, compress
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cellsvm.core.arrays import Doubles, Flags
-from cellsvm.features.row_warnings import RowWarning
+from cellsvm.features.row_warnings import RowWarning, joined_warnings
 from cellsvm_schema.config import Label
 
 Extra = Literal["probabilities", "scores", "intervals", "sets"]
@@ -55,7 +55,9 @@ class Prediction:
         rows: dict[str, Any] = {
             name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in held
         }
-        return cls(**rows)
+        starts = accumulate((len(piece.predictions) for piece in pieces), initial=0)
+        warnings = joined_warnings(zip(starts, (piece.warnings for piece in pieces), strict=False))
+        return replace(pieces[0], **rows, warnings=warnings)
 
     def part(self, start: int, stop: int) -> "Prediction":
         whole = {name: getattr(self, name) for name in ("predictions", *EXTRAS, "kept", "reasons")}
@@ -66,6 +68,10 @@ class Prediction:
             if len(own := rows[rows.searchsorted(start) : rows.searchsorted(stop)])
         ]
         return replace(self, **arrays, warnings=warnings)
+
+    def parts(self, step: int) -> Iterable["Prediction"]:
+        count = len(self.predictions)
+        return [self] if count <= step else (self.part(at, at + step) for at in range(0, count, step))
 
     def by_row(self) -> dict[str, Any]:
         """What has an entry for each row: lists, and C-ordered arrays that orjson writes directly."""

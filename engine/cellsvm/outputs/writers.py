@@ -40,14 +40,15 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")  # the full
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
-def prediction_bytes(prediction: Prediction, format: AnswerFormat, model_id: str | None = None) -> bytes:
-    """A long one is written in parts, since a writer may hold the GIL."""
-    count, step = len(prediction.predictions), _JSON_ROWS if format == "json" else _TABLE_ROWS
-    if format == "json" and count <= step:
-        return _json({"model": model_id, **prediction.as_json()} if model_id else prediction.as_json())
-    file = io.BytesIO()
-    parts = (prediction.part(start, start + step) for start in range(0, count, step))
-    write_predictions(parts if count > step else [prediction], format, file, model_id)
+def prediction_bytes(
+    pieces: Iterable[Prediction], format: AnswerFormat, model_id: str | None = None
+) -> bytes:
+    """Each piece is written before the next is asked for. A long one goes in parts: writers hold the GIL."""
+    step = _JSON_ROWS if format == "json" else _TABLE_ROWS
+    if format == "json" and type(pieces) is list and len(pieces) == 1 and len(pieces[0].predictions) <= step:
+        return _json({"model": model_id, **pieces[0].as_json()} if model_id else pieces[0].as_json())
+    parts = (part for piece in pieces for part in piece.parts(step))
+    write_predictions(parts, format, file := io.BytesIO(), model_id)
     return file.getvalue()
 
 

@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import chain, islice
 from typing import Any
@@ -16,11 +16,12 @@ from cellsvm.table.frames import as_table, check_rows, columns_of, from_columns
 from cellsvm.table.header import HEAD_ROWS, has_header
 from cellsvm.table.limits import NO_LIMITS, check_json_values
 from cellsvm.table.long_json import LongList, parse_in_pieces
-from cellsvm.table.metadata import reading_of, with_reading
+from cellsvm.table.metadata import joined, reading_of, with_reading
 from cellsvm.table.names import check_width
 from cellsvm.table.spelling import shown, text_of
 from cellsvm_schema.reading import Reading
 
+PIECES_AT_ONCE = 32
 _one_long_document = threading.Lock()  # its work holds the GIL, so two at once would only take more memory
 
 
@@ -38,6 +39,16 @@ def read_json(content: Content, request: ReadRequest) -> Iterator[pa.Table]:
         yield with_reading(
             table, Reading(format="jsonl" if is_lines else "json", header=header, decimal=decimal)
         )
+
+
+def table_of_pieces(pieces: Iterator[list[Any]]) -> pa.Table:
+    """From consecutive short lists of rows, of which only some are held at once."""
+    tables, last, done = [], list[Any](), 0
+    while rows := list(chain.from_iterable(islice(pieces, PIECES_AT_ONCE))):
+        check_rows(last + rows, Mapping if isinstance((last or rows)[0], dict) else list, done - len(last))
+        tables.append(as_table(rows))
+        last, done = rows[-1:], done + len(rows)
+    return joined(list(_with_one_schema(lambda: iter(tables)))) if tables else as_table([])
 
 
 def _whole_table(text: bytes, is_lines: bool, request: ReadRequest) -> pa.Table:

@@ -17,8 +17,9 @@ from cellsvm.features.plain_rows import JsonRows
 from cellsvm.model import Model
 from cellsvm.table.files import read_in_pieces
 from cellsvm.table.frames import InPieces
-from cellsvm.table.limits import ReadLimits
+from cellsvm.table.limits import ReadLimits, check_json_values
 from cellsvm.table.long_json import PIECE_BYTES, LongArray, Route, parse_in_pieces
+from cellsvm.table.records import table_of_pieces
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import Rows
 from cellsvm_service.reading.uploads import FILE_CONTENT, whole_body
@@ -46,10 +47,15 @@ class RequestRows(NamedTuple):
         return cls(await whole_body(request, headers), options, limits, headers.get(b"content-type", b""))
 
     def for_model(self, model: Model) -> pa.Table | list[Any]:
-        """All at once."""
+        """All at once. A long list comes as a table, in a tenth of the memory of Python's values."""
         if (rows := self.parsed()) is None:
             return model.encoder.read(self.body, self._file_options, self.limits)
-        return rows if isinstance(rows, list) else JsonRows(chain.from_iterable(members(rows)))
+        if isinstance(rows, list):
+            return rows
+        if not model.encoder.vocabulary:
+            return table_of_pieces(members(rows))
+        check_json_values(self.body)
+        return JsonRows(chain.from_iterable(members(rows)))
 
     @contextmanager
     def in_pieces_for(self, model: Model) -> Iterator[InPieces]:

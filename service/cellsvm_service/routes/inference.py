@@ -4,7 +4,6 @@ from collections.abc import Set
 from importlib.metadata import version as version_of
 from typing import Any
 
-import orjson
 from cachetools import LRUCache
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -30,7 +29,7 @@ from cellsvm_service.context import Context, Ref, Service, service_of
 from cellsvm_service.edge.guard import withheld_outputs
 from cellsvm_service.edge.rules import for_prediction_keys, hot, open_to_all
 from cellsvm_service.reading.uploads import whole_body
-from cellsvm_service.serving.answers import Answer
+from cellsvm_service.serving.answers import Answer, refuse_large_answer
 from cellsvm_service.serving.threads import SMALL_BODY_BYTES, SMALL_WORK, in_thread, is_quick, run_on
 from cellsvm_service.specification.schemas import BINARY, reference_to
 from cellsvm_service.tensors.decoding import read_request
@@ -155,28 +154,26 @@ def _answer(
     model: Model,
     signature: Signature,
     asked: InferenceRequest,
-    rows: Any,
+    rows: InPieces,
     withheld: Set[str],
 ) -> Response:
     parameters = asked.parameters or _DEFAULTS
     wanted = _wanted(signature, asked, parameters.binary_data_output)
     for name in withheld:
         wanted.pop(name, None)
-    prediction = service.traffic.predict(
-        info.id, model, rows, [name for name in wanted if name not in _NOT_EXTRAS], parameters.coverage
-    )
+    extras = [name for name in wanted if name not in _NOT_EXTRAS]
+    refuse_large_answer(model, rows.count, extras, service.batch_limits)
+    pieces = service.traffic.predict(info.id, model, rows, extras, parameters.coverage)
     head: dict[str, Any] = {"model_name": info.name or info.id}
     if info.version:
         head["model_version"] = str(info.version)
     if asked.id is not None:
         head["id"] = asked.id
-    head["parameters"] = {"model_id": info.id, "warned_rows": prediction.warned_rows}
-    head["outputs"], contents = signature.tensors(prediction, wanted)
-    text = orjson.dumps(head, option=orjson.OPT_SERIALIZE_NUMPY)
+    text, contents = signature.response(head, info.id, pieces, wanted)
     if not contents:
         return Answer(text, (b"content-type", b"application/json"))
-    length = (JSON_LENGTH_HEADER.encode(), b"%d" % len(text))
-    return Answer(b"".join([text, *contents]), (b"content-type", b"application/octet-stream"), length)
+    length = (JSON_LENGTH_HEADER.encode(), b"%d" % sum(map(len, text)))
+    return Answer(text + contents, (b"content-type", b"application/octet-stream"), length)
 
 
 def _wanted(signature: Signature, asked: InferenceRequest, are_binary: bool) -> dict[str, bool]:

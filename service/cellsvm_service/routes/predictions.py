@@ -1,11 +1,13 @@
 """Prediction: the hot route."""
 
+from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from cellsvm.analysis.scoring import kept_columns, named_in
+from cellsvm.outputs.prediction import Prediction
 from cellsvm.outputs.writers import prediction_bytes
 from cellsvm.table.frames import InPieces
 from cellsvm_schema.resources import Predictions
@@ -16,7 +18,7 @@ from cellsvm_service.edge.rules import for_prediction_keys, hot
 from cellsvm_service.reading.forms import PredictQuery
 from cellsvm_service.reading.request_rows import ROWS_BODY, RequestRows
 from cellsvm_service.reading.uploads import whole_body
-from cellsvm_service.serving.answers import TABLE_ANSWERS, Answer, accepted_format
+from cellsvm_service.serving.answers import TABLE_ANSWERS, Answer, accepted_format, refuse_large_answer
 from cellsvm_service.serving.threads import SMALL_BODY_BYTES, in_thread, is_quick
 from cellsvm_worker.errors import NotFound
 
@@ -50,14 +52,18 @@ async def predict(ref: Ref, request: Request) -> Response:
 
     def answer() -> Response:
         with given.in_pieces_for(model) if rows is None else nullcontext(rows) as data:
+            count = data.count if isinstance(data, InPieces) else len(data)
+            refuse_large_answer(model, count, query.outputs, service.batch_limits)
             pieces: list[Any] = [] if rows is None else [rows]
             if query.keep and isinstance(data, InPieces):
                 data = data.seen_by(lambda piece: pieces.append(named_in(piece, query.keep)))
+            found: Iterable[Prediction]
             found = service.traffic.predict(model_id, model, data, query.outputs, query.coverage)
-            if query.keep:
-                found.kept = kept_columns(model, pieces, query.keep)
-            body = prediction_bytes(found, format, model_id)
-        return Answer(body, _CONTENT_TYPES[format], (_MODEL_HEADER, model_id.encode()))
+            if query.keep:  # a kept column's type is known only after its last piece
+                found = [Prediction.join(list(found))]
+                found[0].kept = kept_columns(model, pieces, query.keep)
+            body = prediction_bytes(found if count > model.rows_at_once else list(found), format, model_id)
+        return Answer([body], _CONTENT_TYPES[format], (_MODEL_HEADER, model_id.encode()))
 
     if rows is not None and is_quick(model, len(rows)):
         return answer()

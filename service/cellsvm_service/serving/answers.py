@@ -2,16 +2,19 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, repeat
 from typing import IO, Any
 
 from fastapi import HTTPException, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from cellsvm.errors import LimitError
+from cellsvm.model import Model
+from cellsvm.table.limits import ReadLimits
 from cellsvm_schema.serving import MEDIA_TYPES, AnswerFormat
 from cellsvm_service.specification.schemas import BINARY
 
@@ -57,14 +60,28 @@ def _media_range(text: str) -> tuple[str, float]:
         return media_type, 0.0
 
 
+def refuse_large_answer(model: Model, rows: int, outputs: Collection[str], limits: ReadLimits) -> None:
+    row_bytes = sum(map(model.answer_bytes.get, outputs, repeat(0)), model.answer_bytes["predictions"])
+    if limits.max_bytes and rows * row_bytes > limits.max_bytes:
+        raise LimitError(
+            f"The answer would take about {rows * row_bytes:,} bytes, and the limit is {limits.max_bytes:,}. "
+            f"Send at most {limits.max_bytes // row_bytes:,} rows at once, ask for fewer outputs, predict "
+            "with a job, or raise --max-batch-size."
+        )
+
+
 class Answer(Response):
-    def __init__(self, body: bytes, *headers: tuple[bytes, bytes]) -> None:
-        self.status_code, self.body, self.background = 200, body, None
-        self.raw_headers = [*headers, (b"content-length", b"%d" % len(body))]
+    def __init__(self, chunks: list[bytes], *headers: tuple[bytes, bytes]) -> None:
+        size = sum(map(len, chunks))
+        self._chunks = chunks if size > CHUNK_BYTES else [b"".join(chunks)]
+        self.status_code, self.background = 200, None
+        self.raw_headers = [*headers, (b"content-length", b"%d" % size)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        await send({"type": "http.response.body", "body": self.body})
+        for chunk in self._chunks[:-1]:
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        await send({"type": "http.response.body", "body": self._chunks[-1]})
 
 
 class Download(StreamingResponse):

@@ -1,6 +1,6 @@
 """A model's tensors as its metadata describes them, and a prediction as a response."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -39,26 +39,34 @@ class Signature:
                 self.outputs[name] = _describe(name, model.predict([], [name]))
         self.outputs["warnings"] = TensorMetadata(name="warnings", datatype="BYTES", shape=[-1])
         self._labels = model.classes or []
+        self._templates = {name: _template(known) for name, known in self.outputs.items()}
 
-    def tensors(self, prediction: Prediction, wanted: Mapping[str, bool]) -> tuple[list[Any], list[bytes]]:
-        """Each output's JSON, and the bytes of those for which `wanted` is true."""
-        described, contents, count = [], [], len(prediction.predictions)
-        for name, is_binary in wanted.items():
-            known = self.outputs[name]
-            entry: dict[str, Any] = {
-                "name": name,
-                "datatype": known.datatype,
-                "shape": [count, *known.shape[1:]],
-            }
-            parameters = known.parameters or {}
-            values, texts = self._values(prediction, name)
-            if is_binary:
-                contents.append(values.tobytes() if texts is None else _prefixed(texts, values))
-                parameters = {**parameters, "binary_data_size": len(contents[-1])}
+    def response(
+        self, head: dict[str, Any], model_id: str, pieces: Iterable[Prediction], wanted: Mapping[str, bool]
+    ) -> tuple[list[bytes], list[bytes]]:
+        """The JSON, and the bytes of the outputs for which `wanted` is true. Neither is ever joined."""
+        written: dict[str, list[bytes]] = {name: [] for name in wanted}
+        count = warned_rows = 0
+        for piece in pieces:
+            for name, is_binary in wanted.items():
+                values, texts = self._values(piece, name)
+                if is_binary:
+                    written[name].append(values.tobytes() if texts is None else _prefixed(texts, values))
+                else:
+                    _add_json(written[name], values.ravel(), texts)
+            count, warned_rows = count + len(piece.predictions), warned_rows + piece.warned_rows
+        head["parameters"] = {"model_id": model_id, "warned_rows": warned_rows}
+        text, contents = [_json(head)[:-1], b',"outputs":['], []
+        for number, (name, chunks) in enumerate(written.items()):
+            before, shape_end, parameters = self._templates[name]
+            text.append(b"%b%b%d%b" % (b"," * bool(number), before, count, shape_end))
+            if wanted[name]:
+                size = b'"binary_data_size":%d' % sum(map(len, chunks))
+                text.append(b',"parameters":{%b}}' % b",".join(filter(None, (parameters, size))))
+                contents += chunks
             else:
-                entry["data"] = _as_data(values.ravel(), texts)
-            described.append({**entry, "parameters": parameters} if parameters else entry)
-        return described, contents
+                text += b',"data":[', *chunks, b'],"parameters":{%b}}' % parameters if parameters else b"]}"
+        return [*text, b"]}"], contents
 
     def _values(self, prediction: Prediction, name: str) -> tuple[NDArray[Any], list[Any] | None]:
         """An array, or positions among texts."""
@@ -98,9 +106,15 @@ def _prefixed(texts: list[str], positions: NDArray[Any]) -> bytes:
     return bytes(taken.buffers()[2][: taken.total_values_length])
 
 
-def _as_data(values: NDArray[Any], texts: list[str] | None) -> Any:
-    if len(values) <= VALUES_AT_ONCE:
-        return values if texts is None else [texts[position] for position in values.tolist()]
-    starts = range(0, len(values), VALUES_AT_ONCE)
-    pieces = (_json(_as_data(values[start : start + VALUES_AT_ONCE], texts))[1:-1] for start in starts)
-    return orjson.Fragment(b"[%b]" % b",".join(pieces))
+def _add_json(chunks: list[bytes], values: NDArray[Any], texts: list[str] | None) -> None:
+    """Adds the values to those of a list that is being written."""
+    for start in range(0, len(values), VALUES_AT_ONCE):
+        part = values[start : start + VALUES_AT_ONCE]
+        text = _json(part if texts is None else [texts[position] for position in part.tolist()])[1:-1]
+        chunks.append(b"," + text if chunks else text)
+
+
+def _template(known: TensorMetadata) -> tuple[bytes, bytes, bytes]:
+    """An output's JSON up to its count of rows, the rest of its shape, and its parameters' members."""
+    before = _json({"name": known.name, "datatype": known.datatype})[:-1] + b',"shape":['
+    return before, _json([0, *known.shape[1:]])[2:], _json(known.parameters or {})[1:-1]

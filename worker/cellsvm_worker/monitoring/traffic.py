@@ -53,10 +53,11 @@ class Traffic:
 
     def predict(
         self, model_id: str, model: Model, data: Any, outputs: Collection[str], coverage: float
-    ) -> Prediction:
-        """As the model does. Rows count only once they have been answered."""
+    ) -> Iterator[Prediction]:
+        """In pieces, as the model does. Rows count only once all have been answered."""
         if (room := self._waiting_for(model_id, model).room) <= 0:
-            return model.predict(data, outputs, coverage)
+            yield from model.predict_in_pieces(data, outputs, coverage)
+            return
         if type(data) is InPieces:
             seen: list[Any] = []
             share = room / max(data.count, 1)
@@ -64,13 +65,16 @@ class Traffic:
         else:
             share = room / max(len(data), 1)
             seen = [sample_of(data, share)]
-        answer = model.predict(data, outputs, coverage)
+        answers, count = [], 0
+        for answer in model.predict_in_pieces(data, outputs, coverage):
+            answers.append(sample_of(answer.predictions, share))
+            count += len(answer.predictions)
+            yield answer
         with self._lock:
             waiting = self._waiting_for(model_id, model)  # which may be a new one by now
-            waiting.room -= max(len(answer.predictions), ROWS_PER_TABLE * isinstance(seen[0], pa.Table))
+            waiting.room -= max(count, ROWS_PER_TABLE * isinstance(seen[0], pa.Table))
             waiting.rows += seen
-            waiting.answers.append(sample_of(answer.predictions, share))
-        return answer
+            waiting.answers += answers
 
     def _waiting_for(self, model_id: str, model: Model) -> _Waiting:
         if (waiting := self._waiting.get(model_id)) is None:
