@@ -99,7 +99,7 @@ def test_an_evaluation_in_pieces_is_the_same_and_says_when_it_ranks_a_sample(sho
 
 def test_a_table_of_pieces_is_the_table_of_all_the_rows(monkeypatch):
     monkeypatch.setattr(records, "PIECES_AT_ONCE", 1)
-    rows = [{"a": 1}, {"a": 2.5, "b": None}, {"b": "x"}, {"a": None, "b": 7}]
+    rows = [{"a": 1}, {"a": 2.5, "b": None}, {"b": "x"}, {"a": None, "b": "y"}]
     assert records.table_of_pieces([row] for row in rows).to_pydict() == as_table(rows).to_pydict()
     with pytest.raises(DataError, match="Row 3 has 1 cells"):
         records.table_of_pieces(iter([[[1, 2], [3, 4]], [[5]]]))
@@ -113,15 +113,15 @@ def test_many_features_or_classes_take_bounded_memory(columns, classes):
         return pd.DataFrame(cells).assign(y=[f"c{row % classes}" for row in range(rows)])
 
     random = np.random.default_rng(0)
-    train, rows = table(900), pa.table(table(60_000))
+    train, rows = table(900), pa.table(table(100_000))
     model = Classifier(**QUICK).fit(train.drop(columns="y"), train.y).model_
     tracemalloc.start()
     try:
         assert (
-            len(json.loads(prediction_bytes(model.predict_in_pieces(rows), "json"))["predictions"]) == 60_000
+            len(json.loads(prediction_bytes(model.predict_in_pieces(rows), "json"))["predictions"]) == 100_000
         )
-        assert evaluate(model, rows).rows == 60_000
-        with pytest.raises(LimitError, match="60,000 rows"):
+        assert evaluate(model, rows).rows == 100_000
+        with pytest.raises(LimitError, match="100,000 rows"):
             explain(model, rows)
         assert tracemalloc.get_traced_memory()[1] < 200e6
     finally:

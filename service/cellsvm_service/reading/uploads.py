@@ -1,5 +1,6 @@
 """A table in a request: the raw body, or the multipart field `file`."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -19,6 +20,9 @@ from cellsvm_worker.storage.store import Store
 MOST_FORM_FILES = 4  # one is used, and each is held in memory up to a megabyte
 LONGEST_NAME = 255  # of a data set
 LONGEST_JOINED = 2**22  # on the event loop
+
+# Reading a small file is mostly Python's work. More at once would only keep the GIL from predictions.
+_small_uploads = asyncio.Semaphore(3)
 
 # These bodies bypass FastAPI's parsing, so the specification has to be told about them.
 FILE_CONTENT: dict[str, Any] = {
@@ -88,7 +92,8 @@ async def spooled(chunks: AsyncIterator[bytes], store: Store) -> AsyncIterator[C
         return block
 
     if sum(map(len, block := await next_block())) < CHUNK_BYTES:
-        yield b"".join(block)
+        async with _small_uploads:
+            yield b"".join(block)
         return
     with store.draft() as path:
         with path.open("wb") as file:
