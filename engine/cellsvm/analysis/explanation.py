@@ -13,6 +13,7 @@ from cellsvm.features.classes import class_position
 from cellsvm.features.outcomes import Labels
 from cellsvm.features.vocabulary import Vocabulary
 from cellsvm.model import Model
+from cellsvm.model.pieces import row_count
 from cellsvm.outputs.prediction import Prediction
 from cellsvm_schema.analysis import ExplainOptions, Explanation, RowExplanation
 
@@ -30,6 +31,8 @@ def explain(
 ) -> Explanation:
     """`data` is whatever `predict` takes. Rows are explained one by one, so none depends on another."""
     options = options or ExplainOptions()
+    if not model.encoder.vocabulary:  # too many rows are refused before they are encoded
+        _affordable_background(model, len(np.unique(model.encoder.sources)), row_count(data))
     labels = _labels(model)
     asked, rows = _asked_column(model, labels, options), model.encoder.features(data)
 
