@@ -1,14 +1,14 @@
 """What the REST API takes and gives: data sets, jobs, models and predictions."""
 
 from datetime import datetime
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, WrapValidator
 
 from cellsvm_schema.config import Config, Fraction, Label, Scenario
 from cellsvm_schema.lifecycle import Origin
 from cellsvm_schema.names import Name
-from cellsvm_schema.reading import ColumnInfo, InputColumn, Reading
+from cellsvm_schema.reading import ColumnInfo, ColumnType, InputColumn, Reading
 from cellsvm_schema.report import Summary
 from cellsvm_schema.roles import Roles
 from cellsvm_schema.serving import WarnedRows
@@ -48,6 +48,11 @@ class Dataset(Resource):
     reading: Reading
     """How the file was read."""
 
+    def with_types(self, types: dict[str, ColumnType]) -> Self:
+        """Cells are stored as they were written, so a column's type is only a matter of reading them."""
+        reading = self.reading.model_copy(update={"types": self.reading.types | types})
+        return self.model_copy(update={"reading": reading})
+
 
 class TrainingSpec(Roles):
     name: Name | None = None
@@ -63,6 +68,8 @@ class JobSpec(TrainingSpec):
     kind: Literal["train"] = "train"
     dataset: str
     """A data set's id."""
+    types: dict[str, ColumnType] | None = None
+    """What the named columns hold, for this job. It overrides the data set's reading option."""
 
 
 class RetrainSpec(Resource):
@@ -127,6 +134,8 @@ class Job(Resource):
     roles: Roles | None = None
     config: dict[str, Any] | None = None
     """Of a job that trains: the options that differ from their defaults, and the seed."""
+    types: dict[str, ColumnType] | None = None
+    """The column types that the job set."""
     name: str | None
     created: datetime
     finished: datetime | None = None

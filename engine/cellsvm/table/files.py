@@ -120,7 +120,4 @@ def _recorded(tables: Iterator[pa.Table], request: ReadRequest, found: dict[str,
 
 
 def types_asked(table: pa.Table, options: ReadOptions) -> dict[str, ColumnType]:
-    if not options.types:
-        return {}
-    names = Names(table.column_names)
-    return {names.names[names.require(name, "named in types")]: kind for name, kind in options.types.items()}
+    return Names(table.column_names).keyed(options.types, "named in types") if options.types else {}

@@ -3,12 +3,15 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 from cellsvm.errors import DataError
 from cellsvm.table.limits import NO_LIMITS
 from cellsvm.table.spelling import fold, shown
+
+Value = TypeVar("Value")
 
 _MOST_LISTED = 10
 _JOINT = re.compile(r"(?<=[^\W\d_])[ _.-]+(?=[^\W\d_])|(?<=[^\W\d_])[ _]+(?=\d)|(?<=\d)[ _]+(?=[^\W\d_])")
@@ -79,6 +82,10 @@ class Names:
         if position is None:
             raise DataError(f"There is no column {shown(name)}, {purpose}. {self.hint(name)}")
         return position
+
+    def keyed(self, values: Mapping[str, Value], purpose: str) -> dict[str, Value]:
+        """The same values, under the table's own spelling of each name."""
+        return {self.names[self.require(name, purpose)]: value for name, value in values.items()}
 
     def hint(self, name: str) -> str:
         by_key = {fold(known): known for known in self.names}

@@ -1,11 +1,15 @@
 """Data sets."""
 
+from collections.abc import Iterable, Iterator
 from typing import Annotated
 
+import pyarrow as pa
+from anyio import from_thread
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
 
 from cellsvm_schema.resources import Dataset, Page
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit
@@ -36,10 +40,20 @@ async def create_dataset(
     def store() -> Dataset:
         ticket = ticket_for(service.store, "dataset", key, options, file=file)
         name = options.name or getattr(request.state, "file_name", None)
-        return service.datasets.upload(upload_of(file, name, options, service.upload_limits), ticket)
+        upload = upload_of(file, name, options, service.upload_limits)
+        batches = upload.batches if key else _while_awaited(upload.batches, request)
+        return service.datasets.upload(upload._replace(batches=batches), ticket)
 
     async with spooled(body_chunks(request), service.store) as file:
         return await run_in_threadpool(store)
+
+
+def _while_awaited(batches: Iterable[pa.Table], request: Request) -> Iterator[pa.Table]:
+    """A sender that has left cannot learn the id, unless it comes back with its Idempotency-Key."""
+    for batch in batches:
+        yield batch
+        if from_thread.run(request.is_disconnected):
+            raise ClientDisconnect
 
 
 @router.get("")

@@ -13,6 +13,7 @@ from cellsvm.core.sparse_rows import stored_width
 from cellsvm.errors import DataError
 from cellsvm.features.survey import Survey
 from cellsvm.outputs.prediction import Prediction
+from cellsvm.table.names import Names
 from cellsvm.training import is_divisible
 from cellsvm.training.devices import Shape, suits_gpu
 from cellsvm_schema.config import Config, Scenario
@@ -80,6 +81,9 @@ class Jobs(Catalogue[Job]):
         if earlier := self._earlier(ticket):
             return earlier
         dataset = self._datasets.get(spec.dataset)
+        if isinstance(spec, JobSpec) and spec.types:
+            names = Names([column.name for column in dataset.columns])
+            dataset = dataset.with_types(names.keyed(spec.types, "named in types"))
         table = self._datasets.table(dataset.id, dataset.reading)
         if isinstance(spec, JobSpec):
             checked = self._check(table, spec)
@@ -120,7 +124,8 @@ class Jobs(Catalogue[Job]):
         config = Config.model_validate(origin.config | {"scenario": info.scenario})
         spec = TrainingSpec(**dict(origin.roles), name=info.name, config=config)
         encoder = self._models.load(info.id, room=0)[0].encoder
-        old = [self._old_rows(data) for data in origin.datasets if keep_rows]
+        trained = encoder.reading or Reading()
+        old = [self._old_rows(data).with_types(trained.types) for data in origin.datasets if keep_rows]
         with ExitStack() as stack:
             if isinstance(new, str):
                 source: Dataset | Draft = self._datasets.get(new)
@@ -131,7 +136,6 @@ class Jobs(Catalogue[Job]):
             # Rows that come a second time would count double.
             old = [each for each in old if each.id != new and (each.sha256 or "") != source.sha256]
             parts = [*(self._datasets.table(each.id, each.reading) for each in old), table]
-            trained = encoder.reading or Reading()
             checked = self._check(JoinedTable(parts, encoder.layout, spec.ignore, trained), spec)
             job_id = ticket.claim()
             dataset = (
@@ -300,6 +304,7 @@ def _queued(job_id: str, request: Request) -> Job:
         target=spec.target if isinstance(spec, JobSpec) else None,
         roles=origin and origin.roles,
         config=origin and origin.config,
+        types=spec.types if isinstance(spec, JobSpec) else None,
         name=spec.name if isinstance(spec, JobSpec) else None,
         created=request.created,
     )
