@@ -1,7 +1,7 @@
 // The few figures that a reader wants first.
 
 import { el } from "./dom.js";
-import { counted, grouped, inMetric, levelName, metricName, percent } from "./format.js";
+import { counted, grouped, inMetric, levelName, metricName, percent, shortened } from "./format.js";
 
 function tile(name, value, ...details) {
   const detail = details.filter(Boolean).join(", ");
@@ -13,15 +13,22 @@ function tile(name, value, ...details) {
   return el("div", { class: "card" }, parts);
 }
 
-function errorTiles({ metric, estimate, low, high }, baselines) {
+function errorTile({ metric, estimate, low, high }, rows) {
   const write = (value) => inMetric(metric, value);
+  return tile(
+    `${metricName(metric)} on ${rows}`,
+    write(estimate),
+    `95% interval: ${write(low)} to ${write(high)}`,
+  );
+}
+
+function errorTiles({ validation, validation_later: later, validation_unseen: unseen }, baselines) {
+  const write = (value) => inMetric(validation.metric, value);
   const hasLinear = baselines?.linear != null;
   return [
-    tile(
-      `${metricName(metric)} on new rows`,
-      write(estimate),
-      `95% interval: ${write(low)} to ${write(high)}`,
-    ),
+    errorTile(validation, later || unseen ? "rows like the training rows" : "new rows"),
+    later && errorTile(later, `rows with a later “${shortened(later.column, 30)}”`),
+    unseen && errorTile(unseen, `rows with an unseen “${shortened(unseen.column, 30)}”`),
     baselines &&
       tile(
         hasLinear ? "A linear model gets" : "A constant gets",
@@ -58,7 +65,7 @@ export function headline({ summary, baselines, pictures }) {
   return el(
     "dl",
     { class: "tiles" },
-    validation && errorTiles(validation, baselines),
+    validation && errorTiles(summary, baselines),
     alarms && alarmTiles(alarms),
     pictures?.clusters && tile("Clusters found", grouped(pictures.clusters.shares.length)),
     tile(

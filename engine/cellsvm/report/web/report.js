@@ -4,6 +4,7 @@ import { bars } from "./bars.js";
 import { calibrationChart, confusionChart, mistakesTable, rocChart } from "./class_charts.js";
 import { badge, card, dataTable, el, facts, hint, warningNote } from "./dom.js";
 import { SCENARIO_NAMES, counted, grouped, percent, rounded } from "./format.js";
+import { forwardChart } from "./forward_chart.js";
 import { headline } from "./headline.js";
 import { fitChart, levelBandsChart, levelsReachedChart, residualChart } from "./number_charts.js";
 import { chart } from "./plot.js";
@@ -36,8 +37,9 @@ function picturesOf({ summary, pictures, search, importances, operating_points: 
     bands,
     levels_reached: reached,
   } = pictures ?? {};
-  const { scores, clusters } = pictures ?? {};
+  const { scores, clusters, forward } = pictures ?? {};
   return [
+    forward && forwardChart(forward, summary.levels),
     confusion && [confusionChart(confusion), mistakesTable(confusion)],
     curves?.length > 0 && rocChart(curves, confusion, points, summary.classes.length),
     calibration && calibrationChart(calibration),
@@ -61,7 +63,7 @@ function importanceChart(importances) {
 }
 
 function machineCard({ summary, rows_without_target: noTarget, rows_without_weight: noWeight }) {
-  const { validation } = summary;
+  const { validation, validation_later: later, validation_unseen: unseen } = summary;
   return card(
     "The model",
     facts([
@@ -78,7 +80,9 @@ function machineCard({ summary, rows_without_target: noTarget, rows_without_weig
       ["Rows with no target", noTarget > 0 && grouped(noTarget)],
       ["Rows with no weight", noWeight > 0 && grouped(noWeight)],
     ]),
-    validation && hint(`Validated on ${counted(validation.rows, "row")}. ${validation.method}`),
+    [validation, later, unseen].map(
+      (each) => each && hint(`Validated on ${counted(each.rows, "row")}. ${each.method}`),
+    ),
   );
 }
 
