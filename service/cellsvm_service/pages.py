@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from fastapi import FastAPI, Response
 from fastapi.responses import FileResponse, JSONResponse
@@ -10,6 +10,7 @@ from fastapi.staticfiles import StaticFiles
 
 from cellsvm.report import page
 from cellsvm_schema.config import APPLIES_TO, UNSUPERVISED, VALUE_APPLIES_TO, Config
+from cellsvm_schema.lifecycle import ComparedMetric
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_service.edge.rules import open_to_all
 
@@ -64,7 +65,7 @@ def options() -> Response:
         training[name].setdefault("value_scenarios", {})[value] = sorted(scenarios)
     reading = ReadOptions.model_json_schema()["properties"]
     forms = {"training": training, "reading": reading, "without_target": sorted(UNSUPERVISED)}
-    return JSONResponse(forms, headers=HEADERS)
+    return JSONResponse(forms | {"compared_metrics": get_args(ComparedMetric)}, headers=HEADERS)
 
 
 def _page(name: str) -> Response:

@@ -10,6 +10,8 @@ const DIGITS = 5;
 const WARNING_WORDS = {
   empty_row: "Every cell is empty",
   unseen_category: "Training never met this category",
+  later_than_training: "The row is further ahead than validation reached",
+  empty_row: "Every field is empty",
   far_from_training_data: "The row is far from the training data",
 };
 
@@ -42,7 +44,7 @@ export function answerView(
     sets?.[0].length > 1 && hint(`To be right 90% of the time, allow for ${sets[0].join(", ")}.`),
     model.scenario === "one_class" && hint(`Its score is ${rounded(scores[0])}. Below 0 is novel.`),
     warnings?.map(({ kind, column }) =>
-      warningNote(WARNING_WORDS[kind], column && [" in ", el("strong", {}, column)], "."),
+      warningNote(WARNING_WORDS[kind] ?? kind, column && [" in ", el("strong", {}, column)], "."),
     ),
     chances && plot("Probabilities", bars(chances, percent)),
   ];

@@ -5,12 +5,13 @@ import { parsed } from "../report/format.js";
 import { askForKey, currentKey } from "./key.js";
 
 const KEEP_DOWNLOAD_MS = 60_000;
+const NO_ANSWER = "The service did not answer. Check that it is running.";
 
 export class ApiError extends Error {
-  /** `status` is 0 if there was no answer. */
-  constructor(status, message) {
-    super(message);
-    this.status = status;
+  /** `status` is 0 if there was no answer. `choices` has the values to pick from, by option. */
+  constructor({ status, detail, choices = {} }, needsKey = false) {
+    super(detail);
+    Object.assign(this, { status, choices, needsKey });
   }
 }
 
@@ -27,13 +28,13 @@ function send(method, url, key, { json, body, accept, type = "text", signal, onU
     request.open(method, url);
     request.responseType = type;
     request.setRequestHeader("Accept", accept ?? "application/json");
-    if (json || body)
+    if (json || body instanceof Blob)
       request.setRequestHeader("Content-Type", `application/${json ? "json" : "octet-stream"}`);
     if (key) request.setRequestHeader("Authorization", `Bearer ${key}`);
     if (onUpload) request.upload.onprogress = ({ loaded, total }) => onUpload(loaded / (total || 1));
     if (onText) request.onprogress = () => request.status === 200 && onText(request.responseText);
     request.onload = () => resolve(request);
-    request.onerror = () => reject(new ApiError(0, "The service did not answer. Check that it is running."));
+    request.onerror = () => reject(new ApiError({ status: 0, detail: NO_ANSWER }));
     request.onabort = () => reject(signal.reason);
     request.onloadend = () => signal?.removeEventListener("abort", abort);
     signal?.addEventListener("abort", abort);
@@ -41,23 +42,27 @@ function send(method, url, key, { json, body, accept, type = "text", signal, onU
   });
 }
 
-async function reasonOf(request) {
+async function problemOf(request) {
   if (request.getResponseHeader("Content-Type") !== "application/problem+json") {
-    return `The service answered ${request.status} ${request.statusText}.`;
+    return {
+      status: request.status,
+      detail: `The service answered ${request.status} ${request.statusText}.`,
+    };
   }
-  return JSON.parse(await new Response(request.response).text()).detail;
+  return JSON.parse(await new Response(request.response).text());
 }
 
-async function answerTo(method, path, { query = {}, ...options }) {
+async function answerTo(method, path, { query = {}, mayAskForKey = true, ...options }) {
   const url = `${path}?${new URLSearchParams(query)}`;
   for (;;) {
     const key = currentKey();
     const request = await send(method, url, key, options);
     if (request.status < 400) return request.response;
-    const reason = await reasonOf(request);
-    const needsKey = request.status === 401 || (request.status === 403 && key);
-    if (!needsKey || (key === currentKey() && !(await askForKey(key && reason)))) {
-      throw new ApiError(request.status, reason);
+    const problem = await problemOf(request);
+    const needsKey = request.status === 401 || (request.status === 403 && Boolean(key));
+    if (!needsKey || !mayAskForKey) throw new ApiError(problem, needsKey);
+    if (key === currentKey() && !(await askForKey(key && problem.detail, options.signal))) {
+      throw new ApiError(problem, needsKey);
     }
   }
 }
@@ -68,6 +73,15 @@ export async function call(method, path, options = {}) {
 
 export function get(path, options) {
   return call("GET", path, options);
+}
+
+/** Null where there is no such thing. */
+export function find(path, options) {
+  return get(path, options).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+}
+
+export function pause(milliseconds) {
+  return new Promise((resolve) => setTimeout(resolve, milliseconds));
 }
 
 /** Calls `onEvent` with the newest server-sent event until the stream ends. EventSource cannot send a key. */

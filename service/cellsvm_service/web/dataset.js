@@ -1,76 +1,54 @@
-// A data set: its columns, how it was read, and the form that trains on it.
+// A data set: the form that trains on it, and how it was read.
 
-import { badge, card, dataTable, el, hint } from "../report/dom.js";
-import { counted, grouped, percent, shortened } from "../report/format.js";
+import { card, el, hint } from "../report/dom.js";
+import { counted } from "../report/format.js";
 import { readingFacts } from "../report/reading.js";
-import { get, route } from "./api.js";
+import { download, get, route } from "./api.js";
 import { deleteButton } from "./deleting.js";
+import { action } from "./messages.js";
+import { stemOf, titleOf } from "./titles.js";
 import { trainForm } from "./train_form.js";
-import { tableUpload, uploadedFiles } from "./upload.js";
-import { go, heading, shortId, when } from "./widgets.js";
+import { lastUpload, tableUpload } from "./upload.js";
+import { button, heading, when } from "./widgets.js";
 
-export function datasetName({ id }) {
-  return uploadedFiles.get(id)?.file.name ?? shortId(id);
-}
-
-export async function datasetScreen({ id, signal }) {
+export async function datasetScreen(visit) {
+  const { id, signal } = visit;
   const [dataset, { rows }] = await Promise.all([
     get(route`/datasets/${id}`, { signal }),
     get(route`/datasets/${id}/rows`, { query: { limit: 3 }, signal }),
   ]);
   const errors = el("div");
   const size = `${counted(dataset.rows, "row")} and ${counted(dataset.columns.length, "column")}`;
-  const boxes = dataset.columns.map(({ name }) =>
-    el("input", { type: "checkbox", checked: true, "aria-label": `Use ${name}` }),
-  );
+  const save = () => download(route`/datasets/${id}/file`, `${stemOf(dataset.name ?? id)}.parquet`);
+  const loss = `It has ${size}. Its models stay, but can no longer be retrained with these rows.`;
   return [
     heading(
-      datasetName(dataset),
+      titleOf(dataset),
       [size, ", stored ", when(dataset.created)],
-      deleteButton("datasets", id, errors),
+      button("Download", action(errors, save)),
+      deleteButton(dataset, loss, visit, errors),
     ),
     errors,
-    card("What to learn", await trainForm(dataset, boxes, uploadedFiles.get(id)?.file.name)),
-    card("Columns", columnTable(dataset, rows, boxes)),
-    card("How the file was read", readingFacts(dataset.reading), await rereading(dataset, signal)),
+    await trainForm(dataset, rows, visit),
+    card("How the file was read", readingFacts(dataset.reading), await rereading(visit)),
   ];
 }
 
-function columnTable({ columns, rows: count }, rows, boxes) {
-  const firstValues = (at) =>
-    rows.filter((row) => row[at] !== null).map((row) => el("code", {}, shortened(row[at] || "–", 28)));
-  const parts = [
-    ["Use", ({ at }) => boxes[at], "narrow"],
-    ["Column", ({ name }) => name, "name"],
-    ["Holds", ({ kind }) => badge(kind)],
-    [
-      "Missing",
-      ({ missing }) => (missing ? `${grouped(missing)} (${percent(missing / count)})` : "0"),
-      "number",
-    ],
-    ["First rows", ({ at }) => firstValues(at), "values"],
-  ];
-  return dataTable(
-    "Columns",
-    parts,
-    columns.map((column, at) => ({ ...column, at })),
-  );
-}
-
-async function rereading({ id, columns }, signal) {
+async function rereading(visit) {
+  const { file, options } = lastUpload?.id === visit.id ? lastUpload : {};
   const form = await tableUpload({
     prompt: "Drop the file here again, or choose it",
-    ...uploadedFiles.get(id),
-    columns: columns.map(({ name }) => name),
-    signal,
-    onStored: (dataset) => go("datasets", dataset.id),
+    file,
+    options,
+    signal: visit.signal,
+    onStored: ({ id }) => visit.go("datasets", id, visit.query),
   });
   form.querySelector("details").open = true;
-  const content = el(
-    "div",
-    { class: "stack" },
-    hint("Set the options first. The result is a new data set."),
-    form,
+  const words = hint("Set the options first. The result is a new data set, with the choices made above.");
+  return el(
+    "details",
+    {},
+    el("summary", {}, "Read it another way"),
+    el("div", { class: "stack" }, words, form),
   );
-  return el("details", {}, el("summary", {}, "Read it another way"), content);
 }

@@ -2,20 +2,21 @@
 
 import { el } from "../report/dom.js";
 import { call, route } from "./api.js";
-import { action, ask, button, go } from "./widgets.js";
+import { action } from "./messages.js";
+import { titleOf } from "./titles.js";
+import { ask, button } from "./widgets.js";
 
-const QUESTIONS = {
-  datasets: ["Delete this data set?", "Its models stay."],
-  jobs: ["Delete this job?", "Its model and its data set stay. Its predictions are deleted."],
-  models: ["Delete this model?", "It will no longer answer, and it cannot be brought back."],
-};
+const NOUNS = { datasets: "the data set", jobs: "the job for", models: "the model" };
 
-export function deleteButton(section, id, errors) {
-  const [question, consequence] = QUESTIONS[section];
+/** For the item whose screen this is. `consequence` says what is lost. */
+export function deleteButton(item, consequence, visit, errors) {
+  const { section, signal } = visit;
+  const title = `Delete ${item.name ? `${NOUNS[section]} ` : ""}${titleOf(item)}?`;
   const remove = async () => {
-    if (!(await ask(question, "Delete", el("p", {}, consequence)))) return;
-    await call("DELETE", route`/${section}/${id}`);
-    go(section);
+    const content = el("p", {}, consequence);
+    if (!(await ask({ title, confirmation: "Delete", content, signal, isRisky: true }))) return;
+    await call("DELETE", route`/${section}/${item.id}`, { signal });
+    visit.giveWayTo(section);
   };
   return button("Delete", action(errors, remove), "danger");
 }

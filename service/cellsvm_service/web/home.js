@@ -3,12 +3,14 @@
 import { card, el } from "../report/dom.js";
 import { get, route } from "./api.js";
 import { modelTable } from "./lists.js";
+import { link } from "./navigation.js";
 import { tableUpload } from "./upload.js";
-import { go, heading, link } from "./widgets.js";
+import { heading } from "./widgets.js";
 
-export async function homeScreen({ signal }) {
+export async function homeScreen(visit) {
+  const { signal } = visit;
   const { items, next } = await get(route`/models`, { query: { limit: 5 }, signal });
-  const onStored = ({ id }) => go("datasets", id);
+  const onStored = ({ id }) => visit.go("datasets", id);
   return [
     heading(
       "Train a model",
@@ -20,6 +22,10 @@ export async function homeScreen({ signal }) {
       await tableUpload({ prompt: "Drop a table here, or choose a file", signal, onStored }),
     ),
     items.length > 0 &&
-      card("Newest models", modelTable(items), next && el("p", {}, link("All models", "models"))),
+      card(
+        "Newest models",
+        await modelTable(items, signal),
+        next && el("p", {}, link("All models", "models")),
+      ),
   ];
 }

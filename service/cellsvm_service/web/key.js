@@ -18,17 +18,25 @@ export function currentKey() {
 }
 
 /** Whether a key was entered. Requests that are refused together share one dialog. */
-export function askForKey(refusal) {
-  return (asking ??= keyDialog(refusal).finally(() => (asking = null)));
+export function askForKey(refusal, signal) {
+  if (!asking || asking.signal?.aborted) {
+    const own = {
+      signal,
+      answer: keyDialog(refusal, signal).finally(() => asking === own && (asking = null)),
+    };
+    asking = own;
+  }
+  return asking.answer;
 }
 
-async function keyDialog(refusal) {
+async function keyDialog(refusal, signal) {
   const input = el("input", { type: "password", required: true, pattern: "[ -~]+", autocomplete: "off" });
   const content = [
     refusal && errorNote(refusal),
     field("API key", input, "The service's CELLSVM_API_KEY. It is kept until you close this tab."),
   ];
-  if (!(await ask("This service needs a key", "Continue", content))) return false;
+  if (!(await ask({ title: "This service needs a key", confirmation: "Continue", content, signal })))
+    return false;
   sessionStorage.setItem(ITEM, input.value.trim());
   forget.hidden = false;
   return true;

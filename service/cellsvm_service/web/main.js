@@ -1,48 +1,55 @@
 // Shows the screen that the address's fragment names.
 
-import { fill } from "../report/dom.js";
+import { el, fill } from "../report/dom.js";
 import { datasetScreen } from "./dataset.js";
 import { homeScreen } from "./home.js";
 import { jobScreen } from "./job.js";
-import { datasetsScreen, jobsScreen, modelsScreen } from "./lists.js";
+import { datasetsScreen, jobsScreen, modelsScreen, namesScreen } from "./lists.js";
+import { failureNote } from "./messages.js";
 import { modelScreen } from "./model.js";
-import { errorNote, heading } from "./widgets.js";
+import { nameScreen } from "./name.js";
+import { Visit } from "./navigation.js";
+import { button, heading } from "./widgets.js";
 
-// A screen takes {id, tab, signal} and gives its elements. The signal is aborted when it is left.
+// A section has a list and a screen for each item. Either takes a Visit, and gives its elements.
 const SCREENS = new Map([
   ["", [homeScreen]],
   ["datasets", [datasetsScreen, datasetScreen]],
   ["jobs", [jobsScreen, jobScreen]],
   ["models", [modelsScreen, modelScreen]],
+  ["names", [namesScreen, nameScreen]],
 ]);
 
 const main = document.querySelector("main");
-let visit = new AbortController();
+let current = null;
 
-async function contentOf(section, id, tab, signal) {
-  const screen = SCREENS.get(section)?.[id ? 1 : 0];
+async function contentOf(visit) {
+  const screen = SCREENS.get(visit.section)?.[visit.id ? 1 : 0];
   try {
     if (!screen) throw new Error("The console has no such page.");
-    return await screen({ id: id && decodeURIComponent(id), tab, signal });
+    visit.id &&= decodeURIComponent(visit.id);
+    return await screen(visit);
   } catch (error) {
-    return [heading("This cannot be shown"), errorNote(error.message)];
+    const again = button(error.needsKey ? "Enter the key" : "Try again", () => visit.refresh(), "primary");
+    const mayPass = error.status !== undefined && error.status !== 404;
+    return [heading("This cannot be shown"), failureNote(error), mayPass && el("div", {}, again)];
   }
 }
 
-async function show(event) {
-  visit.abort();
-  const { signal } = (visit = new AbortController());
-  const [section = "", id, tab] = location.hash.split("/").slice(1);
+async function show() {
+  const isFirst = !current;
+  current?.leave();
+  const visit = (current = new Visit(show));
   for (const link of document.querySelectorAll("header nav a")) {
-    link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+    link.ariaCurrent = link.hash === `#/${visit.section}` ? "page" : null;
   }
-  main.ariaBusy = "true";
-  const content = await contentOf(section, id, tab, signal);
-  if (signal.aborted) return;
-  fill(main, content).ariaBusy = null;
+  main.inert = true; // the screen that was left stays in sight until the next is ready, but does nothing
+  const content = await contentOf(visit);
+  if (visit.signal.aborted) return;
+  fill(main, content).inert = false;
   document.title = `${main.querySelector("h1").textContent} · cellsvm`;
   scrollTo(0, 0);
-  if (event) main.focus({ preventScroll: true });
+  if (!isFirst) main.focus({ preventScroll: true });
 }
 
 addEventListener("hashchange", show);

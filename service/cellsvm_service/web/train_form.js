@@ -1,10 +1,15 @@
 // The form that starts a training job. It shows only the options that apply to the chosen scenario.
 
-import { el, fill } from "../report/dom.js";
+import { card, el, fill } from "../report/dom.js";
 import { SCENARIO_NAMES } from "../report/format.js";
-import { call, route } from "./api.js";
-import { optionField, optionSchemas, valuesOf } from "./option_fields.js";
-import { action, field, go, menu, submitButton } from "./widgets.js";
+import { route } from "./api.js";
+import { columnChoices, columnQuery } from "./column_choices.js";
+
+import { action } from "./messages.js";
+import { mayServe, nameField, nameFrom } from "./name_field.js";
+import { labelOf, optionField, optionSchemas, textOf, valuesOf } from "./option_fields.js";
+import { startJob } from "./starting.js";
+import { field, menu, submitButton } from "./widgets.js";
 
 const SCENARIO_HELP = {
   auto: "Classification or regression, as the target suggests.",
@@ -26,14 +31,6 @@ const ROLE_HELP = {
 const LEADING_OPTIONS = ["levels", "false_alarm_rate", "confidence", "normal_class", "rule"];
 const TARGET_NAME = /^(target|label|class|y)$/i;
 
-function nameFrom(fileName = "") {
-  const name = fileName
-    .split(".")[0]
-    .replace(/[^A-Za-z0-9_-]+/g, "-")
-    .slice(0, 64);
-  return /[A-Za-z]/.test(name) ? name : "";
-}
-
 function showOptionsFor(scenario, fields) {
   const possible = scenario === "auto" ? ["classification", "regression"] : [scenario];
   const applies = (scenarios) => !scenarios || possible.some((each) => scenarios.includes(each));
@@ -46,60 +43,116 @@ function showOptionsFor(scenario, fields) {
   }
 }
 
-/** `boxes` has a checkbox for each column, which is cleared to ignore it. */
-export async function trainForm({ id, columns }, boxes, fileName) {
+/** The query under which the form shows these choices, which a job or a model's origin records. */
+export async function formQuery({ name, roles, config, types }) {
+  const { training } = await optionSchemas();
+  const { ignore = [], ...others } = roles ?? {};
+  const isGiven = ([key, value]) => value !== null && textOf(value) !== textOf(training[key]?.default);
+  const given = Object.entries({ ...others, ...config }).filter(isGiven);
+  return [
+    ["name", name ?? ""],
+    ...given.map(([key, value]) => [key, textOf(value)]),
+    ...columnQuery(ignore, types ?? {}),
+  ];
+}
+
+export async function trainForm(dataset, firstRows, visit) {
   const { training, without_target: withoutTarget } = await optionSchemas();
-  const names = columns.map((column) => column.name);
-  const dense = names.filter((_, at) => columns[at].kind !== "sparse");
+  const dense = dataset.columns.filter(({ kind }) => kind !== "sparse").map(({ name }) => name);
   const choices = dense.map((name) => [name, name]);
   const target = menu(choices);
   target.value = dense.findLast((name) => TARGET_NAME.test(name)) ?? dense.at(-1);
   const scenario = menu([["auto", "Automatic"], ...Object.entries(SCENARIO_NAMES)]);
-  const name = el("input", { value: nameFrom(fileName), autocomplete: "off" });
+  const name = nameField(nameFrom(dataset.name ?? ""), visit.signal);
   const roles = Object.keys(ROLE_HELP).map((role) => [role, menu([["", "none"], ...choices])]);
   const options = Object.entries(training).flatMap(([key, schema]) =>
     key === "scenario" ? [] : optionField(key, schema),
   );
-  const [scenarioField, errors] = [field("Scenario", scenario, SCENARIO_HELP.auto), el("div")];
-  const targetField = field("Target", target, "The column to predict.");
+  const columns = columnChoices(dataset, firstRows, visit);
+  const scenarioField = field("Scenario", scenario, SCENARIO_HELP.auto, "scenario");
+  const targetField = field("Target", target, "The column to predict.", "target");
+  const roleFields = roles.map(([role, control]) => field(labelOf(role), control, ROLE_HELP[role], role));
+  const keep = visit.restore([
+    ...Object.entries({ scenario, target, name: name.control }),
+    ...roles,
+    ...options.map((option) => [option.name, option.control]),
+  ]);
+  scenario.value ||= "auto";
 
   const givenRoles = () =>
-    [["target", target], ...roles].filter(([, { value, parentNode }]) => value && !parentNode.hidden);
+    [["target", target], ...roles]
+      .filter(([, { value, parentNode }]) => value && !parentNode.hidden)
+      .map(([role, { value }]) => [role, value]);
   const update = () => {
     fill(scenarioField.querySelector(".hint"), SCENARIO_HELP[scenario.value]);
     targetField.hidden = withoutTarget.includes(scenario.value);
     showOptionsFor(scenario.value, options);
-    const taken = givenRoles().map(([, { value }]) => value);
-    boxes.forEach((box, at) => (box.disabled = taken.includes(names[at])));
+    columns.setRoles(new Map(givenRoles().map(([role, column]) => [column, role])));
+    keep();
   };
   const train = async () => {
+    update();
     const json = {
-      dataset: id,
-      name: name.value.trim() || null,
-      ...Object.fromEntries(givenRoles().map(([role, { value }]) => [role, value])),
-      ignore: names.filter((_, at) => !boxes[at].checked && !boxes[at].disabled),
+      dataset: dataset.id,
+      name: name.control.value.trim() || null,
+      ...Object.fromEntries(givenRoles()),
+      ignore: columns.ignore(),
+      types: columns.types(),
       config: { scenario: scenario.value, ...valuesOf(options) },
     };
-    go("jobs", (await call("POST", route`/jobs`, { json })).id, "new");
+    const { levels = training.levels.default } = json.config;
+    const plan = {
+      scenario: likelyScenario(json, dataset),
+      target: json.target,
+      levels,
+      features: columns.features(),
+    };
+    if (await mayServe(json.name ?? "", plan, visit.signal)) await startJob(route`/jobs`, json, visit);
   };
 
-  const nodes = (isLeading) =>
-    options.filter((each) => LEADING_OPTIONS.includes(each.name) === isLeading).map(({ node }) => node);
-  const nameField = field("Model name", name, "Optional. Training again under a name adds a version.");
-  const roleFields = roles.map(([role, control]) => field(role, control, ROLE_HELP[role]));
-  const form = el(
+  const isLeading = (option) => LEADING_OPTIONS.includes(option.name);
+  const [leading, more] = [options.filter(isLeading), options.filter((option) => !isLeading(option))];
+  const isAnyMoreSet = more.some(({ control }) => control.value) || roles.some(([, { value }]) => value);
+  const errors = el("div");
+  update();
+  name.describe();
+  return el(
     "form",
     { class: "stack", onchange: update, onsubmit: action(errors, train) },
-    el("div", { class: "fields leading" }, scenarioField, targetField, nameField, nodes(true)),
-    el(
-      "details",
-      {},
-      el("summary", {}, "More options"),
-      el("div", { class: "fields" }, roleFields, nodes(false)),
+    card(
+      "What to learn",
+      el(
+        "div",
+        { class: "fields leading" },
+        scenarioField,
+        targetField,
+        name.node,
+        leading.map(({ node }) => node),
+      ),
+      el(
+        "details",
+        { open: isAnyMoreSet },
+        el("summary", {}, "More options"),
+        el(
+          "div",
+          { class: "fields" },
+          roleFields,
+          more.map(({ node }) => node),
+        ),
+      ),
+      errors,
+      submitButton("Train"),
     ),
-    errors,
-    submitButton("Train"),
+    card("Columns", columns.node),
   );
-  update();
-  return form;
+}
+
+/** It stays "auto" for a target of numbers, which may be labels or amounts. */
+function likelyScenario({ config, target, types }, { columns }) {
+  const kind = Object.hasOwn(types, target)
+    ? types[target]
+    : columns.find(({ name }) => name === target)?.kind;
+  return config.scenario === "auto" && ["category", "boolean"].includes(kind)
+    ? "classification"
+    : config.scenario;
 }

@@ -2,14 +2,11 @@
 
 import { el, fill, hint } from "../report/dom.js";
 import { call, route } from "./api.js";
-import { optionSchemas } from "./option_fields.js";
+import { action } from "./messages.js";
 import { readOptions } from "./read_options.js";
-import { action, button, submitButton } from "./widgets.js";
+import { announce, button, submitButton } from "./widgets.js";
 
 const TABLE_FORMATS = "CSV, Excel, JSON, Parquet, Arrow, ARFF, npy or LIBSVM text, also zipped or gzipped";
-
-/** {file, given} of each data set that this tab has uploaded, so that it can be read again in another way. */
-export const uploadedFiles = new Map();
 
 function dropZone(prompt, help, onFile) {
   const take = ([file]) => file && onFile(file);
@@ -28,77 +25,108 @@ function dropZone(prompt, help, onFile) {
   return zone;
 }
 
+/** Posts the file, with its progress in `status`. Stop ends that, and so does leaving, which is announced. */
+async function post(file, path, { query, asForm }, status, left) {
+  const body = asForm ? new FormData() : file;
+  if (asForm) body.append("file", file);
+  const [stop, ended] = [new AbortController(), new AbortController()];
+  const words = el("span", {}, `Sending ${file.name}`);
+  const bar = el("progress", { value: 0, "aria-label": "Upload" });
+  const onUpload = (share) => {
+    bar.value = share;
+    if (share < 1) return;
+    bar.removeAttribute("value");
+    fill(words, `Reading ${file.name}`);
+  };
+  const meanwhile = { signal: ended.signal };
+  left.addEventListener(
+    "abort",
+    () => announce(`Sending ${file.name} was stopped, since you left its screen.`),
+    meanwhile,
+  );
+  addEventListener("beforeunload", (event) => event.preventDefault(), meanwhile);
+  fill(
+    status,
+    el(
+      "div",
+      { class: "upload", role: "status" },
+      words,
+      bar,
+      button("Stop", () => stop.abort()),
+    ),
+  );
+  try {
+    return await call("POST", path, { body, query, signal: AbortSignal.any([left, stop.signal]), onUpload });
+  } finally {
+    ended.abort();
+    fill(status, stop.signal.aborted && hint(`Sending ${file.name} was stopped.`));
+  }
+}
+
+function isSameFile(first, second) {
+  return ["name", "size", "lastModified"].every((key) => first[key] === second[key]);
+}
+
 /**
- * A form that sends a dropped file to `path`, and gives the answer and the file to `onStored`.
- * `options` is {node, query(), title}, and is opened when the service refuses the file.
+ * A form that takes a file, and calls `onFile(file, send)`. `send(path, query, {asForm})` posts it, and
+ * gives the answer.
+ * `fields` stand above the drop zone. `options` are those of `readOptions`, and belong to one file only.
+ * With `file`, the form starts from that one, and takes no other.
  */
-export function uploadForm({ prompt, help, path, options, signal, onStored, file = null }) {
-  const [status, errors] = [el("div"), el("div")];
+export function fileForm({ prompt, help = TABLE_FORMATS, fields, options, signal, onFile, file = null }) {
+  const [status, errors, summary] = [el("div"), el("div"), el("summary")];
+  const choices = el("fieldset", { class: "stack" }, fields);
   const again = submitButton("Send the file again");
   const details = el(
     "details",
-    {},
-    el("summary", {}, options.title),
-    el("div", { class: "stack" }, options.node, again),
+    { hidden: !options },
+    summary,
+    el("div", { class: "stack" }, options?.node, again),
   );
-  again.hidden = !file;
-  const send = async () => {
+  const showFile = () => {
+    fill(summary, "Reading options", file && ` for ${file.name}`);
+    again.hidden = !file;
+  };
+  const submit = async () => {
     if (!file) return;
-    const [sent, stop] = [file, new AbortController()];
-    const [words, bar] = [
-      el("span", {}, `Sending ${sent.name}`),
-      el("progress", { value: 0, "aria-label": "Upload" }),
-    ];
-    const onUpload = (share) => {
-      bar.value = share;
-      if (share < 1) return;
-      bar.removeAttribute("value");
-      fill(words, `Reading ${sent.name}`);
-    };
-    fill(
-      status,
-      el(
-        "div",
-        { class: "upload", role: "status" },
-        words,
-        bar,
-        button("Stop", () => stop.abort()),
-      ),
-    );
     try {
-      const request = {
-        body: sent,
-        query: options.query(),
-        signal: AbortSignal.any([signal, stop.signal]),
-        onUpload,
-      };
-      await onStored(await call("POST", path, request), sent);
+      const [sent, reading] = [file, options?.query()];
+      choices.disabled = true;
+      await onFile(sent, (path, query, how) =>
+        post(sent, path, { query: { ...reading, ...query }, ...how }, status, signal),
+      );
     } catch (error) {
-      details.open ||= error.status === 422;
+      options?.offer(error.choices ?? {});
+      if (error.status >= 400) error.message = `${file.name} was refused. ${error.message}`;
       throw error;
     } finally {
-      again.hidden = false;
-      fill(status);
+      choices.disabled = false;
     }
   };
   const zone = dropZone(prompt, help, (dropped) => {
     if (form.ariaBusy) return;
+    if (file && !isSameFile(file, dropped)) options?.clear();
     file = dropped;
+    showFile();
     form.requestSubmit();
   });
-  const form = el("form", { class: "stack", onsubmit: action(errors, send) }, zone, status, errors, details);
+  const parts = [fields && choices, !file && zone, status, errors, details];
+  const form = el("form", { class: "stack", onsubmit: action(errors, submit) }, parts);
+  showFile();
   return form;
 }
 
-/** Stores a data set. `columns` and `given` are those of `readOptions`. */
-export async function tableUpload({ onStored, columns = [], given = {}, ...rest }) {
-  const options = {
-    title: "Reading options",
-    ...readOptions((await optionSchemas()).reading, columns, given),
+/** The data set that this tab stored last, as {id, file, options}, so that it can be read in another way. */
+export let lastUpload = null;
+
+/** A `fileForm` that stores a data set, and gives it to `onStored`. `inputs` is for `readOptions`. */
+export async function tableUpload({ onChosen, onStored, inputs, options, ...rest }) {
+  options ??= await readOptions(inputs);
+  const onFile = async (file, send) => {
+    onChosen?.();
+    const dataset = await send(route`/datasets`, { name: file.name });
+    lastUpload = { id: dataset.id, file, options };
+    await onStored(dataset);
   };
-  const remember = (dataset, file) => {
-    uploadedFiles.set(dataset.id, { file, given: options.query() });
-    return onStored(dataset);
-  };
-  return uploadForm({ help: TABLE_FORMATS, path: route`/datasets`, options, onStored: remember, ...rest });
+  return fileForm({ options, onFile, ...rest });
 }

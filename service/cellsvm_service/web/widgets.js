@@ -1,23 +1,13 @@
 // The controls that screens share.
 
 import { el, fill, hint } from "../report/dom.js";
+import { dated } from "../report/format.js";
+import { addressOf } from "./navigation.js";
 
 let ids = 0;
 
-export function newId() {
+function newId() {
   return `control-${ids++}`;
-}
-
-export function addressOf(...segments) {
-  return `#/${segments.map(encodeURIComponent).join("/")}`;
-}
-
-export function link(text, ...segments) {
-  return el("a", { href: addressOf(...segments) }, text);
-}
-
-export function go(...segments) {
-  location.hash = addressOf(...segments);
 }
 
 export function heading(title, subtitle, ...actions) {
@@ -25,15 +15,42 @@ export function heading(title, subtitle, ...actions) {
   return el("div", { class: "heading" }, words, el("div", { class: "actions" }, actions));
 }
 
-export function errorNote(message) {
-  return el("p", { class: "note bad", role: "alert" }, message);
+/** `tabs` maps a key to [title, view]. Gives the links, and the view of the tab that the address names. */
+export async function tabbed(tabs, visit, ...subjects) {
+  const shown = tabs.has(visit.tab) ? visit.tab : [...tabs.keys()][0];
+  const links = [...tabs].map(([key, [title]]) =>
+    el(
+      "a",
+      { href: addressOf(visit.section, visit.id, key), "aria-current": key === shown && "page" },
+      title,
+    ),
+  );
+  return [
+    el("nav", { class: "tabs", "aria-label": "Tabs" }, links),
+    await tabs.get(shown)[1](...subjects, visit),
+  ];
 }
 
-export function field(label, control, help) {
-  control.id = newId();
+export function errorNote(...words) {
+  return el("p", { class: "note bad", role: "alert" }, words);
+}
+
+/** Tells, above any screen, what became of something that was begun on a screen since left. */
+export function announce(...words) {
+  const note = el("p", { class: "note busy" }, el("span", {}, words));
+  note.append(button("Dismiss", () => note.remove()));
+  note.addEventListener("click", ({ target }) => target.href && note.remove());
+  document.getElementById("notices").append(note);
+}
+
+/** `option` is the service's name for it, by which a refusal finds the field. */
+export function field(label, control, help, option) {
+  const labelled = control.querySelector("select") ?? control;
+  labelled.id = newId();
   const note = help && hint(help);
-  if (note) control.setAttribute("aria-describedby", (note.id = newId()));
-  return el("div", { class: "field" }, el("label", { for: control.id }, label), control, note);
+  if (note) labelled.setAttribute("aria-describedby", (note.id = newId()));
+  const attributes = { class: "field", "data-option": option };
+  return el("div", attributes, el("label", { for: labelled.id }, label), control, note);
 }
 
 /** From [value, text] pairs. */
@@ -43,6 +60,28 @@ export function menu(choices, attributes = {}) {
     attributes,
     choices.map(([value, text]) => el("option", { value }, text)),
   );
+}
+
+/** A menu whose last entry lets any value be typed. It has a `value`, and `offer(choices)` fills it anew. */
+export function openMenu(label, choices) {
+  const [select, other] = [menu([]), el("option", {}, "Another value…")];
+  const input = el("input", { "aria-label": `Another value of ${label}`, autocomplete: "off" });
+  const node = el("div", { class: "field" }, select, input);
+  const reveal = () => (input.hidden = !other.selected);
+  select.addEventListener("change", () => reveal() || input.focus());
+  node.offer = (offered) => {
+    fill(select, [...menu(offered).options], other).selectedIndex = 0;
+    reveal();
+  };
+  node.offer(choices);
+  return Object.defineProperty(node, "value", {
+    get: () => (other.selected ? input : select).value,
+    set: (value) => {
+      select.value = value;
+      if (select.selectedIndex < 0) [other.selected, input.value] = [true, value];
+      reveal();
+    },
+  });
 }
 
 /** Gives a text input a list of suggestions, and returns the list, which must be put in the page. */
@@ -56,25 +95,6 @@ export function suggestions(input, values) {
   return list;
 }
 
-/** A listener that does `work` once at a time, and shows in `errors` why it failed. */
-export function action(errors, work) {
-  return async (event) => {
-    event.preventDefault();
-    const source = event.currentTarget;
-    if (source.ariaBusy) return;
-    source.ariaBusy = "true";
-    fill(errors);
-    try {
-      await work();
-    } catch (error) {
-      if (error.name !== "AbortError")
-        fill(errors, errorNote(error.message)).scrollIntoView({ block: "nearest" });
-    } finally {
-      source.ariaBusy = null;
-    }
-  };
-}
-
 export function button(text, onclick, kind) {
   return el("button", { type: "button", class: kind, onclick }, text);
 }
@@ -83,16 +103,23 @@ export function submitButton(text) {
   return el("div", { class: "actions" }, el("button", { class: "primary" }, text));
 }
 
-/** A modal question. Resolves to whether it was confirmed. */
-export function ask(title, confirmation, content) {
+/**
+ * A modal question, which resolves to whether it was confirmed. It closes when `signal` is aborted.
+ * Where the answer does harm, `isRisky` gives the focus to Cancel.
+ */
+export function ask({ title, confirmation, content, signal, isRisky = false }) {
+  if (signal?.aborted) return Promise.resolve(false);
   const dialog = el("dialog", { "aria-label": title });
+  const cancel = () => dialog.close();
   const buttons = [
-    el("button", { class: "primary", value: "yes" }, confirmation),
-    button("Cancel", () => dialog.close()),
+    el("button", { class: isRisky ? "danger" : "primary", value: "yes" }, confirmation),
+    el("button", { type: "button", autofocus: isRisky, onclick: cancel }, "Cancel"),
   ];
   const parts = [el("h2", {}, title), content, el("div", { class: "actions" }, buttons)];
-  document.body.append(fill(dialog, el("form", { method: "dialog", class: "stack" }, parts)));
+  const onclick = (event) => isRisky && event.detail > 1 && event.preventDefault(); // it opened under a double click
+  document.body.append(fill(dialog, el("form", { method: "dialog", class: "stack", onclick }, parts)));
   dialog.showModal();
+  signal?.addEventListener("abort", cancel);
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => {
       dialog.remove();
@@ -102,15 +129,5 @@ export function ask(title, confirmation, content) {
 }
 
 export function when(timestamp) {
-  const text = new Date(timestamp).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
-  return el("time", { datetime: timestamp }, text);
-}
-
-/** Ids of one kind begin alike, so their ends tell them apart. */
-export function shortId(id) {
-  return id.replace(/_.*(.{6})$/, " $1");
-}
-
-export function modelName({ id, name, version }) {
-  return name ? `${name}@${version}` : shortId(id);
+  return el("time", { datetime: timestamp }, dated(timestamp));
 }

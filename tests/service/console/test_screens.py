@@ -1,27 +1,16 @@
-"""The console, /docs and the saved report, in a real browser. Every test also checks its page's conduct."""
+"""The console, /docs and the saved report, in a real browser."""
 
-import os
 import re
-import shutil
 
 import httpx
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from cellsvm import load
 
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 KEY = "a-key-for-the-console-0123456789abcdef"
-PATIENCE_MS = 60_000
 
 # Markup for browsers, for the chart library and its templates, and for the element that holds a saved report.
 SIZE, KIND, TARGET = "<img src=x onerror=ran=1>", "<a href='/x'>k</a>", "</script><script>ran=1</script>"
@@ -42,73 +31,12 @@ CHARTS = {
 }
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        pytest.skip("There is no chromium on PATH. Install it, or name a browser in the variable CHROMIUM.")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens an address. Afterwards nothing may have left its origin, broken its policy, thrown or run."""
-    pages, faults = [], []
-
-    def open_page(address, **options):
-        own = re.match(r"http://[^/]+/|.*", address)[0]
-        page = browser.new_page(**options)
-        pages.append(page)
-        page.set_default_timeout(PATIENCE_MS)
-        allowed = (own, f"blob:{own}", "data:")
-        page.on("request", lambda request: request.url.startswith(allowed) or faults.append(request.url))
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.expose_function("fault", lambda text: faults.append(text))
-        page.add_init_script("addEventListener('securitypolicyviolation', e => fault(e.violatedDirective))")
-        page.goto(address)
-        return page
-
-    yield open_page
-    for page in pages:
-        assert page.evaluate("window.ran") is None
-        assert page.locator("main img, main b, main script, svg a").count() == 0
-        page.close()
-    assert faults == []
-
-
 def table(rows=500, *, numeric=False):
     random = np.random.default_rng(0)
     size, kind = random.normal(size=rows), random.choice(["<i>u</i>", "v"], rows)
     value = 2 * size + (kind == "v") + random.normal(scale=0.3, size=rows)
     target = value if numeric else np.where(value > 1.5, LABELS[1], LABELS[0])
     return pd.DataFrame({SIZE: size, KIND: kind, "noise": random.normal(size=rows), TARGET: target})
-
-
-def choose(page, content, name="rows.csv"):
-    content = content if isinstance(content, bytes) else content.to_csv(index=False).encode()
-    page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": content})
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name, exact=True).click()
-
-
-def downloaded(page, name):
-    with page.expect_download() as download:
-        press(page, name)
-    return download.value
-
-
-def drawn(page, title):
-    chart = page.get_by_role("img", name=title, exact=True)
-    expect(chart.locator(".trace, .hm").first).to_be_attached()
-    return chart
 
 
 def texts(chart, selector):
@@ -123,7 +51,7 @@ def hover_text(page, chart, selector, x=0.5, y=0.5):
 
 
 def check_markup_is_text_in_the_report(page):
-    confusion, importances = drawn(page, "Confusion matrix"), drawn(page, "Feature importances")
+    confusion, importances = page.drawn("Confusion matrix"), page.drawn("Feature importances")
     assert sorted(texts(confusion, ".xtick")) == sorted(texts(confusion, ".ytick")) == sorted(LABELS)
     first = texts(confusion, ".ytick")[0]
     assert hover_text(page, confusion, ".hm image", 0.2, 0.2).startswith(f"True: {first}Predicted: {first}")
@@ -133,115 +61,120 @@ def check_markup_is_text_in_the_report(page):
 
 
 def test_a_dropped_file_becomes_a_report_a_prediction_and_downloads(server, visit, tmp_path):
-    page, rows = visit(server.url + "/"), table()
+    page, rows = visit("/"), table()
     dropped = page.evaluate_handle(
         "text => { const it = new DataTransfer(); it.items.add(new File([text], '<b>f.csv')); return it }",
         rows.to_csv(index=False),
     )
     page.locator(".drop").dispatch_event("drop", {"dataTransfer": dropped})
-    expect(page.get_by_role("heading", level=1)).to_have_text("<b>f.csv")
+    expect(page.heading).to_have_text("<b>f.csv")
     expect(page.locator("td.name")).to_have_text(list(rows))
     expect(page.get_by_role("row", name=KIND)).to_contain_text("<i>u</i>")
     expect(page.get_by_label("Target", exact=True)).to_have_value(TARGET)
     page.get_by_label("Use noise").uncheck()
     page.get_by_label("Model name").fill("dropped")
-    press(page, "Train")
+    page.press("Train")
 
-    expect(page.get_by_role("heading", level=1)).to_have_text("dropped@1")
+    expect(page.heading).to_have_text("dropped@1")
     check_markup_is_text_in_the_report(page)
     report = server.http.get("/models/dropped/report").json()
     assert list(report["importances"]) == [SIZE, KIND]
     expect(page.locator(".tiles")).to_contain_text(f"{report['summary']['validation']['estimate']:.1%}")
-    downloaded(page, "Download the model").save_as(tmp_path / "model")
-    downloaded(page, "Save the report").save_as(tmp_path / "report.html")
-    check_markup_is_text_in_the_report(visit((tmp_path / "report.html").as_uri(), offline=True))
+    page.downloaded("Download the model").save_as(tmp_path / "model")
+    page.downloaded("Save the report").save_as(tmp_path / "report.html")
+    saved = visit((tmp_path / "report.html").as_uri(), offline=True)
+    check_markup_is_text_in_the_report(saved)
+    day = server.http.get("/models/dropped").json()["created"][:10]
+    expect(saved.locator(".subtitle")).to_contain_text(f"Target: {TARGET} · Model stored on {day}")
 
-    follow(page, "Try a prediction")
+    page.follow("Try a prediction")
     for size, label in (("2.125", LABELS[1]), ("-2", LABELS[0])):
         page.get_by_label(SIZE).fill(size)
         page.get_by_label(SIZE).press("Enter")
         expect(page.locator(".verdict")).to_have_text(label)
-    assert texts(drawn(page, "Probabilities"), ".ytick") == LABELS
-    assert texts(drawn(page, "Why"), ".ytick") == [SIZE, KIND]
+    assert texts(page.drawn("Probabilities"), ".ytick") == LABELS
+    assert texts(page.drawn("Why"), ".ytick") == [SIZE, KIND]
     page.get_by_label(SIZE).fill("<b>big")
-    press(page, "Predict")
-    expect(page.get_by_role("alert")).to_contain_text("<b>big")
+    page.press("Predict")
+    expect(page.alert).to_contain_text("<b>big")
 
-    follow(page, "Score a file")
-    choose(page, rows)
-    scored = pd.read_csv(downloaded(page, "Download CSV").path())
+    page.follow("Score a file")
+    page.choose(rows)
+    scored = pd.read_csv(page.downloaded("Download CSV").path())
     assert list(scored["prediction"]) == list(load(tmp_path / "model").predict(rows))
     assert f"probability_{LABELS[0]}" in scored
 
 
 @pytest.mark.parametrize("scenario", CHARTS)
 def test_each_scenario_trains_draws_its_charts_and_predicts(server, visit, scenario):
-    page = visit(server.url + "/")
-    choose(page, table(numeric=scenario in ("regression", "quantile", "expectile")))
-    page.get_by_label("Scenario").select_option(scenario)
+    page = visit("/")
+    page.choose(table(300, numeric=scenario in ("regression", "quantile", "expectile")), f"{scenario}.csv")
+    page.field("Scenario").select_option(scenario)
     expect(page.get_by_label("Target", exact=True)).to_be_visible(
         visible=scenario not in ("one_class", "clustering")
     )
-    expect(page.get_by_label("levels")).to_be_visible(visible=scenario in ("quantile", "expectile"))
+    expect(page.field("Levels")).to_be_visible(visible=scenario in ("quantile", "expectile"))
     if scenario == "quantile":
-        page.get_by_label("levels").fill("0.2, 0.5, 0.8")
-    press(page, "Train")
+        page.field("Levels").fill("0.2, 0.5, 0.8")
+    page.press("Train")
     for title in CHARTS[scenario]:
-        drawn(page, title)
-    follow(page, "Try a prediction")
-    press(page, "Predict")
-    drawn(page, "Why")
+        page.drawn(title)
+    page.follow("Try a prediction")
+    page.press("Predict")
+    page.drawn("Why")
     if scenario == "quantile":
         expect(page.locator(".halves dt")).to_have_text(["20%", "50%", "80%"])
 
 
 def test_sparse_rows_train_and_a_libsvm_model_is_imported(server, visit, libsvm_model):
-    page = visit(server.url + "/")
+    page = visit("/")
     lines = [f"{row % 2} {1 + row % 2}:1 {3 + row}:0.5\n" for row in range(80)]
-    choose(page, "".join(lines).encode(), "rows.svm")
-    press(page, "Train")
-    drawn(page, "Confusion matrix")
-    follow(page, "Try a prediction")
+    page.choose("".join(lines).encode(), "rows.svm")
+    page.press("Train")
+    page.drawn("Confusion matrix")
+    page.follow("Try a prediction")
     page.get_by_label("Features").fill("2:1")
-    press(page, "Predict")
+    page.press("Predict")
     expect(page.locator(".verdict")).to_have_text("1")
 
-    follow(page, "Models")
+    page.follow("Models")
     expect(page.get_by_role("heading", name="Import a model")).to_be_visible()
-    choose(page, libsvm_model)
+    page.choose(libsvm_model, "from-libsvm@7.model")
+    page.press("Import")
+    expect(page.heading).to_have_text("from-libsvm@1")
     expect(page.get_by_role("row", name="imported")).to_contain_text("LIBSVM")
-    follow(page, "Try a prediction")
+    page.follow("Try a prediction")
     page.get_by_label("Features").fill("2:3")
-    press(page, "Predict")
+    page.press("Predict")
     expect(page.locator(".verdict")).to_have_text("-1")
 
 
 def test_an_ambiguous_file_shows_the_servers_reason_and_is_read_with_options(server, visit):
     content = b"a;y\n" + b"".join(b"%d,%03d;x\n" % (1 + row % 9, 101 + row) for row in range(40))
-    reason = server.http.post("/datasets", content=content).json()["detail"]
-    page = visit(server.url + "/")
-    choose(page, content)
-    expect(page.get_by_role("alert")).to_have_text(reason)
-    page.get_by_label("decimal").select_option(",")
-    press(page, "Send the file again")
+    page = visit("/")
+    page.choose(content)
+    expect(page.alert).to_contain_text(re.compile("rows.csv was refused.*'a'.*Set “Decimal mark” to"))
+    expect(page.field("Decimal mark")).to_have_attribute("aria-invalid", "true")
+    page.field("Decimal mark").select_option(",")
+    page.press("Send the file again")
     expect(page.locator(".facts")).to_contain_text("DelimitersemicolonDecimal markcomma")
-    expect(page.get_by_role("row", name="Use a")).to_contain_text("number")
+    expect(page.field("Type of a").locator(":checked")).to_have_text("number (as found)")
 
+    page.field("Model name").fill("reread")
     page.get_by_text("Read it another way").click()
-    expect(page.get_by_label("decimal")).to_have_value(",")
-    press(page, "Set a column's type")
-    page.get_by_label("Column", exact=True).fill("a")
-    page.get_by_label("holds").select_option("category")
-    press(page, "Send the file again")
-    expect(page.get_by_role("row", name="Use a")).to_contain_text("category")
-    press(page, "Train")  # on a target of one class
-    expect(page.get_by_role("alert")).to_contain_text("'y'")
+    expect(page.field("Decimal mark")).to_have_value(",")
+    page.field("Decimal mark").select_option(".")
+    page.press("Send the file again")
+    expect(page.locator(".facts")).to_contain_text("Decimal markpoint")
+    expect(page.field("Model name")).to_have_value("reread")
+    page.press("Train")  # on a target of one class
+    expect(page.alert).to_contain_text("'y'")
 
 
 def test_a_running_job_is_watched_cancelled_and_deleted_with_the_keyboard(server, visit):
     job = server.start_long_job(name="watched")
     try:
-        page = visit(server.url + "/#/jobs")
+        page = visit("/#/jobs")
         page.get_by_role("link", name="watched").press("Enter")
         expect(page.get_by_role("status")).to_contain_text(re.compile(r"running \d+%"))
         for _ in range(2):  # past the data set's link
@@ -252,9 +185,10 @@ def test_a_running_job_is_watched_cancelled_and_deleted_with_the_keyboard(server
     finally:
         server.http.post(f"/jobs/{job['id']}/cancel")
     page.get_by_role("button", name="Delete").press("Enter")
-    expect(page.get_by_role("dialog")).to_be_visible()
+    expect(page.dialog).to_be_visible()
+    page.keyboard.press("Shift+Tab")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", level=1)).to_have_text("Jobs")
+    expect(page.heading).to_have_text("Jobs")
     assert server.http.get(f"/jobs/{job['id']}").status_code == 404
 
 
@@ -263,34 +197,38 @@ def test_with_a_key_the_page_is_open_and_asks_for_it(start_server, visit):
     page, addresses = visit(keyed.url + "/"), []
     page.on("request", lambda request: addresses.append(request.url))
     page.get_by_label("API key").fill("wrong")
-    press(page, "Continue")
-    expect(page.get_by_role("alert")).to_contain_text("missing or wrong")
+    page.press("Continue")
+    expect(page.alert).to_contain_text("missing or wrong")
     page.get_by_label("API key").fill(KEY)
-    press(page, "Continue")
-    choose(page, table(100))
-    press(page, "Train")
-    drawn(page, "Confusion matrix")
-    assert load(downloaded(page, "Download the model").path()).report_.summary.rows == 100
+    page.press("Continue")
+    page.choose(table(100))
+    page.press("Train")
+    page.drawn("Confusion matrix")
+    assert load(page.downloaded("Download the model").path()).report_.summary.rows == 100
     assert any("/events" in address for address in addresses)
     assert not any(KEY in address for address in addresses)
-    press(page, "Forget the key")
+    page.press("Forget the key")
     expect(page.get_by_label("API key")).to_be_visible()
     page.keyboard.press("Escape")
-    expect(page.get_by_role("alert")).to_contain_text("missing or wrong")
+    expect(page.alert).to_have_text("This service needs its API key.")
+    page.press("Enter the key")
+    page.field("API key").fill(KEY)
+    page.press("Continue")
+    page.drawn("Confusion matrix")
 
 
 def test_every_screen_fits_a_dark_phone(server, visit):
     job = server.train(table(100), target=TARGET, name="n" * 64)
-    page = visit(server.url + "/", viewport={"width": 360, "height": 700}, color_scheme="dark")
+    page = visit("/", viewport={"width": 360, "height": 700}, color_scheme="dark")
     model = f"models/{job['model']}"
     screens = ["datasets", f"datasets/{job['dataset']}", "jobs", f"jobs/{job['id']}", "models", "nothing"]
     for screen in [*screens, f"{model}/predict", f"{model}/score", "models/gone", model]:
         before = page.locator("h1").element_handle()
         page.goto(f"{server.url}/#/{screen}")
         before.wait_for_element_state("hidden")
-        assert page.get_by_role("alert").count() == (screen in ("nothing", "models/gone"))
+        assert page.alert.count() == (screen in ("nothing", "models/gone"))
         assert page.evaluate("document.documentElement.scrollWidth") == 360, screen
-    tick = drawn(page, "Confusion matrix").locator(".xtick text").first
+    tick = page.drawn("Confusion matrix").locator(".xtick text").first
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     expect(tick).to_have_css("fill", "rgb(156, 165, 185)")
     page.emulate_media(color_scheme="light")
@@ -298,11 +236,18 @@ def test_every_screen_fits_a_dark_phone(server, visit):
 
 
 def test_docs_load_from_this_origin_and_call_a_route(server, visit):
-    page = visit(server.url + "/docs")
+    page = visit("/docs")
     page.locator(".opblock-summary-path", has_text="/healthz").click()
-    press(page, "Try it out")
-    press(page, "Execute")
+    page.press("Try it out")
+    page.press("Execute")
     expect(page.locator(".live-responses-table")).to_contain_text("alive")
+    for operation in ("create_dataset", "train"):
+        block = page.locator(f".opblock[id$='-{operation}']")
+        block.locator(".opblock-summary-path").click()
+        block.get_by_role("button", name="Try it out").click()
+        row = block.locator("[data-param-name=types], [data-property-name=types]")
+        expect(row.locator("input").first).to_have_attribute("type", "text")
+    expect(block.locator("[data-property-name=file] input")).to_have_attribute("type", "file")
 
 
 def test_pages_forbid_inline_code_and_only_listed_files_are_served(server):
@@ -315,3 +260,24 @@ def test_pages_forbid_inline_code_and_only_listed_files_are_served(server):
         assert http.get("/static/vendor/plotly.min.js", headers={"If-None-Match": tag}).status_code == 304
         for path in ("console/console.html", "console/%2E%2E/pages.py", "vendor/widgetbundle.js", "console"):
             assert http.get(f"/static/{path}").status_code == 404
+
+
+def test_many_classes_show_their_mistakes_and_long_labels_stay_apart(server, visit):
+    classes = np.repeat(np.arange(12), 10)
+    rows = pd.DataFrame(np.eye(12)[np.minimum(classes, 10)]).add_prefix(
+        "Answer to the survey's question number "
+    )
+    rows += np.random.default_rng(0).normal(scale=0.01, size=rows.shape)  # the last two classes are alike
+    labels = [
+        f"Furniture > Living room > {'Sofas' if at % 2 else 'Shelves'} > Series {at}" for at in range(12)
+    ]
+    job = server.train(rows.assign(y=np.array(labels)[classes]), {"kernel": "linear"}, target="y")
+    page = visit(f"/#/models/{job['model']}", viewport={"width": 360, "height": 700})
+    for title, count in (("Confusion matrix", 12), ("Feature importances", 10)):
+        ticks = texts(page.drawn(title), ".ytick")
+        assert len(set(ticks)) == count and max(map(len, ticks)) < 30
+    mistakes = page.get_by_role("region", name="Commonest mistakes").locator("td.name")
+    assert set(mistakes.all_text_contents()) == set(labels[10:])
+    legend = texts(page.drawn("ROC curve"), ".legendtext")
+    assert sum("10 (" in entry or "11 (" in entry for entry in legend) == 2
+    expect(page.get_by_text("The 8 classes with the most mistakes")).to_be_visible()
