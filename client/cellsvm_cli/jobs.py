@@ -73,8 +73,8 @@ def cancel(arguments: Namespace) -> None:
 def delete(arguments: Namespace) -> None:
     """Forget jobs that have ended. Their models and data sets stay."""
     with connect(arguments) as client:
-        for job in list(map(client.job, arguments.jobs)):
-            job.delete()
+        for job_id in arguments.jobs:
+            client.delete_job(job_id)
     show(arguments, {"deleted": arguments.jobs}, lambda: "\n".join(arguments.jobs))
 
 

@@ -12,6 +12,7 @@ from cellsvm_cli.flags import add_flags, add_reading_flags, as_keywords, chosen
 from cellsvm_cli.service import actions_of, add_limit_flag, connect, is_local
 from cellsvm_cli.terminal import printable, sections, show, table
 from cellsvm_cli.wording import comparison_text, inputs_text, metric_name, origin_text, ref_of, summary_text
+from cellsvm_client import ApiError
 from cellsvm_schema.analysis import Selection
 from cellsvm_schema.lifecycle import CompareOptions
 from cellsvm_schema.reading import ReadOptions
@@ -169,13 +170,19 @@ def delete_alias(arguments: Namespace) -> None:
 
 def delete(arguments: Namespace) -> None:
     """Delete models. A name alone means only its newest version."""
+    models = {}
     with connect(arguments) as client:
-        models = {model.id: model for model in map(client.model, arguments.models)}
-        for model in models.values():
-            model.delete()
-    show(
-        arguments, {"deleted": list(models)}, lambda: table([ref_of(model.info)] for model in models.values())
-    )
+        for ref in arguments.models:
+            try:
+                model = client.model(ref)
+                models[model.id] = ref_of(model.info)
+            except ApiError as error:
+                if "is damaged" not in str(error):
+                    raise
+                models[ref] = ref
+        for ref in models:
+            client.delete_model(ref)
+    show(arguments, {"deleted": list(models)}, lambda: table([ref] for ref in models.values()))
 
 
 def _name_and_alias(arguments: Namespace) -> tuple[str, str]:

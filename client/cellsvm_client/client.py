@@ -122,6 +122,13 @@ class Client:
     def delete_dataset(self, dataset_id: str) -> None:
         self._connection.delete(route("datasets", dataset_id))
 
+    def delete_job(self, job_id: str) -> None:
+        """Like `delete_model`, it needs no handle, and so works on a damaged record."""
+        self._connection.delete(route("jobs", job_id))
+
+    def delete_model(self, ref: str) -> None:
+        self._connection.delete(route("models", ref))
+
     def job(self, job_id: str) -> TrainingJob | PredictionJob:
         job = self._connection.fetch(Job, "GET", route("jobs", job_id))
         return (TrainingJob if job.kind == "train" else PredictionJob)(self._connection, job)

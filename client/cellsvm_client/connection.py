@@ -1,6 +1,7 @@
 """Requests to the service: sent again where that is safe, and its refusals turned into exceptions."""
 
 import io
+import logging
 import re
 import ssl
 import uuid
@@ -48,6 +49,9 @@ def route(*parts: str, prefix: str = API_PREFIX) -> str:
         if not re.fullmatch(r"[\w@-]+", part):  # or it could lead to another route
             raise ClientError(f"{part!r} is not an id, a name or name@version.")
     return "/".join([prefix, *parts])
+
+
+log = logging.getLogger(__name__)
 
 
 class Connection:
@@ -144,6 +148,8 @@ class Connection:
         after = None
         while True:
             page = self.fetch(page_type, "GET", path, query={"after": after})
+            for damaged in page.damaged:
+                log.warning("%s is left out, since its record is damaged. Restore it, or delete it.", damaged)
             yield from page.items
             if not (after := page.next):
                 return

@@ -80,6 +80,14 @@ def test_a_damaged_alias_can_be_moved_or_deleted(server, add_version):
     assert ([item["alias"] for item in page["items"]], page["damaged"]) == (["moved", "sound"], [])
 
 
+def test_the_command_names_a_damaged_model_and_deletes_it(server, add_version, cellsvm):
+    truncate(server, f"models/{(model_id := add_version('listed'))}")
+    listed = cellsvm("models", "list", CELLSVM_URL=server.url)
+    assert (listed.returncode, f"{model_id} is left out" in listed.stderr) == (0, True)
+    assert cellsvm("models", "delete", "listed@1", CELLSVM_URL=server.url).returncode == 0
+    assert server.http.get(f"/models/{model_id}").status_code == 404
+
+
 def test_a_damaged_model_file_is_not_sent(server, add_version, refused):
     path = server.data_dir / "store/model-files" / f"{(model_id := add_version('flipped'))}.cellsvm"
     content = path.read_bytes()
