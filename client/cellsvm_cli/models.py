@@ -12,7 +12,6 @@ from cellsvm_cli.flags import add_flags, add_reading_flags, as_keywords, chosen
 from cellsvm_cli.service import actions_of, add_limit_flag, connect, is_local
 from cellsvm_cli.terminal import printable, sections, show, table
 from cellsvm_cli.wording import comparison_text, inputs_text, metric_name, origin_text, ref_of, summary_text
-from cellsvm_client import ApiError
 from cellsvm_schema.analysis import Selection
 from cellsvm_schema.lifecycle import CompareOptions
 from cellsvm_schema.reading import ReadOptions
@@ -170,6 +169,8 @@ def delete_alias(arguments: Namespace) -> None:
 
 def delete(arguments: Namespace) -> None:
     """Delete models. A name alone means only its newest version."""
+    from cellsvm_client import ApiError
+
     models = {}
     with connect(arguments) as client:
         for ref in arguments.models:

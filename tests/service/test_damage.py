@@ -78,6 +78,8 @@ def test_a_damaged_alias_can_be_moved_or_deleted(server, add_version):
     assert server.http.delete("/models/aliased/aliases/removed").status_code == 204
     page = server.http.get("/models/aliased/aliases").json()
     assert ([item["alias"] for item in page["items"]], page["damaged"]) == (["moved", "sound"], [])
+    history = server.http.get("/models/aliased/aliases/moved/history").json()
+    assert ([item["version"] for item in history["items"]], history["damaged"]) == ([1], ["1"])
 
 
 def test_the_command_names_a_damaged_model_and_deletes_it(server, add_version, cellsvm):

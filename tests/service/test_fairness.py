@@ -22,7 +22,9 @@ GRID = {"search": "grid", "grid_size": 30, "folds": 50}
     ("config", "rows", "is_quick"),
     [
         ({}, 150, True),
-        ({}, 2000, True),
+        ({}, 8000, True),
+        ({}, 40_000, False),
+        ({"scenario": "feature_line"}, 5000, False),
         (GRID, 150, False),
         (GRID, 8000, False),
         (GRID | {"time_limit": 1}, 8000, True),

@@ -62,7 +62,8 @@ def test_jobs_go_to_the_workers_that_suit_them(start_server, cellsvm, refused, e
         eventually(lambda: workers("cuda")[0]["job"] == heavy["id"])
 
         # The idle CPU worker passes over a job that needs the busy GPU, and takes a later one.
-        doomed, waiting = (server.post_train(table(12), ON_GPU, target="y").json() for _ in range(2))
+        long = HEAVY | {"device": "cuda"}
+        doomed, waiting = (server.post_train(table(200), long, target="y").json() for _ in range(2))
         server.train(table(12), target="y")
         assert server.job(waiting["id"])["status"] == "queued"
     finally:

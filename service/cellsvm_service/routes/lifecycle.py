@@ -72,7 +72,7 @@ async def rollback(name: str, alias: str, service: Context, key: Key = None) -> 
 @router.get("/{name}/aliases/{alias}/history")
 def list_alias_changes(name: str, alias: str, service: Context) -> Page[AliasChange]:
     """The alias's moves, all on one page."""
-    return Page(items=service.models.history(name, alias), next=None)
+    return service.models.history(name, alias)
 
 
 @router.get("/{ref}/drift")

@@ -181,8 +181,9 @@ class Models(Catalogue[ModelInfo]):
             raise Conflict(f"{name}@{target.version}, which the alias meant before, has been deleted.")
         return self._move_after(moves, target, action="rollback", key=key)
 
-    def history(self, name: str, alias: str) -> list[AliasChange]:
-        return [move.described() for move in reversed(self._moves(name, alias).values())]
+    def history(self, name: str, alias: str) -> Page[AliasChange]:
+        self._moves(name, alias)
+        return self._names.history(name, alias)
 
     def _moves(self, name: str, alias: str) -> dict[int, Move]:
         if not (is_name(name) and is_name(alias) and (moves := self._names.moves(name, alias))):

@@ -85,7 +85,7 @@ class Names:
 
     def alias(self, name: str, alias: str) -> Alias | None:
         number = self._last_move(name, alias)
-        move = self._store.read_record(f"{_moves(name, alias)}/{number}", Move) if number else None
+        move = self._read_move(name, alias, number) if number else None
         return move.to if move else None
 
     def aliases(self, name: str) -> Page[Alias]:
@@ -107,9 +107,24 @@ class Names:
         return self._store.create_record(f"{_moves(name, alias)}/{number}", move, spare=spare)
 
     def moves(self, name: str, alias: str) -> dict[int, Move]:
-        """By number, oldest first."""
-        numbers, folder = range(1, self._last_move(name, alias) + 1), _moves(name, alias)
-        return {at: move for at in numbers if (move := self._store.read_record(f"{folder}/{at}", Move))}
+        """By number, oldest first. A damaged one counts as a removal, so that no rollback goes past it."""
+        moves = {}
+        for number in range(1, self._last_move(name, alias) + 1):
+            try:
+                if move := self._read_move(name, alias, number):
+                    moves[number] = move
+            except Damaged:
+                moves[number] = Move(to=None)
+        return moves
+
+    def history(self, name: str, alias: str) -> Page[AliasChange]:
+        def described(number: str) -> AliasChange | None:
+            return move.described() if (move := self._read_move(name, alias, int(number))) else None
+
+        return page_of(map(str, range(self._last_move(name, alias), 0, -1)), described)
+
+    def _read_move(self, name: str, alias: str, number: int) -> Move | None:
+        return self._store.read_record(f"{_moves(name, alias)}/{number}", Move)
 
     def _last_move(self, name: str, alias: str) -> int:
         return max(map(int, filter(str.isdigit, self._store.list_folder(_moves(name, alias)))), default=0)
