@@ -51,7 +51,7 @@ export function answerView(
 }
 
 export function explanationView(
-  { explanations: [{ label, base, score, contributions }], level },
+  { explanations: [{ label, base, score, contributions, words }], level },
   { scenario },
 ) {
   const entries = largest(Object.entries(contributions));
@@ -60,12 +60,16 @@ export function explanationView(
   if (label != null)
     subject = `the score of ${scenario === "clustering" ? `cluster ${label}` : `“${label}”`}`;
   const caption = `What moved ${subject} most, from its usual ${rounded(base)} to ${rounded(score)}.`;
-  return (
-    entries.length > 0 &&
+  const signed = (value) => (value > 0 ? "+" : "") + rounded(value);
+  const wordChart = ([column, pulls]) =>
+    Object.keys(pulls).length > 0 &&
     chart(
-      "Why",
-      caption,
-      bars(entries, (value) => (value > 0 ? "+" : "") + rounded(value)),
-    )
-  );
+      `Words in ${column}`,
+      "Those that pull hardest on its score.",
+      bars(largest(Object.entries(pulls)), signed),
+    );
+  return [
+    entries.length > 0 && chart("Why", caption, bars(entries, signed)),
+    Object.entries(words ?? {}).map(wordChart),
+  ];
 }

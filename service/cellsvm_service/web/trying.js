@@ -84,7 +84,7 @@ async function predict(model, allOutputs, json, signal, result) {
     el("summary", {}, "The same with curl"),
     el("pre", {}, curlLine(path, outputs, json)),
   );
-  const why = el("div");
+  const why = el("div", { class: "stack" });
   fill(result, card("Prediction", answerView(answer, model), command), why).scrollIntoView({
     block: "nearest",
   });

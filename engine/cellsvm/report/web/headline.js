@@ -1,7 +1,7 @@
 // The few figures that a reader wants first.
 
 import { el } from "./dom.js";
-import { counted, grouped, inMetric, levelName, metricName, percent, shortened } from "./format.js";
+import { counted, grouped, inMetric, levelName, metricName, percent, rounded, shortened } from "./format.js";
 
 function tile(name, value, ...details) {
   const detail = details.filter(Boolean).join(", ");
@@ -60,6 +60,16 @@ function alarmTiles({
   ];
 }
 
+/** With a rare class, the error alone says little. */
+function lastTile({ validation, classes, support_vectors: vectors, kernel }) {
+  const { auc, average_precision: precision } = validation?.others ?? {};
+  if (classes?.length === 2 && auc != null) {
+    return tile("AUC", rounded(auc), precision !== null && `average precision ${rounded(precision)}`);
+  }
+  const isShown = vectors > 0 && kernel !== "blend";
+  return isShown && tile("Support vectors", grouped(vectors), kernel && `${kernel} kernel`);
+}
+
 export function headline({ summary, baselines, pictures }) {
   const { rows, features, classes, levels, validation, alarms } = summary;
   return el(
@@ -75,7 +85,6 @@ export function headline({ summary, baselines, pictures }) {
       classes && counted(classes.length, "class", "classes"),
       levels && counted(levels.length, "level"),
     ),
-    !alarms?.guarantee &&
-      tile("Support vectors", grouped(summary.support_vectors), summary.kernel && `${summary.kernel} kernel`),
+    !alarms?.guarantee && lastTile(summary),
   );
 }

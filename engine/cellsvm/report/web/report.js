@@ -3,7 +3,8 @@
 import { bars } from "./bars.js";
 import { calibrationChart, confusionChart, mistakesTable, rocChart } from "./class_charts.js";
 import { badge, card, dataTable, el, facts, hint, warningNote } from "./dom.js";
-import { SCENARIO_NAMES, counted, grouped, percent, rounded } from "./format.js";
+import { effectsCard, wordsCard } from "./effects.js";
+import { SCENARIO_NAMES, grouped, inMetric, metricName, percent, rounded } from "./format.js";
 import { forwardChart } from "./forward_chart.js";
 import { headline } from "./headline.js";
 import { fitChart, levelBandsChart, levelsReachedChart, residualChart } from "./number_charts.js";
@@ -13,6 +14,12 @@ import { searchChart } from "./search_chart.js";
 import { clusterMapChart, clusterSizesChart, noveltyChart } from "./unlabelled_charts.js";
 
 const MOST_IMPORTANCES = 10;
+const MEMBER_WORDS = {
+  additive: "Adds up a curve for each column.",
+  product: "Learns how columns act together.",
+  radial: "Follows the training rows that are near.",
+  text: "Weighs words and parts of words.",
+};
 
 export function reportView(report) {
   return el(
@@ -21,6 +28,10 @@ export function reportView(report) {
     report.warnings.map((warning) => warningNote(warning)),
     headline(report),
     el("div", { class: "pictures" }, picturesOf(report)),
+    report.pictures?.effects?.length > 0 && effectsCard(report.pictures.effects),
+    wordsCard(report.words),
+    report.members?.length > 0 && membersCard(report),
+    validationCard(report.summary),
     machineCard(report),
     choicesCard(report.choices),
     columnsCard(report),
@@ -62,8 +73,45 @@ function importanceChart(importances) {
   return all.length > 0 && chart("Feature importances", caption, bars(entries, percent));
 }
 
+function membersCard({ members, summary: { classes, validation } }) {
+  const metric = classes ? "log_loss" : (validation?.metric ?? "loss");
+  const columns = [
+    ["Member", ({ name }) => name, "name"],
+    ["Weight", ({ weight }) => (weight ? percent(weight) : "none"), "number"],
+    [`${metricName(metric)} alone`, ({ loss }) => rounded(loss), "number"],
+    ["Seconds", ({ seconds }) => rounded(seconds, 2), "number"],
+    ["What it does", ({ name }) => MEMBER_WORDS[name], "prose"],
+  ];
+  return card(
+    "Members of the blend",
+    hint("Their weights were chosen on held-out rows."),
+    dataTable("Members", columns, members),
+  );
+}
+
+function validationCard({ validation, validation_later: later, validation_unseen: unseen }) {
+  const part = (title, { metric, estimate, rows, method, others, horizons = [] }) => [
+    title && el("h3", {}, title),
+    facts([
+      [metricName(metric), inMetric(metric, estimate)],
+      ...Object.entries(others ?? {}).map(([name, value]) => [metricName(name), rounded(value)]),
+      ["Rows", grouped(rows)],
+      ...horizons.map(({ ahead, estimate }) => [`Up to ${rounded(ahead)} ahead`, inMetric(metric, estimate)]),
+    ]),
+    hint(method, horizons.length > 0 && " For dates, distances ahead are in days."),
+  ];
+  return (
+    validation &&
+    card(
+      "How it was validated",
+      part((later || unseen) && "On rows like the training rows", validation),
+      later && part(`On rows with a later “${later.column}”`, later),
+      unseen && part(`On rows with an unseen “${unseen.column}”`, unseen),
+    )
+  );
+}
+
 function machineCard({ summary, rows_without_target: noTarget, rows_without_weight: noWeight }) {
-  const { validation, validation_later: later, validation_unseen: unseen } = summary;
   return card(
     "The model",
     facts([
@@ -80,9 +128,6 @@ function machineCard({ summary, rows_without_target: noTarget, rows_without_weig
       ["Rows with no target", noTarget > 0 && grouped(noTarget)],
       ["Rows with no weight", noWeight > 0 && grouped(noWeight)],
     ]),
-    [validation, later, unseen].map(
-      (each) => each && hint(`Validated on ${counted(each.rows, "row")}. ${each.method}`),
-    ),
   );
 }
 
