@@ -12,4 +12,4 @@ class Example(Resource):
     row: dict[str, Cell]
     """A value to start from for each dense column that prediction reads: a median, or a category."""
     categories: dict[str, list[str]]
-    """Some of the categories that training met, in the spelling by which they are matched."""
+    """Some of the categories that training met, as they were first written."""

@@ -2,14 +2,11 @@
 
 from contextlib import suppress
 from datetime import datetime, timedelta
-from itertools import islice
 
 from cellsvm.features.codes import Amounts, Categories, Dates
 from cellsvm.features.encoder import Encoder
 from cellsvm_schema.examples import Example
 from cellsvm_schema.resources import Cell
-
-MOST_CATEGORIES = 50
 
 
 def example_of(encoder: Encoder) -> Example:
@@ -22,7 +19,7 @@ def example_of(encoder: Encoder) -> Example:
         if isinstance(code, Categories):
             # Of two values, each has other spellings too, such as true for yes.
             is_pair = encoder.inputs[code.source].kind == "boolean" and "yes" in code.rows
-            known = ["no", "yes"] if is_pair else list(islice(filter(None, code.rows), MOST_CATEGORIES))
+            known = list(map(code.as_written, ["no", "yes"] if is_pair else code.first))
             categories[encoder.inputs[code.source].name] = known
             values[code.source] = next(iter(known), None)
         elif isinstance(code, Amounts):

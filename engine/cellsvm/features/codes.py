@@ -3,10 +3,10 @@
 Its `encode` gives them, and the rows that hold an unseen category.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Annotated, Literal
 
 import numpy as np
@@ -24,6 +24,7 @@ from cellsvm.table.dates import DAY, NO_ZONE, OFFSET
 from cellsvm.table.spelling import number_of, text_of
 from cellsvm_schema.reading import DateOrder, DecimalMark
 
+SHOWN_CATEGORIES = 50
 TEXT_FOLDS = 7  # with the fit on all rows, they fill the solver's lanes
 _TEXTS_AT_ONCE = 1024
 CYCLES = {"time of day": DAY, "day of the week": 7 * DAY, "time of year": 365.2425 * DAY}
@@ -49,7 +50,16 @@ class Categories:
     role: FeatureKind = FeatureKind.STAND_IN
     by_value: bool = False  # whether 1.0 finds the category 1
     warns: bool = True  # of an unseen category
+    spellings: dict[str, str] = field(default_factory=dict)  # of the first categories, as they were written
     kind: Literal["categories"] = "categories"
+
+    @property
+    def first(self) -> list[str]:
+        """The categories to show to people."""
+        return list(islice(filter(None, self.rows), SHOWN_CATEGORIES))
+
+    def as_written(self, category: str) -> str:
+        return self.spellings.get(category, category)
 
     @cached_property
     def features(self) -> Floats:

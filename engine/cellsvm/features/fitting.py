@@ -116,7 +116,11 @@ class Fitting:
         self.described[at] = InputColumn(name=self.names[at], kind=kind, treatment=treatment, used=used)
 
     def _use(self, kind: ColumnKind, code: Code, treatment: str) -> None:
-        self.codes.append(replace(code, by_value=True) if isinstance(code, Categories) else code)
+        if isinstance(code, Categories):
+            written = self.words[code.source].spellings
+            spellings = {key: written[key] for key in code.first if written.get(key, key) != key}
+            code = replace(code, by_value=True, spellings=spellings)
+        self.codes.append(code)
         self._describe(code.source, kind, treatment)
 
     def _choose_for_numbers(self, at: int) -> None:

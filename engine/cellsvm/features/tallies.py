@@ -13,6 +13,7 @@ from cellsvm.table.spelling import category_of, shown
 from cellsvm_schema.config import REGRESSORS, Config
 
 MAX_CATEGORIES = 20_000
+_LONGEST_SPELLING = 100
 
 
 class NumberTally:
@@ -60,17 +61,21 @@ class WordTally:
     def __init__(self, source: int) -> None:
         self.source = source
         self.slots = {"": 0}
+        self.spellings: dict[str, str] = {}  # how each short text was first written
         self._rows = np.zeros(2, np.int64)  # the last slot is for the texts that came too late
 
     def add(self, raw: RawValues) -> None:
         texts, known = raw.texts(self.source), len(self.slots)
-        slots = np.array([self._slot(category_of(text)) for text in texts.distinct])[texts.codes]
+        slots = np.array([self._slot(text) for text in texts.distinct])[texts.codes]
         self._rows = np.insert(self._rows, [known] * (len(self.slots) - known), 0)
         np.add.at(self._rows, slots, 1)
 
-    def _slot(self, key: str) -> int:
+    def _slot(self, text: str) -> int:
+        key = category_of(text)
         if len(self.slots) > MAX_CATEGORIES:
             return self.slots.get(key, -1)
+        if key not in self.slots and len(text) <= _LONGEST_SPELLING:
+            self.spellings[key] = text.strip()
         return self.slots.setdefault(key, len(self.slots))
 
     @property

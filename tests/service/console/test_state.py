@@ -224,7 +224,7 @@ def test_scored_rows_are_named_after_their_file_and_go_when_another_is_chosen(vi
 
 def test_the_try_form_takes_any_category_and_drops_an_answer_when_it_is_edited(visit, model):
     page = visit(f"/#/models/{model}/predict", viewport={"width": 360, "height": 400})
-    expect(page.field("clarity").locator("option")).to_contain_text(["IF", "SI2", "VS1"], ignore_case=True)
+    expect(page.field("clarity").locator("option")).to_contain_text(["IF", "SI2", "VS1"])
     assert page.locator(".inputs").evaluate("node => node.scrollHeight <= node.clientHeight")
     page.field("clarity").select_option(label="Another value…")
     page.field("Another value of clarity").fill("VVS9")
