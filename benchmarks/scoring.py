@@ -1,6 +1,7 @@
 """Test losses. Each is written once, and judges every contender alike."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -34,6 +35,16 @@ def prediction_error(split: Split, predictions: Array) -> Score:
     rmse = np.sqrt(squares.mean())
     # The square root's tangent at the mean: these rows average to the RMSE and carry its variance.
     return _mean_loss("rmse", rmse / 2 + squares / (2 * rmse))
+
+
+def task_loss(split: Split, model: Any) -> Score:
+    """TabArena's: the RMSE for numbers, 1 - AUC for two classes, and the log loss for more."""
+    if split.is_regression:
+        return prediction_error(split, model.predict(split.X_test))
+    probabilities = model.predict_proba(split.X_test)
+    if probabilities.shape[1] > 2:
+        return log_loss(split, probabilities)
+    return Score("1 - AUC", 1 - float(roc_auc_score(is_true_class(split)[:, 1], probabilities[:, 1])))
 
 
 def batch_error(split: Split, predictions: Array, vectors: int) -> Score:

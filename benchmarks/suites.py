@@ -16,6 +16,8 @@ LIQUID = Contender("liquidSVM", "liquid:predictor")
 LIQUID_CELLS = Contender("liquidSVM", "liquid:predictor", {"partition_choice": 6})
 XRFM = Contender("xRFM", "rfm:predictor")
 LIGHTGBM = Contender("LightGBM", "boosting:predictor")
+BY_TASK_LOSS = Contender("cellsvm", "ours:by_task_loss")
+SKRUB = Contender("skrub", "dirty:predictor")
 
 GUARANTEE_WARM_UP_ROWS = 1000  # a guarantee is refused on few rows
 EPSILON = 0.1
@@ -28,6 +30,7 @@ SCENARIOS = [
     ("roc", BINARY, ["magic", "bank-marketing", "cod-rna"]),
 ]
 LARGE = ["bank-marketing", "ijcnn1", "cod-rna", "covtype"]
+TEXT = ["midwest", "salaries", "games", "airlines", "payments", "clothing"]
 TINY = ["wdbc", "bank-marketing", "california-housing"]
 CALIBRATION = ["magic", "bank-marketing", "cod-rna", "spambase", "thyroid-ann", "satimage"]
 FEATURE_LINES = ["iris", "wine", "glass", "ionosphere", "bupa", "wdbc", "pima"]
@@ -45,6 +48,7 @@ def suites(sets: list[str]) -> dict[str, list[Case]]:
         **speed_suites(),
         "defaults": [Case("defaults", name, (OURS, LIQUID, XRFM), rows=4000) for name in real],
         "full": [Case("full size", name, (OURS, LIGHTGBM)) for name in real],
+        "text": [Case("text", name, (BY_TASK_LOSS, SKRUB)) for name in TEXT],
         "large": [Case("cells", name, (OURS, LIQUID_CELLS)) for name in LARGE],
         "growth": [Case("growth", "covtype", (OURS,), rows) for rows in (46_000, 460_000)],
         "tiny": [Case("tiny", name, (OURS,), rows=150) for name in TINY],

@@ -25,6 +25,10 @@ def predictor(split: Split, **options: Any) -> Trial:
     return _trial(estimator, split, "predict", scoring.prediction_error, **options)
 
 
+def by_task_loss(split: Split) -> Trial:
+    return Trial(predictor(split).fit, lambda model: scoring.task_loss(split, model))
+
+
 def one_fit(split: Split) -> Trial:
     options = {"loss": "hinge", "kernel": "gaussian", "scaling": "none", "cells": "none", "folds": 1}
     return predictor(split, **one_point(split), **options)

@@ -131,6 +131,10 @@ def drift_text(found: Drift) -> str:
     )
 
 
+def _pulls(words: dict[str, float]) -> str:
+    return ", ".join(f"{word!r} {pull:+.2g}" for word, pull in words.items())
+
+
 def explanation_text(found: Explanation) -> str:
     return sections(
         *(
@@ -138,6 +142,7 @@ def explanation_text(found: Explanation) -> str:
             + table(
                 (name, f"{part:+.4g}") for name, part in list(row.contributions.items())[:MOST_CONTRIBUTIONS]
             )
+            + "".join(f"\n{cell(name)}: {_pulls(own)}" for name, own in row.words.items() if own)
             for number, row in enumerate(found.explanations, 1)
         )
     )
