@@ -24,7 +24,8 @@ Scenario = Literal[
     "feature_line",
 ]
 KernelName = Literal["gaussian", "laplace", "matern", "linear", "polynomial"]
-PRODUCT_KERNELS = ("linear", "polynomial")
+POLYNOMIAL_KERNELS = ("linear", "polynomial")
+MEMBER_KERNELS = ("additive", "product")
 Metric = Literal["error", "balanced_error", "auc", "f1", "log_loss", "mse", "mae"]
 Label = int | str
 
@@ -77,9 +78,24 @@ VALUE_APPLIES_TO: dict[tuple[str, str], frozenset[str]] = {
     ("loss", "hinge"): CLASSIFIERS,
     ("loss", "epsilon"): frozenset({"regression"}),
     ("fold_kind", "stratified"): TUNED,
-    **{("kernel", name): TUNED for name in PRODUCT_KERNELS},
+    **{("kernel", name): TUNED for name in (*POLYNOMIAL_KERNELS, *MEMBER_KERNELS)},
     **{("metric", name): CLASSIFIERS for name in ("error", "balanced_error", "auc", "f1", "log_loss")},
     **{("metric", name): REGRESSORS for name in ("mse", "mae")},
+}
+# A blend can follow these values. Any other value of these options asks for one machine.
+BLENDABLE: dict[str, tuple[object, ...]] = {
+    "gamma": ("auto",),
+    "C": ("auto",),
+    "loss": ("auto", "squared"),
+    "epsilon": ("auto",),
+    "multiclass": ("auto", "ova"),
+    "metric": ("auto", "auc", "log_loss", "mse", "error"),
+    "search": ("race",),
+    "fold_kind": ("auto", "stratified", "random", "grouped"),
+    "refit": ("average", "full"),
+    "cells": ("auto", "none", "tree"),
+    "polish": (False,),
+    "scaling": ("auto",),
 }
 
 
@@ -106,8 +122,9 @@ class Config(BaseModel):
     """The class whose errors are false alarms. Unset: the larger class."""
     rule: Literal["rnfls", "nfl", "nearest"] = "rnfls"
     """The feature-line rule."""
-    kernel: Literal["auto"] | KernelName | SkipJsonSchema[Callable[..., Any]] = "auto"
-    """exp(-gamma d^2), exp(-gamma d) or (1 + gamma d) exp(-gamma d), with d the Euclidean distance;
+    kernel: Literal["auto", "additive", "product"] | KernelName | SkipJsonSchema[Callable[..., Any]] = "auto"
+    """`auto` blends several members; `additive` and `product` are one of them alone. The others are
+    exp(-gamma d^2), exp(-gamma d) or (1 + gamma d) exp(-gamma d), with d the Euclidean distance;
     x.z + 1, whose 1 is the intercept; or (gamma x.z + coef0)^degree."""
     degree: Annotated[int, Field(ge=1, le=MAX_DEGREE)] = 2
     """The polynomial kernel's degree."""
@@ -152,6 +169,10 @@ class Config(BaseModel):
     random_state: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """The seed of every random choice."""
 
+    @property
+    def options_of_one_machine(self) -> list[str]:
+        return [name for name, values in BLENDABLE.items() if getattr(self, name) not in values]
+
     def for_scenario(self, scenario: Scenario) -> Self:
         """This configuration once the data has settled `scenario: auto`, checked again."""
         return self.model_validate({**dict(self), "scenario": scenario})
@@ -180,11 +201,15 @@ class Config(BaseModel):
             raise ValueError("folds=1 validates nothing, so gamma and C must each be one number.")
         if callable(self.kernel) and self.gamma != "auto":
             raise ValueError("gamma does not apply to a callable kernel. Build it into the callable.")
+        if self.kernel in MEMBER_KERNELS and (names := self.options_of_one_machine):
+            raise ValueError(
+                f"{names[0]}={getattr(self, names[0])!r} does not apply to kernel={self.kernel!r}. Remove it."
+            )
         if self.kernel == "linear" and self.gamma != "auto":
             raise ValueError("gamma does not apply to kernel='linear'. Remove it.")
         if self.kernel != "polynomial" and (self.degree, self.coef0) != (2, 1):
             raise ValueError("degree and coef0 apply only to kernel='polynomial'. Set it, or remove them.")
-        if self.kernel in PRODUCT_KERNELS and self.feature_weights == "learned":
+        if self.kernel in POLYNOMIAL_KERNELS and self.feature_weights == "learned":
             raise ValueError(
                 f"feature_weights='learned' does not apply to kernel={self.kernel!r}. Remove it."
             )

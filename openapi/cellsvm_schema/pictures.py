@@ -72,6 +72,17 @@ class Forward(_Picture):
     """For a classifier: `targets` are this class's share of the rows, and `predictions` its probability."""
 
 
+class Effect(_Picture):
+    """The mean answer for some training rows, when they are all given one value of a column."""
+
+    column: str
+    values: list[float] | list[str]
+    """Rising numbers, or the names of common categories, or dates."""
+    answers: list[float]
+    """A prediction, at the middle level if there are levels, or the probability of `label`."""
+    label: Label | None = None
+
+
 class Histogram(_Picture):
     edges: list[float]
     rows: list[int]
@@ -97,6 +108,8 @@ class Pictures(_Picture):
     sample: PredictedRows | None = None
     """A few hundred held-out rows of a model that predicts numbers."""
     bands: Bands | None = None
+    effects: list[Effect] = []
+    """For the most important columns."""
     forward: Forward | None = None
     levels_reached: list[float] | None = None
     """For each level, the share of rows below it; for expectiles, their share of the residuals' size."""

@@ -8,9 +8,19 @@ from cellsvm_schema.config import Label, Scenario
 from cellsvm_schema.pictures import Pictures
 from cellsvm_schema.reading import InputColumn, Reading
 
+MemberName = Literal["additive", "product", "radial", "text"]
+
 
 class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class OtherMetrics(_Part):
+    """A classifier's, on the same rows. With more than two classes, the first two are their means."""
+
+    auc: float | None
+    average_precision: float | None
+    log_loss: float | None
 
 
 class Validation(_Part):
@@ -26,6 +36,7 @@ class Validation(_Part):
     method: str
     optimism: float = 0.0
     """The share by which the held-out loss was raised, to correct for tuning on the same rows."""
+    others: OtherMetrics | None = None
 
 
 class UnlikeValidation(Validation):
@@ -40,6 +51,18 @@ class Baselines(_Part):
     constant: float
     linear: float | None
     """Ridge regression on the scaled features. Unset for very wide tables and sparse rows."""
+
+
+class Member(_Part):
+    """One of the machines that were tried for a blend."""
+
+    name: MemberName
+    weight: float
+    """Its share of the blend. One with none is not stored."""
+    loss: float | None
+    """Its own held-out loss: the log loss for classes, and else the validation's metric."""
+    seconds: float
+    """Spent on it, summed over the threads."""
 
 
 class Choice(_Part):
@@ -107,6 +130,7 @@ class Summary(_Part):
     levels: list[float] | None = None
     loss: str | None = None
     kernel: str | None = None
+    """`blend` for several members. `gamma` and `C` are then the radial member's, if it is one of them."""
     gamma: float | None = None
     """Where cells differ, the commonest choice, at the cells' mean scale."""
     degree: int | None = None
@@ -125,6 +149,8 @@ class Summary(_Part):
 
 class Report(_Part):
     summary: Summary
+    members: list[Member] = []
+    """Empty for a model that is one machine."""
     choices: list[Choice] = []
     baselines: Baselines | None = None
     importances: dict[str, float] = {}

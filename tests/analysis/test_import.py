@@ -61,7 +61,7 @@ def test_other_files_are_refused(content):
 
 
 def test_a_tensor_cannot_be_named_twice(trained):
-    tensors = safetensors.numpy.load(pack(trained("binary").scorer.space))
+    tensors = safetensors.numpy.load(pack(trained("dag").scorer.space))
     record = json.loads(tensors["record"].tobytes())
     tensors["record"] = np.frombuffer(json.dumps({**record, "slopes": record["edges"]}).encode(), np.uint8)
     with pytest.raises(ValueError, match="named twice"):

@@ -16,7 +16,7 @@ from cellsvm.scorers.expansion import Expansion
 @pytest.fixture(scope="module")
 def fitted():
     X = np.random.default_rng(0).normal(size=(2000, 3)).astype(np.float32)
-    return Regressor(cell_size=100).fit(X, np.sin(X).sum(axis=1)).model_, X
+    return Regressor(kernel="laplace", cell_size=100).fit(X, np.sin(X).sum(axis=1)).model_, X
 
 
 def counting(content, spans):

@@ -52,7 +52,7 @@ def test_the_leave_one_out_gradient_matches_finite_differences(witness):
 
 def test_learned_weights_find_the_two_features_that_matter(wavy):
     (X, y), test = wavy(1500, features=20), wavy(2000, features=20, seed=1)
-    learned, plain = Regressor().fit(X, y), Regressor(feature_weights="none").fit(X, y)
+    learned, plain = (Regressor(kernel="laplace", feature_weights=how).fit(X, y) for how in ("auto", "none"))
     assert choices(learned)["feature_weights"] == "learned"
     assert rmse(learned, *test) < 0.5 * rmse(plain, *test)
     assert set(list(learned.report_.importances)[:2]) == {"c1", "c2"}

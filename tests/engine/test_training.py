@@ -52,7 +52,7 @@ def test_without_room_for_the_matrix_one_cell_reaches_the_same_optimum(wavy, mon
     options = {**FIXED, "loss": loss, "cells": "none", "polish": True}
     roomy = Classifier(**options).fit(X, y > 0)
     monkeypatch.setattr(budget, "free_memory", lambda: 130e6)
-    assert budget.largest_matrix(Config(), 5000, 3, 1, 1) < 2000
+    assert budget.largest_matrix(Config(), 5000, 3, 1) < 2000
     cramped = Classifier(**options).fit(X, y > 0)
     assert not cramped.report_.warnings
     np.testing.assert_allclose(cramped.decision_function(X), roomy.decision_function(X), atol=0.03)
@@ -79,7 +79,8 @@ def test_threads_do_not_change_the_model(wavy, options):
     X, y = wavy(3000)
     one, two = (train(table_of(X, y > 0), ROLES, Config(n_jobs=threads, **options)) for threads in (1, 2))
     np.testing.assert_array_equal(one.scores(X), two.scores(X))
-    assert one.report == two.report
+    untimed = {"members": {"__all__": {"seconds"}}}
+    assert one.report.model_dump(exclude=untimed) == two.report.model_dump(exclude=untimed)
 
 
 @pytest.mark.parametrize("cells", ["tree", "voronoi", "bootstrap"])
@@ -90,7 +91,7 @@ def test_the_three_calls_through_bytes_and_batches_give_the_one_process_model(wa
         planned = unpack(Plan, pack(plan(survey_table(table, ROLES, config), Session(1, Control()))))
         routed = {part: [] for part in range(planned.parts)}
         for start in range(0, 4000, 900):
-            batch = planned.place(planned.encoder.training_rows(table.slice(start, 900), start))
+            batch = planned.encoder.training_rows(table.slice(start, 900), start)
             for part, rows in planned.route(batch):
                 routed[part].insert(0, batch[rows])
         stored = [
@@ -103,7 +104,7 @@ def test_the_three_calls_through_bytes_and_batches_give_the_one_process_model(wa
 
 
 def test_a_row_in_several_halos_counts_as_one_support_vector(wavy):
-    expansion = train(table_of(*wavy(2000)), ROLES, Config(cell_size=200)).scorer
+    expansion = train(table_of(*wavy(2000)), ROLES, Config(kernel="laplace", cell_size=200)).scorer
     numbers = np.concatenate([cell.numbers for cell in expansion.cells])
     assert expansion.vectors_in_cells == len(numbers) > 2600
     assert expansion.support_vectors == len(np.unique(numbers)) == 2000
@@ -124,15 +125,14 @@ def test_an_automatic_grid_extends_past_a_winner_on_its_edge(wavy):
     assert model.best_params_["C"] > 3001
 
 
-def test_smooth_noisy_rows_get_a_global_term_that_beats_cells_alone():
+def test_on_smooth_noisy_rows_the_blend_beats_cells_alone():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(24_000, 12))
     truth = np.sin(X[:, :6]).sum(axis=1) + X[:, 6:].sum(axis=1) / 2
     y = truth + 2 * rng.normal(size=len(X))
-    both, alone = (Regressor(cells=cells).fit(X[:20_000], y[:20_000]) for cells in ("auto", "tree"))
-    assert both.model_.scorer.shared and not alone.model_.scorer.shared
+    both, alone = (Regressor(kernel=kernel).fit(X[:20_000], y[:20_000]) for kernel in ("auto", "gaussian"))
     errors = [np.std(model.predict(X[20_000:]) - truth[20_000:]) for model in (both, alone)]
-    assert errors[0] < 0.95 * errors[1]
+    assert errors[0] < 0.7 * errors[1]
 
 
 @pytest.mark.parametrize(

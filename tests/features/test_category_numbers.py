@@ -5,7 +5,6 @@ from cellsvm.core.arrays import pack, unpack
 from cellsvm.features.checks import check_encoder
 from cellsvm.features.codes import FeatureKind
 from cellsvm.features.encoder import Encoder
-from cellsvm.features.scaling import Scalings
 from cellsvm.table import read_table
 
 
@@ -13,16 +12,12 @@ def numbered_inputs(encoder):
     return [encoder.inputs[at].name for at in encoder.sources[encoder.kinds == FeatureKind.CATEGORY_NUMBER]]
 
 
-def test_numbers_come_last_and_no_space_sees_them(survey, shop):
+def test_numbers_come_last(survey, shop):
     plain, numbered = survey(shop), survey(shop, numbered=True)
     encoder, width = numbered.encoder, numbered.encoder.spatial_width
     assert numbered_inputs(encoder) == ["colour", "member", "town"]
     assert width == len(plain.encoder.sources) == check_encoder(unpack(Encoder, pack(encoder))) - 3
     assert encoder.kinds[:3].tolist() == [FeatureKind.MEASURE, FeatureKind.GAP_FLAG, FeatureKind.STAND_IN]
-
-    rows = numbered.sample
-    space = Scalings(rows.features[:, :width], rows.weight, encoder.is_indicator[:width]).space("standard")
-    assert np.array_equal(space.place(rows.features), space.place(rows.features[:, :width]))
 
 
 def test_a_category_has_a_number_once_it_recurs(survey):

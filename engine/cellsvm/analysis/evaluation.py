@@ -18,15 +18,13 @@ from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.prediction import Prediction
 from cellsvm.problems.metrics import (
     alarm_rate,
-    average_precision,
     headline,
     headline_losses,
     headline_of,
     label_losses,
     log_losses,
-    row_losses,
+    ranking_metrics,
 )
-from cellsvm.problems.problem import Problem
 from cellsvm.table import as_table
 from cellsvm.table.names import listed
 from cellsvm.table.spelling import shown
@@ -178,17 +176,8 @@ def _classes(trial: Trial, answers: Columns, target: Doubles) -> dict[str, Any]:
     # A class that training lacked has no score, probability or cost, and is in no set.
     sizes, seen = answers.get("set_size"), np.flatnonzero(truth < count)
     answers, truth, guess, weight = _only(answers, seen), truth[seen], guess[seen], np.ones(len(seen))
-    metrics["auc"] = metrics["average_precision"] = None
     places = answers.get("rank_row", np.full(len(seen), -1))
-    ranked, ranks = truth[places >= 0], trial.ranks[places[places >= 0]]
-    if len(present := np.unique(ranked).tolist()) > 1:
-        problem, scores = Problem("squared", count), ranks.T[count == 2 :]
-        losses = row_losses("auc", problem, ranked.astype(np.float64), scores, weight[: len(ranked)])
-        metrics["auc"] = 1 - float(losses.mean())
-        sought = present if positive is None else [positive]
-        metrics["average_precision"] = float(
-            np.mean([average_precision(ranked == k, ranks[:, k]) for k in sought])
-        )
+    metrics |= ranking_metrics(truth[places >= 0], trial.ranks[places[places >= 0]].T, positive)
     if "log_loss" in answers:
         metrics["log_loss"] = float(answers["log_loss"].mean())
         metrics["set_coverage"] = None if sizes is None else float(answers["is_in_set"].sum() / len(sizes))

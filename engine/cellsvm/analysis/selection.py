@@ -10,7 +10,7 @@ from cellsvm.problems.problem import Problem
 from cellsvm.report.alarms import alarms_of, operating_points
 from cellsvm.report.class_pictures import class_pictures
 from cellsvm.report.pictures import novelty_pictures
-from cellsvm.report.validation import estimate
+from cellsvm.report.validation import estimate, other_metrics
 from cellsvm_schema.analysis import Selection
 from cellsvm_schema.report import Report, Validation
 
@@ -39,14 +39,17 @@ def _report(model: Model, decision: Decision) -> Report:
     if outputs.reserved and not decision.guarantee:
         warnings.append(NO_GUARANTEE)
     choices = [choice for choice in report.choices if choice.name != decision.choice.name]
+    pictures = (
+        class_pictures(outputs, model.classes or [], outputs.held_labels())
+        if isinstance(outputs, ClassOutputs)
+        else novelty_pictures(outputs)
+    )
     return report.model_copy(
         update={
             "summary": report.summary.model_copy(update=summary),
             "choices": [*choices, decision.choice],
             "operating_points": operating_points(outputs) if isinstance(outputs, ClassOutputs) else [],
-            "pictures": class_pictures(outputs, model.classes or [], outputs.held_labels())
-            if isinstance(outputs, ClassOutputs)
-            else novelty_pictures(outputs),
+            "pictures": pictures.model_copy(update={"effects": report.pictures.effects}),
             "warnings": warnings,
         }
     )
@@ -59,4 +62,5 @@ def _validation(before: Validation, decision: Decision) -> Validation:
         losses = headline_losses(problem, outputs.held_labels(), outputs.held_out.truth.astype(float))
     else:
         problem, weight, losses = Problem("one_class"), outputs.weight, outputs.held_alarms().astype(float)
-    return estimate(problem, losses, weight, before.optimism, before.method)
+    validation = estimate(problem, losses, weight, before.optimism, before.method)
+    return validation.model_copy(update={"others": other_metrics(outputs)})

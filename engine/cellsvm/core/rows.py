@@ -46,6 +46,11 @@ class Distinct(Rows):
 
     copies: Ints
 
+    def numbered(self, numbers: Ints) -> Self:
+        """The rows with these numbers, which must all be here."""
+        order = np.argsort(self.number)
+        return self[order[np.searchsorted(self.number, numbers, sorter=order)]]
+
     def point_starts(self) -> Flags:
         """Marks each row whose features or group differ from those of the row before it."""
         starts = np.ones(len(self), bool)

@@ -1,6 +1,6 @@
 """The space in which distances are measured: a rising, piecewise-linear map of each feature, then a mixing.
 
-Plain scalings have one piece. Taming a heavy tail and learning feature weights only change the slopes.
+Plain scalings have one piece. Ranks and learned feature weights only change the slopes.
 """
 
 from dataclasses import dataclass, replace
@@ -8,22 +8,20 @@ from typing import Literal
 
 import numpy as np
 from numba import njit
-from scipy.special import ndtri
 
-from cellsvm.core.arrays import Doubles, Flags, Floats
-from cellsvm.core.checks import finite, require, shaped
+from cellsvm.core.arrays import Doubles, Flags, Floats, Ints
+from cellsvm.core.checks import finite, positions, require, shaped
 from cellsvm.core.pool import Pool
 from cellsvm.core.sparse_rows import Features, SparseRows
 from cellsvm.features.placing import mix, warp
 
-Scaling = Literal["standard", "minmax", "none", "tamed"]
+Scaling = Literal["standard", "minmax", "none", "tempered"]
 PLACED_AT_ONCE = 1 << 17  # values, which stay in the cache from the map to the mixing
 KNOT_LEVELS = np.array([0, 0.01, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 0.99, 1])
 KNOT_ROWS = 2048
-NORMAL_IQR = 1.349
 NOTICEABLE = 0.01  # the relative change of a constant that counts as one standard deviation
 UNEVEN_UNITS = 10  # the ratio of two features' largest sizes
-HEAVY_TAIL = 6  # standard deviations from the median, within which a light-tailed sample stays
+WIDEST = 6  # standard deviations that a tempered feature may span
 
 
 @dataclass(frozen=True)
@@ -32,23 +30,18 @@ class Space:
     slopes: Floats  # [pieces, features]
     origin: Floats  # the value that maps to 0
     mixing: Floats | None = None  # [features, features]
+    columns: Ints | None = None  # the encoded features that it takes, if not all
 
     def place(self, features: Features, pool: Pool | None = None) -> Features:
         if not self.slopes.size:
             return features
         if isinstance(features, SparseRows):
             return replace(features, values=features.values * self.slopes[0, features.columns])
-        width = len(self.origin)  # any features beyond it are categories' numbers
-        placed = np.empty((len(features), width), np.float32)
+        placed = np.empty((len(features), len(self.origin)), np.float32)
 
         def fill(span: slice) -> None:
-            warp(
-                np.ascontiguousarray(features[span, :width]),
-                self.edges,
-                self.slopes,
-                self.origin,
-                placed[span],
-            )
+            own = features[span] if self.columns is None else features[span].take(self.columns, axis=1)
+            warp(own, self.edges, self.slopes, self.origin, placed[span])
             if self.mixing is not None:
                 mix(placed[span], self.mixing)
 
@@ -58,15 +51,21 @@ class Space:
             (pool or Pool(1)).slices(fill, len(features), max(PLACED_AT_ONCE // features.shape[1], 1))
         return placed
 
-    def check(self, features: int, is_sparse: bool) -> None:
+    def check(self, features: int, is_sparse: bool) -> int:
+        """Returns the width of a placed row."""
+        if self.columns is not None:
+            positions("scaling", self.columns, features)
+            require(len(self.columns) and not is_sparse, "scaling")
+            features = len(self.columns)
         if is_sparse and not self.slopes.size:
-            return
+            return features
         finite("scaling", self.slopes, None, features)
         finite("scaling", self.origin, features)
         shaped("scaling", self.edges, len(self.slopes) + 1, features)
         require(np.isfinite(self.edges[1:-1]).all() and not np.isnan(self.edges).any(), "scaling")
         if self.mixing is not None:
             finite("scaling", self.mixing, features, features)
+        return features
 
 
 AS_THEY_ARE = Space(np.zeros((2, 0), np.float32), np.zeros((1, 0), np.float32), np.zeros(0, np.float32))
@@ -126,17 +125,10 @@ class Scalings:
         self._mean, self._deviation, self._low, self._high = _moments(features, weight)
         self._found: Doubles | None = None
 
-    @property
-    def heavy_tailed(self) -> Flags:
-        knots, ranks = self._knots_and_ranks()
-        lower, middle, upper = (knots[np.searchsorted(KNOT_LEVELS, level)] for level in (0.25, 0.5, 0.75))
-        reach = np.maximum(self._high - middle, middle - self._low)
-        spread = np.minimum(self._deviation, np.where(upper > lower, (upper - lower) / NORMAL_IQR, np.inf))
-        heavy: Flags = (reach > HEAVY_TAIL * spread) & (ranks[-1] > ranks[0]) & ~self._is_indicator
-        return heavy
-
     def space(self, scaling: Scaling, in_pieces: bool = False) -> Space:
         """`in_pieces` gives the same map cut at the knots, for learning to bend."""
+        if scaling == "tempered":
+            return self._tempered()
         ones = np.ones_like(self._mean)
         if scaling == "none":
             slope, origin = ones, 0 * ones
@@ -148,16 +140,35 @@ class Scalings:
                 np.where(self._is_indicator, 1, _ratio(1, unit)),
                 np.where(self._is_indicator, 0, origin),
             )
-        if scaling != "tamed" and not in_pieces:
+        if not in_pieces:
             return _space(np.stack([ones, ones]), slope[None], origin)
+        knots, _ = self._knots_and_ranks()
+        return _space(knots, np.broadcast_to(slope, knots[1:].shape), origin)
+
+    def ranks(self, unit: float) -> Space:
+        """A feature's share of the rows below it, times `unit`."""
+        return self._through(unit * self._knots_and_ranks()[1])
+
+    def _tempered(self) -> Space:
+        """Halfway between a feature's rank and its value without the tails, each standardised.
+
+        Neither a heavy tail nor a rare value then puts a row far from all the others.
+        """
         knots, ranks = self._knots_and_ranks()
-        widths = np.diff(knots, axis=0)
-        slopes = np.broadcast_to(slope, widths.shape)
-        if scaling == "tamed":  # a heavy tail takes the shape of a normal one
-            heavy = self.heavy_tailed
-            slopes = np.where(heavy, _ratio(np.diff(ndtri(ranks), axis=0), widths), slopes)
-            origin = np.where(heavy, knots[len(knots) // 2], origin)
-        return _space(knots, slopes, origin)
+        heights, some = np.zeros_like(knots), self._features[:KNOT_ROWS]
+        for shape in (ranks, knots.clip(knots[1], knots[-2])):
+            shape = _ratio(shape - shape[0], np.broadcast_to(shape[-1] - shape[0], shape.shape))
+            heights += shape / np.maximum(self._through(shape).place(some).std(axis=0), 1 / WIDEST) / 2
+        return self._through(heights)
+
+    def _through(self, heights: Doubles) -> Space:
+        """With these heights at the knots, and flat beyond them."""
+        knots = self._knots_and_ranks()[0].copy()
+        slopes = _ratio(np.diff(heights, axis=0), np.diff(knots, axis=0)).clip(max=1e38)
+        knots[0] = np.where(self._is_indicator, self._low, knots[0])
+        knots[-1] = np.where(self._is_indicator, self._high, knots[-1])
+        slopes, origin = np.where(self._is_indicator, 1, slopes), knots[len(knots) // 2]
+        return Space(knots.astype(np.float32), slopes.astype(np.float32), origin.astype(np.float32))
 
     def watching_constants(self, space: Space) -> Space:
         """A plain space in which a feature that never varied is far away as soon as it does."""

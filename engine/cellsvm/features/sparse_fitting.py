@@ -15,7 +15,7 @@ from cellsvm.solvers.cpu.keys import Numbering
 from cellsvm.table.names import listed
 from cellsvm.table.sparse import INDEX, LABEL, QUERY, entries_of
 from cellsvm.table.spelling import fold
-from cellsvm_schema.config import PRODUCT_KERNELS, UNSUPERVISED, Config
+from cellsvm_schema.config import POLYNOMIAL_KERNELS, UNSUPERVISED, Config
 from cellsvm_schema.roles import Roles
 
 DENSE_SHARE = 1 / 8  # of the cells; from here a dense matrix takes at most twice the room of sparse rows
@@ -74,7 +74,7 @@ def _suits_dense(config: Config, rows: int, width: int, filled: int) -> bool:
             f"{wanted} needs dense rows, which it makes from up to {WIDEST_MADE_DENSE:,} sparse features, "
             f"but there are {width:,}. Reduce them first, for example with a truncated SVD."
         )
-    return is_full and not callable(config.kernel) and config.kernel not in PRODUCT_KERNELS
+    return is_full and not callable(config.kernel) and config.kernel not in POLYNOMIAL_KERNELS
 
 
 class _Keys:

@@ -12,14 +12,13 @@ from functools import partial, reduce
 from itertools import islice
 
 import numpy as np
-from numba import njit
 
 from cellsvm.cells.tree import some_leaves
 from cellsvm.core.arrays import Doubles, Floats, Ints
 from cellsvm.core.pool import Pool
 from cellsvm.features.scaling import Space
-from cellsvm.solvers.cpu import kernels, linear_algebra
-from cellsvm.solvers.cpu.ridge import factorise_with_ridge
+from cellsvm.solvers.cpu import kernels
+from cellsvm.solvers.cpu.ridge import invert_with_ridge
 
 NEIGHBOURHOOD = 192
 ROWS_PER_VISIT = 40  # a neighbourhood for this many rows is four passes over them; more begins to overfit
@@ -29,6 +28,7 @@ MOST_MIXED = 128
 ROWS_PER_MIXED = 4  # for each entry of the mixing, to learn it at the full rate
 RIDGES = 3e-4, 0.1  # the smallest, and the first
 SCALE_RATE, PIECE_RATE, MIXING_RATE = 0.08, 0.04, 0.05
+DAMPING = 1e-3
 MOMENTUM, MEMORY = 0.8, 0.97  # Adam's
 
 
@@ -51,13 +51,6 @@ def _add_piece_gradient(features: Floats, edges: Floats, origin: Floats, pulls: 
                 )
 
 
-@njit(cache=True, nogil=True)
-def _mirror(matrix: Floats) -> None:
-    for i in range(len(matrix)):
-        for j in range(i):
-            matrix[i, j] = matrix[j, i]
-
-
 def loss_gradient(
     points: Floats, y: Floats, weight: Doubles, ridge: float, pool: Pool
 ) -> tuple[Floats, float]:
@@ -65,13 +58,10 @@ def loss_gradient(
     squared = np.ascontiguousarray(
         kernels.distances_between(points, kernels.to_panels(points))[:, : len(points)]
     )
-    values, inverse = np.empty_like(squared), np.empty_like(squared)
+    values = np.empty_like(squared)
     kernels.kernel_values(squared.reshape(-1), kernels.LAPLACE, np.float32(1), values.reshape(-1))
     ridges = ridge / weight
-    factor, _ = factorise_with_ridge(inverse, ridges, lambda: np.copyto(inverse, values), pool)
-    linear_algebra.invert_factor(factor, pool)
-    linear_algebra.square_inverse_factor(factor)
-    _mirror(inverse)
+    inverse = invert_with_ridge(values, ridges, pool)
 
     b, pivots = inverse @ y, inverse.diagonal()[:, None]
     residual = b / pivots
@@ -86,6 +76,27 @@ def loss_gradient(
     return 4 * (by_matrix.sum(axis=1)[:, None] * centred - by_matrix @ centred), by_ridge
 
 
+class Adam:
+    """Kingma and Ba's steps (2015), slowing down over the second half of them."""
+
+    def __init__(self, rates: Doubles, steps: int, damping: float) -> None:
+        """A slope below `damping` times the typical one takes a shorter step, since it may be only noise."""
+        self.rates, self.steps, self.damping = rates, steps, damping
+        self.number, (self.momentum, self.power) = 0, np.zeros((2, len(rates)))
+
+    def step(self, gradient: Doubles) -> Doubles:
+        """What to subtract."""
+        if not np.isfinite(gradient @ gradient):
+            return np.zeros(len(gradient))
+        pace, self.number = min(1, 2 * (1 - self.number / self.steps)), self.number + 1
+        self.momentum += (1 - MOMENTUM) * (gradient - self.momentum)
+        self.power += (1 - MEMORY) * (gradient * gradient - self.power)
+        pace *= (1 - MEMORY**self.number) ** 0.5 / (1 - MOMENTUM**self.number)
+        floor = self.damping * np.sqrt(self.power[self.rates > 0].mean()) + 1e-30
+        step: Doubles = pace * self.rates * self.momentum / (np.sqrt(self.power) + floor)
+        return step
+
+
 class _Learner:
     """Holds the parameters in one vector: log ridge, log scale, log weights, log bends, mixing."""
 
@@ -95,8 +106,8 @@ class _Learner:
         support = min(rows / (ROWS_PER_MIXED * width**2), 1)
         sizes = [2, width, pieces * width, width * width * mixes]
         rates = [SCALE_RATE, SCALE_RATE, PIECE_RATE * (pieces > 1), MIXING_RATE * np.sqrt(support / width)]
-        self.start, self.rates = start, np.repeat(np.array(rates, np.float32), sizes)
-        self.values, self.momentum, self.power = np.zeros((3, sum(sizes)), np.float32)
+        self.start, self.rates = start, np.repeat(rates, sizes)
+        self.values = np.zeros(sum(sizes), np.float32)
         _, self.weights, bends, mixing = np.split(self.values, np.cumsum(sizes)[:-1])
         self.bends, self.mixing = (
             bends.reshape(pieces, width),
@@ -116,7 +127,7 @@ class _Learner:
         return space, warped, warped if self.mixing is None else warped @ self.mixing
 
     @np.errstate(over="ignore", invalid="ignore")
-    def gradient(self, examples: Examples, rows: Ints, pool: Pool) -> Floats:
+    def gradient(self, examples: Examples, rows: Ints, pool: Pool) -> Doubles:
         features, y = examples.features[rows], examples.targets[rows]
         space, warped, points = self.place(features)
         ridge = float(np.exp(self.values[0]))
@@ -129,18 +140,8 @@ class _Learner:
         by_bend *= space.slopes
         by_weight = by_bend.sum(axis=0)
         return np.concatenate(
-            [[by_ridge, by_weight.sum()], by_weight, by_bend.ravel(), *by_mixing], dtype=np.float32
+            [[by_ridge, by_weight.sum()], by_weight, by_bend.ravel(), *by_mixing], dtype=np.float64
         )
-
-    def step(self, gradient: Floats, number: int, pace: float) -> None:
-        self.momentum += (1 - MOMENTUM) * (gradient - self.momentum)
-        self.power += (1 - MEMORY) * (gradient * gradient - self.power)
-        size = pace * (1 - MEMORY**number) ** 0.5 / (1 - MOMENTUM**number)
-        # The floor keeps rounding noise from moving what the loss does not depend on.
-        self.values -= (
-            size * self.rates * self.momentum / (np.sqrt(self.power) + 1e-4 * self.power.max() ** 0.5 + 1e-30)
-        )
-        self.values[0] = max(self.values[0], np.log(RIDGES[0]))
 
 
 def _neighbourhoods(
@@ -167,14 +168,14 @@ def learn_space(
     visits = min(max(count // ROWS_PER_VISIT, FEWEST_VISITS), MOST_VISITS)
     together = 2 if visits == MOST_VISITS else 1  # where there are enough, steps are fewer and steadier
     neighbourhoods = _neighbourhoods(learner, examples, visits, np.random.default_rng(seed), pool)
-    steps = visits // together
-    for number in range(1, steps + 1):
+    adam = Adam(learner.rates, visits // together, DAMPING)
+    for _ in range(adam.steps):
         if not (batch := list(islice(neighbourhoods, together))):
             break
         with np.errstate(over="ignore", invalid="ignore"):
             gradient = reduce(np.add, pool.map(lambda rows: learner.gradient(examples, rows, pool), batch))
-            if np.isfinite(gradient * gradient).all():
-                learner.step(gradient, number, pace=min(1, 2 * (1 - (number - 1) / steps)))
+            learner.values -= adam.step(gradient)
+        learner.values[0] = max(learner.values[0], np.log(RIDGES[0]))
         if must_stop():
             break
     return learner.space(), float(np.exp(learner.values[0]))

@@ -130,5 +130,17 @@ def average_precision(is_positive: Flags, scores: Doubles) -> float:
     return float(np.mean((len(own) - own.searchsorted(own)) / (len(every) - every.searchsorted(own))))
 
 
+def ranking_metrics(truth: Ints, ranks: Doubles, positive: int | None) -> dict[str, float | None]:
+    """From [classes, rows] by which each class ranks the rows. Undefined unless two classes have rows."""
+    if len(present := np.unique(truth)) < 2:
+        return {"auc": None, "average_precision": None}
+    problem, weight = Problem("squared", len(ranks)), np.ones(len(truth))
+    losses = row_losses("auc", problem, truth.astype(np.float64), ranks[len(ranks) == 2 :], weight)
+    precisions = [
+        average_precision(truth == k, ranks[k]) for k in (present if positive is None else [positive])
+    ]
+    return {"auc": 1 - float(losses.mean()), "average_precision": float(np.mean(precisions))}
+
+
 def alarm_rate(is_alarm: Flags, weight: Doubles) -> float | None:
     return float(is_alarm @ weight / weight.sum()) if weight.any() else None

@@ -63,7 +63,7 @@ class Problem:
     def pose(
         self, target: Doubles, weight: Doubles, point: Ints, offset: Doubles | None
     ) -> tuple[Doubles, list[Task]]:
-        """A cell's intercepts and duals. Rows at one `point` are merged, and `offset` is already explained.
+        """A cell's intercepts and duals. Rows at one `point` are merged. Only a `Correction` has an `offset`.
 
         An output whose target is constant needs no dual, so a cell of one class is free.
         """
@@ -77,7 +77,7 @@ class Problem:
                 )
                 y = totals / np.maximum(own_weight, 1e-300)
             members: Ints | slice = slice(None) if own_weight.all() else np.flatnonzero(own_weight)
-            y, own_weight = (y if offset is None else y - offset[outputs])[:, members], own_weight[members]
+            y, own_weight = y[:, members], own_weight[members]
             if not len(own_weight):
                 continue
             varies = (np.ptp(y, axis=1) > 1e-12) | (self.loss == "one_class")
@@ -89,7 +89,7 @@ class Problem:
                     Task(
                         outputs,
                         members,
-                        self._dual(outputs, y[varies] - intercept[outputs, None], own_weight),
+                        self.dual(outputs, y[varies] - intercept[outputs, None], own_weight),
                     )
                 )
         return intercept, tasks
@@ -114,7 +114,7 @@ class Problem:
                 weight,
             )
 
-    def _dual(self, outputs: Ints, y: Doubles, weight: Doubles) -> Dual:
+    def dual(self, outputs: Ints, y: Doubles, weight: Doubles) -> Dual:
         weights = np.repeat(weight[None], len(y), axis=0)
         levels = np.array(self.levels)[outputs, None] if self.levels else np.zeros(0)
         above, below = LOSSES[self.loss].prices(weights, y, levels)

@@ -1,27 +1,26 @@
-"""What a constant and a linear model achieve, by leave-one-out on part of the sample."""
+"""What a constant and a linear model achieve, by leave-one-out on the rows that validated the model."""
 
 import numpy as np
 
 from cellsvm.core.arrays import Doubles, Floats
 from cellsvm.core.rows import Distinct
 from cellsvm.core.sparse_rows import SparseRows
-from cellsvm.features.scaling import Scalings, SparseScalings
+from cellsvm.features.encoder import Encoder
+from cellsvm.features.scaling import Scalings
 from cellsvm.outputs.levels import level_shifts
 from cellsvm.problems.metrics import headline, headline_losses
 from cellsvm.problems.problem import Problem
 from cellsvm_schema.report import Baselines
 
-MOST_ROWS = 10_000
-MOST_OPERATIONS = 1e8  # rows times features squared
-RIDGE = 1.0
+MOST_OPERATIONS = 1e9  # rows times features squared
+RIDGE, ROUNDING = 1.0, 1e-5
 
 
-def baselines(problem: Problem, sample: Distinct, scalings: Scalings | SparseScalings) -> Baselines | None:
-    if problem.loss == "one_class" or len(sample) < 3:
+def baselines(problem: Problem, rows: Distinct, encoder: Encoder) -> Baselines | None:
+    if problem.loss == "one_class" or len(rows) < 3:
         return None
-    width = sample.features.shape[1]
-    rows = sample[: min(MOST_ROWS, max(int(MOST_OPERATIONS / width**2), 1000))]
-    weight = rows.weight / rows.weight.mean()
+    weight = rows.weight / rows.copies
+    weight /= weight.mean()
     y = problem.targets(rows.target) if problem.classes else rows.target[None]
     mean = (y @ weight / weight.sum())[:, None]
 
@@ -37,18 +36,24 @@ def baselines(problem: Problem, sample: Distinct, scalings: Scalings | SparseSca
         )
 
     constant = score(np.broadcast_to(mean, y.shape))
-    if width > 1000 or isinstance(rows.features, SparseRows):
+    width = encoder.spatial_width
+    if isinstance(rows.features, SparseRows) or len(rows) * width**2 > MOST_OPERATIONS:
         return Baselines(constant=constant, linear=None)
-    return Baselines(
-        constant=constant,
-        linear=score(mean + _left_out(scalings.space("standard").place(rows.features), y - mean, weight)),
-    )
+    features = np.ascontiguousarray(rows.features[:, :width])
+    placed = Scalings(features, weight, encoder.is_indicator[:width]).space("standard").place(features)
+    return Baselines(constant=constant, linear=score(mean + _left_out(placed, y - mean, weight)))
 
 
 def _left_out(features: Floats, y: Doubles, weight: Doubles) -> Doubles:
-    centred = features - weight @ features / weight.sum()
-    rooted = centred * np.sqrt(weight)[:, None]
-    influence = centred @ np.linalg.inv(rooted.T @ rooted + RIDGE * np.eye(centred.shape[1]))
-    leverage = weight * (np.einsum("ij,ij->i", influence, centred) + 1 / weight.sum())
-    guesses: Doubles = y - (y - (y * weight) @ centred @ influence.T) / np.maximum(1 - leverage, 1e-6)
+    root = np.sqrt(weight, dtype=np.float32)[:, None]
+    rooted = (features - (weight @ features / weight.sum()).astype(np.float32)) * root
+    gram = (rooted.T @ rooted).astype(np.float64)
+    gram += np.diag(RIDGE + ROUNDING * gram.diagonal())
+    influence = rooted @ np.linalg.inv(gram).astype(np.float32)
+    leverage = np.einsum("ij,ij->i", influence, rooted) + weight / weight.sum()
+    unit = np.abs(y).max() or 1.0  # so that float32 can hold it
+    fitted = unit * ((y / unit * root.T).astype(np.float32) @ rooted @ influence.T / root.T).astype(
+        np.float64
+    )
+    guesses: Doubles = y - (y - fitted) / np.maximum(1 - leverage, 1e-4)
     return guesses

@@ -5,12 +5,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from cellsvm.core.arrays import Doubles
-from cellsvm.problems.metrics import headline, headline_of
+from cellsvm.outputs.classes import ClassOutputs
+from cellsvm.outputs.kinds import Outputs
+from cellsvm.problems.metrics import headline, headline_of, log_losses, ranking_metrics
 from cellsvm.problems.problem import Problem
 from cellsvm_schema.config import Label
-from cellsvm_schema.report import Validation
+from cellsvm_schema.report import OtherMetrics, Validation
 
 Z = 1.96
+
+
+def other_metrics(outputs: Outputs) -> OtherMetrics | None:
+    """Of the held-out rows, each of which counts once."""
+    if not isinstance(outputs, ClassOutputs) or not outputs.link:
+        return None
+    truth, scores = outputs.held_out.truth, outputs.held_class_scores
+    chances, is_pair = outputs.link.probabilities(scores), len(scores) == 2
+    ranks = np.array([-scores[1], scores[1]]) if is_pair else chances
+    ranking = ranking_metrics(truth, ranks, outputs.positive if is_pair else None)
+    return OtherMetrics(**ranking, log_loss=float(log_losses(chances, truth).mean()))
 
 
 def lone_class_warning(classes: list[Label], lone: Sequence[int]) -> str:

@@ -3,18 +3,21 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from cellsvm.core.arrays import Doubles
 from cellsvm.core.pool import Pool
 from cellsvm.core.rows import Distinct
 from cellsvm.core.sparse_rows import Features
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.survey import Remarks, Survey
+from cellsvm.outputs.kinds import Outputs
+from cellsvm.report.effects import effects
 from cellsvm.report.importances import importances
 from cellsvm.scorers.scorer import Scorer
 from cellsvm.solvers.backend import Backend
 from cellsvm_schema.config import Scenario
 from cellsvm_schema.report import Report, Summary
 
-PROBE_ROWS = 128
+PROBE_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -40,17 +43,25 @@ def write_report(
     backend: Backend,
     pool: Pool,
     summary: dict[str, Any],
+    outputs: Outputs | None = None,
     **details: Any,
 ) -> Report:
-    """`summary` and `details` are further fields of `Summary` and of `Report`."""
+    """`summary` and `details` are further fields of `Summary` and `Report`. Effects need `outputs`."""
     features = len(encoder.sources) - bool(encoder.vocabulary)
+
+    def score(rows: Features) -> Doubles:
+        pool.control.check()
+        return scorer.scores(rows, backend, pool)
+
+    shares = importances(encoder, facts.probes, score, scorer.vectors_met)
+    if outputs and not encoder.vocabulary:
+        drawn = effects(encoder, facts.probes, shares, score, outputs)
+        details["pictures"] = details["pictures"].model_copy(update={"effects": drawn})
     return Report(
         summary=Summary(
             scenario=facts.scenario, rows=facts.rows, features=features, classes=encoder.classes, **summary
         ),
-        importances=importances(
-            encoder, facts.probes, lambda rows: scorer.scores(rows, backend, pool), scorer.vectors_met
-        ),
+        importances=shares,
         columns=encoder.inputs,
         reading=encoder.reading,
         rows_without_target=facts.rows_without_target,

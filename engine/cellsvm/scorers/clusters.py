@@ -33,7 +33,7 @@ class GroupedRows(Scorer):
 
     def check(self, features: int, is_sparse: bool) -> None:
         require(not is_sparse, "vectors")
-        self.space.check(features, is_sparse)
+        features = self.space.check(features, is_sparse)
         finite("vectors", self.vectors, None, features)
         shaped("vectors", self.numbers, len(self.vectors))
         bounds("groups of vectors", self.starts, len(self.vectors))

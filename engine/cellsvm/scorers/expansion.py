@@ -103,6 +103,10 @@ class Support:
             finite("coefficients", term.coefficients, len(term.outputs), len(term.rows))
             require(term.coefficients.size, "coefficients")
             term.kernel.check()
+            require(
+                len(term.kernel.prices) <= features and not (is_sparse and term.kernel.name == "product"),
+                "kernel",
+            )
 
 
 Cells = Annotated[Sequence[Support], lazy(Support)]
@@ -114,7 +118,7 @@ class Expansion(Scorer):
     router: Router
     intercepts: Doubles  # [cells, outputs]
     cells: Cells
-    shared: Support | None
+    shared: Support | None  # only models of format 1 have terms for every row
     support_vectors: int  # distinct training rows
     vectors_in_cells: int  # summed over the cells' terms
     kind: Literal["kernels"] = "kernels"
@@ -162,6 +166,11 @@ class Expansion(Scorer):
     @property
     def function(self) -> KernelFunction | None:
         return next((term.kernel.function for cell in self.cells for term in cell.terms), None)
+
+    def unload(self) -> None:
+        """Forgets the vectors that a back end has loaded."""
+        for support in filter(None, [self.shared, *(self.cells if self.is_in_memory else ())]):
+            vars(support).pop("_loaded", None)
 
     def with_function(self, function: KernelFunction) -> Self:
         kernel = Kernel("callable", function=function)
@@ -222,7 +231,7 @@ class Expansion(Scorer):
         return distinct, np.bincount(owner, np.concatenate(pulls), len(distinct)).astype(np.float64)
 
     def check(self, features: int, is_sparse: bool) -> None:
-        self.space.check(features, is_sparse)
+        features = self.space.check(features, is_sparse)
         finite("intercepts", self.intercepts, len(self.cells), None)
         require(self.intercepts.size, "intercepts")
         check_router(self.router, SKETCH_WIDTH if is_sparse else features)

@@ -110,7 +110,7 @@ class FlatMachine(Scorer):
         return self.numbers[rows], values * self.coefficients.values[feeds]
 
     def check(self, features: int, is_sparse: bool) -> None:
-        self.space.check(features, is_sparse)
+        features = self.space.check(features, is_sparse)
         finite("intercepts", self.intercept, None)
         require(0 < self.outputs <= MOST_OUTPUTS, "intercepts")
         rows_of("vectors", self.vectors, features, is_sparse=True)

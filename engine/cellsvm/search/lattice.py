@@ -50,6 +50,10 @@ class Lattice:
     costs: Axis  # on the fitted scale
     is_relative: bool  # whether gamma is in units of each cell's typical distance
 
+    @classmethod
+    def at(cls, kernel: Kernel, C: float) -> "Lattice":
+        return cls(kernel, _given(kernel.gamma), _given(C), is_relative=False)
+
     @property
     def start(self) -> Spot:
         return self.gammas.start, self.costs.start

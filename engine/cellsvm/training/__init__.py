@@ -22,7 +22,7 @@ from cellsvm.training.feature_lines import check_lines
 from cellsvm.training.parts import Part, fit_part
 from cellsvm.training.planning import Plan, plan
 from cellsvm.training.session import Session
-from cellsvm.training.setup import set_up
+from cellsvm.training.setup import is_blend, set_up
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 
@@ -56,7 +56,12 @@ def survey_batches(batches: Batches, roles: Roles, config: Config, outcomes: Bat
     size = CELL_ROWS if config.cell_size == "auto" else config.cell_size
     least = int(min(SAMPLE_ROWS, SAMPLED_PER_SECOND * (1 + (config.time_limit or math.inf))))
     return take_survey(
-        batches, roles, config, lambda rows: max(least, SAMPLED_PER_CELL * rows // size), outcomes
+        batches,
+        roles,
+        config,
+        lambda rows: max(least, SAMPLED_PER_CELL * rows // size),
+        outcomes,
+        is_blend(config),
     )
 
 
@@ -98,16 +103,14 @@ def train(
 
 def _fit_parts(planned: Plan, table: pa.Table, survey: Survey, session: Session) -> list[Part]:
     is_whole = len(survey.sample) == survey.rows
-    if is_whole and planned.parts == 1:
-        return [fit_part(planned, 0, planned.place(survey.sample), session)]
+    session.use_at_most(planned.most_threads)
 
     def route(span: slice) -> tuple[Rows, dict[int, Ints]]:
         rows = survey.sample[span] if is_whole else planned.encoder.training_rows(table[span], span.start)
-        placed = planned.place(rows)
-        return placed, dict(planned.route(placed))
+        return rows, dict(planned.route(rows))
 
     def fit(part: int) -> Part:
-        own = Rows.join([placed[members.get(part, np.zeros(0, np.int64))] for placed, members in routed])
+        own = Rows.join([rows[members.get(part, np.zeros(0, np.int64))] for rows, members in routed])
         return fit_part(planned, part, own, session)
 
     count = survey.rows if is_whole else len(table)

@@ -9,6 +9,7 @@ from cellsvm.outputs.kinds import Outputs
 from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.thresholds import NormalScores
+from cellsvm.problems.calibration import Link
 from cellsvm.training.parts import HeldOut
 from cellsvm.training.planning import Plan
 from cellsvm.training.recurrence import mostly_recur
@@ -26,7 +27,7 @@ def fit_outputs(plan: Plan, held: HeldOut, reserved: HeldOut) -> Outputs:
         return _novelty(plan, held, reserved)
     outputs, rows = NumberOutputs(plan.problem, 1.0, *plan.target_limits), held.rows
     # Folds in time train on fewer rows than the model, and a given C asks for the dual's own solution.
-    may_recentre = plan.config.C == "auto" and plan.folding.kind != "time" and len(rows) >= FEWEST_TO_RECENTRE
+    may_recentre = plan.config.C == "auto" and not plan.folds_in_time and len(rows) >= FEWEST_TO_RECENTRE
     if plan.problem.levels and may_recentre:
         outputs = outputs.recentred(held.scores, rows.target, rows.weight)
     return outputs.calibrated(held.scores, rows.target, rows.weight) if len(rows) else outputs
@@ -41,7 +42,9 @@ def _classes(plan: Plan, held: HeldOut, reserved: HeldOut) -> ClassOutputs:
         problem, labelled, None, point, eliminates=config.multiclass == "dag" and problem.pairs
     )
     normal = plan.split.normal_class
-    if config.folds > 1:
+    if plan.additive and not problem.odds:  # a blend's scores are logits already
+        outputs = replace(outputs, link=Link(np.zeros(1), np.ones(2), np.zeros(problem.classes)))
+    elif config.folds > 1:
         may_shift = config.metric in ("auto", "error", "log_loss") and config.C == "auto"
         # Scores from fits that lacked a point must not overrule the machine where the point will come again.
         may_shift = may_shift and (held.has_fresh_draws or not mostly_recur(rows, times=2))

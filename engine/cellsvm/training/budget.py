@@ -13,6 +13,7 @@ from cellsvm.errors import LimitError
 from cellsvm_schema.config import Config
 
 LARGEST_SINGLE_CELL = 8192  # beyond this, one cell costs far more than it gains
+BLENDED_SINGLE_CELL = 2500  # the same beside an additive member, which has seen all the rows
 SMALL_MATRIX = 2000  # rows whose kernel matrix takes no time worth counting to factorise
 SPARSE_CELL_ROWS = 4000  # wide rows have no close neighbours, so small cells lose much
 CELL_ROWS, SMALLEST_CELL = 1000, 400
@@ -21,6 +22,7 @@ HALO = 0.5  # of a tree cell's own rows
 OVERSIZE = 3  # a cell this many times its planned size, which only ties can cause, is cut into chunks
 
 USABLE_MEMORY = 0.7
+MATRICES = 3  # the distances, and one thread's kernel matrix and a part of it
 ROW_COPIES = 4  # encoded, placed, in parts, in the model
 BYTES_PER_ROW = 250  # beside its features
 BYTES_PER_SOLVE = 64  # for a row, an output and a fold
@@ -43,6 +45,8 @@ class Workload:
     factorisations: float  # for each cell; 0 if it is solved by descent
     tuples: float = 0.0  # a row's explicit features times the outputs, if it is solved on a weight vector
     cell_rows: int = CELL_ROWS
+    single_cell: int = LARGEST_SINGLE_CELL
+    rivals: int = 0  # other machines that need as much time
 
     def solve_flops(self, rows: float) -> float:
         if self.tuples:
@@ -78,7 +82,14 @@ class Budget:
         cells = self.cells * (OVERLAP if self.method == "overlap" else 1)
         solving = cells * (CELL_FLOPS + self.workload.solve_flops(rows / self.cells * (1 + self.halo)))
         routing = 4 * cells * (2 * features + VALUE_FLOPS) if self.method in ("voronoi", "overlap") else 0
-        return solving / min(threads, cells) + rows * (routing + ROW_FLOPS * (features + FIXED_FEATURES))
+        moving = rows * (routing + ROW_FLOPS * (features + FIXED_FEATURES))
+        return (1 + self.workload.rivals) * (solving / min(threads, cells) + moving)
+
+    @property
+    def most_threads(self) -> int:
+        """That have room for their matrices. So the threads follow from the cells, and never change them."""
+        rows = min(self.workload.rows * (1 + self.halo) / self.cells, self.largest_matrix)
+        return max(int((MATRICES * (self.largest_matrix / max(rows, SMALLEST_CELL)) ** 2 - 1) / 2), 1)
 
 
 def _measure_flops() -> float:
@@ -91,7 +102,7 @@ def _measure_flops() -> float:
     return 2 / 3 * 2 * len(matrix) ** 3 / float(np.median(seconds))
 
 
-def largest_matrix(config: Config, rows: int, features: int, outputs: int, threads: int) -> int:
+def largest_matrix(config: Config, rows: int, features: int, outputs: int) -> int:
     """The most points whose kernel matrices fit beside the rows. Refuses rows that do not fit themselves."""
     needed = rows * (ROW_COPIES * 4 * features + BYTES_PER_ROW)
     unsplit = rows if config.cells == "none" or config.polish else min(rows, LARGEST_SINGLE_CELL)
@@ -102,8 +113,7 @@ def largest_matrix(config: Config, rows: int, features: int, outputs: int, threa
             f"Training on {rows:,} rows of {features:,} features needs about {needed / 1e6:,.0f} MB, but "
             f"{free / 1e6:,.0f} MB is free. Use fewer rows or columns, or allow more memory."
         )
-    matrices = 2 * threads + 1  # the distances, and each thread's kernel matrix and a part of it
-    return max(int(math.sqrt(USABLE_MEMORY * (free - needed) / (4 * matrices))), SMALLEST_CELL)
+    return max(int(math.sqrt(USABLE_MEMORY * (free - needed) / (4 * MATRICES))), SMALLEST_CELL)
 
 
 def set_budget(
@@ -135,6 +145,6 @@ def _cell_size(config: Config, workload: Workload, matrix: int) -> int:
     rows = workload.rows
     if config.cell_size != "auto":
         return config.cell_size
-    if config.cells == "none" or (config.cells == "auto" and rows <= min(LARGEST_SINGLE_CELL, matrix)):
+    if config.cells == "none" or (config.cells == "auto" and rows <= min(workload.single_cell, matrix)):
         return rows
     return min(workload.cell_rows, matrix // 2)

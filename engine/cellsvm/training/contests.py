@@ -17,7 +17,6 @@ from cellsvm.search.lattice import Lattice, Spot, lay_lattice
 from cellsvm.search.strategies import search_race
 from cellsvm.search.trials import Trials
 from cellsvm.training.budget import SMALL_MATRIX, Budget
-from cellsvm.training.global_term import GlobalTerm
 from cellsvm.training.session import Session
 from cellsvm.training.setup import Setup, folding_for
 from cellsvm_schema.config import Metric
@@ -26,7 +25,6 @@ PILOT_ROWS = 448
 SHRINKING = 0.25  # the power by which a smaller table's pilot cells are smaller
 RACE_CELLS, DUEL_CELLS = 2, 10
 LARGE_TABLE = 6000  # rows from which races in the learned space are affordable, and hardly flattered
-PILOT_SHARE = 0.35  # of a time limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +35,6 @@ class Recipe:
     space: Space
     problem: Problem
     kernel: Kernel
-    global_term: GlobalTerm | None = None
     lattice: Lattice | None = None
     spot: Spot | None = None
     loss: float = math.inf
@@ -58,11 +55,10 @@ class Contests:
     setup: Setup
     budget: Budget
     session: Session
+    deadline: float
     history: list[tuple[Recipe, Trials]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        now, end = time.time(), self.budget.deadline
-        self.deadline = math.inf if end is None else now + PILOT_SHARE * (end - now)
         self.backend = self.session.backend(self.budget.largest_matrix)
         self.is_large = self.setup.distinct_rows > LARGE_TABLE
         self._scale = min(max(round((self.setup.distinct_rows / 4000) ** 0.4), 1), 6)
@@ -101,7 +97,7 @@ class Contests:
 
     def cells(self, recipe: Recipe, for_duel: bool = False) -> list[Cell]:
         """A race scores every row of a few cells. A duel scores the audited rows of more."""
-        key = id(recipe.space), recipe.problem, id(recipe.global_term), for_duel
+        key = id(recipe.space), recipe.problem, for_duel
         if key not in self._cells:
             is_small = len(self._leaves[0]) <= SMALL_MATRIX
             folding = folding_for(recipe.problem, self.setup.folding, self.setup.config, is_small)
@@ -110,10 +106,7 @@ class Contests:
                 rows = self.setup.sample[leaf]
                 rows = replace(rows, features=recipe.space.place(rows.features))
                 wanted = self.setup.split.is_audited(rows) if for_duel else np.ones(len(rows), bool)
-                offset = (
-                    recipe.global_term.scores(rows.features, self.backend) if recipe.global_term else None
-                )
-                self._cells[key].append(Cell(rows, wanted, recipe.problem, folding, self.backend, offset))
+                self._cells[key].append(Cell(rows, wanted, recipe.problem, folding, self.backend))
         return self._cells[key]
 
     def laid(self, recipe: Recipe) -> Recipe:
@@ -144,7 +137,7 @@ class Contests:
         self, challenger: Recipe, holder: Recipe, metric: Metric | None = None, audited: bool = True
     ) -> Verdict:
         """Compares two raced recipes row by row. `audited` is for what was learned from the other rows."""
-        held = [self._held_out(recipe, audited) for recipe in (challenger, holder)]
+        held = [self.held_out(recipe, audited) for recipe in (challenger, holder)]
         common = np.intersect1d(held[0][0], held[1][0], return_indices=True)[1:]
         losses = []
         for recipe, (_, target, weight, scores), rows in zip((challenger, holder), held, common, strict=True):
@@ -162,12 +155,12 @@ class Contests:
 
     def unexplained(self, recipe: Recipe) -> float:
         """The share of the targets' variance that a raced recipe leaves."""
-        _, target, _, scores = self._held_out(recipe, audited=False)
+        _, target, _, scores = self.held_out(recipe, audited=False)
         variance = recipe.problem.targets(self.setup.sample.target[:PILOT_ROWS]).var(axis=1).sum()
         left = np.square(scores - recipe.problem.targets(target)).sum() / max(len(target), 1)
         return float(left / variance) if variance else 1.0
 
-    def _held_out(self, recipe: Recipe, audited: bool) -> tuple[Ints, Doubles, Doubles, Doubles]:
+    def held_out(self, recipe: Recipe, audited: bool) -> tuple[Ints, Doubles, Doubles, Doubles]:
         """Row numbers, targets, weights and scores."""
         if (recipe, audited) not in self._held:
             assert recipe.lattice and recipe.spot

@@ -18,7 +18,7 @@ from cellsvm.problems.metrics import headline_losses
 from cellsvm.problems.problem import Problem
 from cellsvm.report.baselines import baselines
 from cellsvm.report.class_pictures import class_pictures
-from cellsvm.report.validation import estimate, lone_class_warning
+from cellsvm.report.validation import estimate, lone_class_warning, other_metrics
 from cellsvm.report.writing import TableFacts, write_report
 from cellsvm.scorers.feature_lines import MOST_ROWS, FeatureLines, Geometry, Split
 from cellsvm.solvers.cpu.backend import CpuBackend
@@ -112,6 +112,7 @@ def train_lines(survey: Survey, pool: Pool) -> Model:
     )
     losses = headline_losses(fit.problem, class_scores.argmax(axis=0), held.target)
     validation = estimate(fit.problem, losses, held.weight / held.copies, 0, METHOD) if len(held) else None
+    validation = validation and validation.model_copy(update={"others": other_metrics(outputs)})
     facts = TableFacts.of(survey, rows)
     report = write_report(
         facts,
@@ -121,7 +122,7 @@ def train_lines(survey: Survey, pool: Pool) -> Model:
         pool,
         {"support_vectors": len(rows), "validation": validation},
         choices=[Choice(name="rule", value=survey.config.rule, reason="As configured; nothing is tuned.")],
-        baselines=baselines(fit.problem, rows, Scalings(rows.features, rows.weight, encoder.is_indicator)),
+        baselines=baselines(fit.problem, held, encoder),
         pictures=class_pictures(outputs, encoder.classes, class_scores.argmax(axis=0)),
         warnings=[lone_class_warning(encoder.classes, lone)] if lone else [],
     )

@@ -1,33 +1,31 @@
 """What the plan learns from the sample and keeps for the report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from cellsvm.features.survey import Survey
-from cellsvm.report.baselines import baselines
-from cellsvm.report.writing import TableFacts
 from cellsvm.search.surface import surface
 from cellsvm.search.trials import optimism
 from cellsvm.training.budget import Budget
 from cellsvm.training.contests import Recipe
 from cellsvm.training.pilot import Pilot
-from cellsvm_schema.report import Baselines, Candidate, Choice
+from cellsvm_schema.report import Candidate, Choice
 
 
 @dataclass(frozen=True)
 class Notes:
-    facts: TableFacts
-    space_name: str
-    choices: list[Choice]
-    candidates: list[Candidate]
-    optimism: float  # the share by which the pilot's choosing flatters the held-out loss of all rows
-    was_cut_short: bool
-    baselines: Baselines | None
+    choices: list[Choice] = field(default_factory=list)  # for the whole model
+    seconds: dict[str, float] = field(default_factory=dict)  # that each member has taken so far
+    was_cut_short: bool = False
+    # The rest are about the radial machine.
+    space_name: str = ""
+    pilot_choices: list[Choice] = field(default_factory=list)
+    candidates: list[Candidate] = field(default_factory=list)
+    optimism: float = 0.0  # the share by which the pilot's choosing flatters the held-out loss of all rows
 
 
-def take_notes(survey: Survey, pilot: Pilot, recipe: Recipe, budget: Budget, cells_search: bool) -> Notes:
-    contests, sample = pilot.contests, pilot.sample
+def take_notes(pilot: Pilot, recipe: Recipe, budget: Budget, cells_search: bool) -> Notes:
+    contests = pilot.contests
     candidates = [
         candidate
         for own, trials in contests.history
@@ -55,13 +53,10 @@ def take_notes(survey: Survey, pilot: Pilot, recipe: Recipe, budget: Budget, cel
         rivals = [trials for trials in rivals if trials.cells is contests.cells(recipe)]
     flattery = optimism([trials.losses[spot] for trials in rivals for spot in sorted(trials.losses)])
     return Notes(
-        TableFacts.of(survey, sample),
-        recipe.space_name,
-        [*pilot.choices, *_cell_choices(pilot, budget, cells_search)],
-        candidates,
-        flattery * sum(map(len, final_rows)) / contests.setup.distinct_rows,
-        contests.is_late(),
-        baselines(recipe.problem, sample, pilot.scalings),
+        space_name=recipe.space_name,
+        pilot_choices=[*pilot.choices, *_cell_choices(pilot, budget, cells_search)],
+        candidates=candidates,
+        optimism=flattery * sum(map(len, final_rows)) / contests.setup.distinct_rows,
     )
 
 

@@ -20,18 +20,20 @@ def polish(
     plan: Plan, cells: Expansion, rows: Distinct, spot: Spot, backend: Backend
 ) -> tuple[Expansion, list[str]]:
     """The unsplit model and any warning; or the cells' model, if the time limit leaves no room to finish."""
-    deadline = plan.budget.deadline or math.inf
+    (machine,) = plan.machines
+    rows = replace(rows, features=machine.space.place(rows.features))
+    deadline = machine.budget.deadline or math.inf
     out_of_time = cells, ["The time limit left no room to polish, so this is the cells' model."]
-    if plan.budget.affordable_rows(len(rows), deadline - time.time()) < len(rows):
+    if machine.budget.affordable_rows(len(rows), deadline - time.time()) < len(rows):
         return out_of_time
-    whole = Cell(rows, np.zeros(len(rows), bool), plan.problem, replace(plan.folding, count=1), backend)
+    whole = Cell(rows, np.zeros(len(rows), bool), machine.problem, replace(machine.folding, count=1), backend)
     by_number = np.argsort(whole.rows.number)
-    numbers, guess = whole.rows.number[by_number], np.zeros((plan.problem.outputs, len(whole)))
-    for support in filter(None, [cells.shared, *cells.cells]):
+    numbers, guess = whole.rows.number[by_number], np.zeros((machine.problem.outputs, len(whole)))
+    for support in cells.cells:
         points = whole.point[by_number[np.searchsorted(numbers, support.numbers)]]
         for term in support.terms:
             guess[np.ix_(term.outputs, points[term.rows])] += term.coefficients
-    kernel, cost = plan.lattice.kernel_at(spot, whole.spread), plan.lattice.costs.values[spot[1]]
+    kernel, cost = machine.lattice.kernel_at(spot, whole.spread), machine.lattice.costs.values[spot[1]]
     tol = plan.config.tol * TIGHTENING
     batch = [
         block.request(
@@ -46,4 +48,4 @@ def polish(
     terms = whole.terms(kernel, [solution.coefficients[:, 0] for solution in solutions])
     support = Support.among(whole.features, whole.rows.number[whole.first_row], terms)
     warnings = [] if converged else ["The polishing solve did not converge."]
-    return Expansion.of_one_cell(plan.space, whole.intercept, support), warnings
+    return Expansion.of_one_cell(machine.space, whole.intercept, support), warnings

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cellsvm.core.arrays import Flags, Ints
+from cellsvm.core.arrays import Doubles, Flags, Ints
 from cellsvm.core.rows import Distinct
 
 MANY_ROWS = 10
@@ -36,6 +36,33 @@ def fresh_draws(rows: Distinct) -> Flags:
     # With a group column, later rows come from other groups.
     is_fresh: Flags = is_drawn_anew & is_crowded[point] & (rows.group == rows.identity)
     return is_fresh
+
+
+def evidence_weights(rows: Distinct) -> Doubles:
+    """The rows' weights, adding up to how many were drawn. Mere copies tell no more than one row does."""
+    drawn = np.where(fresh_draws(rows), rows.copies, 1).sum()
+    weights: Doubles = rows.weight * (drawn / (rows.weight.sum() or 1))
+    return weights
+
+
+def recurring_shares(rows: Distinct) -> Doubles:
+    """How far each row stands for later ones that repeat a training point. A repeat may be a mere copy."""
+    point = _point_of(rows)
+    sizes = np.bincount(point, rows.copies)
+    is_sure = (sizes >= MANY_ROWS) & (2 * np.count_nonzero(sizes >= MANY_ROWS) > len(sizes))
+    shares = np.where(is_sure[point] | fresh_draws(rows), 1, 0.5 * (sizes > 1)[point])
+    return np.where(rows.group == rows.identity, shares, 0)
+
+
+def without_one_copy(rows: Distinct, y: Doubles, held_out: Doubles, fitted: Doubles) -> Doubles:
+    """A least-squares fit's scores without one copy of each row, from those with its point out and in."""
+    point = _point_of(rows)
+    weight = np.bincount(point, rows.weight)[point]
+    missed = np.array([np.bincount(point, own * rows.weight)[point] for own in y]) / weight - held_out
+    leverage = ((fitted - held_out) * missed).sum(axis=0) / np.maximum((missed**2).sum(axis=0), 1e-30)
+    own = (leverage * rows.weight / rows.copies / weight).clip(0, 0.99)
+    scores: Doubles = fitted - own / (1 - own) * (y - fitted)
+    return scores
 
 
 def one_by_one(rows: Distinct, is_fresh: Flags) -> tuple[Distinct, Ints]:

@@ -10,109 +10,116 @@ from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.kinds import Outputs
 from cellsvm.problems.metrics import headline_losses
 from cellsvm.report.alarms import alarms_of, guarantee_of, operating_points
+from cellsvm.report.baselines import baselines
 from cellsvm.report.pictures import pictures_of
-from cellsvm.report.validation import estimate, lone_class_warning
+from cellsvm.report.validation import estimate, lone_class_warning, other_metrics
 from cellsvm.report.writing import write_report
-from cellsvm.scorers.expansion import Expansion
-from cellsvm.scorers.scorer import Scorer
-from cellsvm.search.lattice import Spot
 from cellsvm.search.surface import cost_at, gamma_at, surface
 from cellsvm.solvers.backend import Backend
-from cellsvm.training.parts import CellLog, HeldOut
+from cellsvm.training.additive import FOLDS
+from cellsvm.training.blends import Assembled, Trained
+from cellsvm.training.notes import Notes
 from cellsvm.training.planning import Plan
 from cellsvm.training.split import confidence_of
-from cellsvm_schema.report import Report, Validation
+from cellsvm_schema.report import Candidate, Report, Validation
 
 
-def report_on_cells(
-    plan: Plan,
-    logs: list[CellLog],
-    spot: Spot,
-    held: HeldOut,
-    expansion: Expansion,
-    scorer: Scorer,
-    outputs: Outputs,
-    warnings: list[str],
-    backend: Backend,
-    pool: Pool,
+def report_on(
+    plan: Plan, model: Assembled, outputs: Outputs, warnings: list[str], backend: Backend, pool: Pool
 ) -> Report:
-    config, notes, problem = plan.config, plan.notes, plan.problem
+    config, notes, problem, held = plan.config, plan.notes, plan.problem, model.held_out
     predictions = outputs.predict(held.scores, (), 0.9).predictions if len(held.rows) else np.zeros(0)
+    radial = next((own for own in model.machines if own.machine.name == "radial"), None)
     summary = {
         "levels": list(problem.levels) or None,
-        "loss": problem.loss,
-        "kernel": plan.lattice.kernel.name,
-        "gamma": gamma_at(plan.lattice, spot, [log.spread for log in logs]),
-        "degree": config.degree if plan.lattice.kernel.name == "polynomial" else None,
-        "coef0": config.coef0 if plan.lattice.kernel.name == "polynomial" else None,
-        "C": cost_at(plan.lattice, spot, problem),
-        "cells": len(expansion.cells),
-        "support_vectors": expansion.support_vectors,
-        "validation": _validation(plan, logs, held, predictions),
+        "loss": "logistic" if model.members and problem.classes else problem.loss,
+        "cells": max((len(own.expansion.cells) for own in model.machines), default=1),
+        "support_vectors": max((own.expansion.support_vectors for own in model.machines), default=0),
+        "validation": _validation(plan, model, radial, outputs, predictions),
         "alarms": alarms_of(
             outputs,
             plan.encoder.classes,
             guarantee_of(outputs, config.false_alarm_rate, confidence_of(config)),
         ),
+        **(_parameters(radial) if radial else {}),
     }
-    cells = [(log.spread, log.rows, log.outcomes) for log in logs]
+    if weighted := [member.name for member in model.members if member.weight and member.name != "radial"]:
+        summary["kernel"] = "blend" if radial or len(weighted) > 1 else weighted[0]
     return write_report(
-        notes.facts,
+        plan.facts,
         plan.encoder,
-        scorer,
+        model.scorer,
         backend,
         pool,
         summary,
-        choices=notes.choices,
-        baselines=notes.baselines,
+        outputs=outputs,
+        members=model.members,
+        choices=notes.choices + (notes.pilot_choices if radial else []),
+        baselines=baselines(problem, held.rows, plan.encoder),
         pictures=pictures_of(outputs, plan.encoder.classes, predictions, held.rows.target),
-        search=notes.candidates + surface("cells", notes.space_name, problem, plan.lattice, cells),
+        search=_search(notes, radial) if radial else [],
         operating_points=operating_points(outputs) if isinstance(outputs, ClassOutputs) else [],
-        warnings=[*_warnings(plan, logs), *warnings],
+        warnings=[*_warnings(plan, model), *warnings],
     )
+
+
+def _parameters(radial: Trained) -> dict[str, Any]:
+    lattice = radial.machine.lattice
+    is_polynomial = lattice.kernel.name == "polynomial"
+    return {
+        "kernel": lattice.kernel.name,
+        "gamma": gamma_at(lattice, radial.spot, [log.spread for log in radial.logs]),
+        "degree": lattice.kernel.degree if is_polynomial else None,
+        "coef0": lattice.kernel.coef0 if is_polynomial else None,
+        "C": cost_at(lattice, radial.spot, radial.machine.problem),
+    }
+
+
+def _search(notes: Notes, radial: Trained) -> list[Candidate]:
+    machine, cells = radial.machine, [(log.spread, log.rows, log.outcomes) for log in radial.logs]
+    return notes.candidates + surface("cells", notes.space_name, machine.problem, machine.lattice, cells)
 
 
 def _validation(
-    plan: Plan, logs: list[CellLog], held: HeldOut, predictions: NDArray[Any]
+    plan: Plan, model: Assembled, radial: Trained | None, outputs: Outputs, predictions: NDArray[Any]
 ) -> Validation | None:
-    rows = held.rows
+    held, rows = model.held_out, model.held_out.rows
     if not len(rows):
         return None
-    losses = headline_losses(plan.problem, predictions, rows.target)
-    scored = sum(log.rows for log in logs)
-    optimism = plan.notes.optimism + (sum(log.optimism * log.rows for log in logs) / scored if scored else 0)
-    folds = (
-        "Leave-one-out"
-        if plan.folding.kind == "leave_one_out"
-        else f"{plan.folding.count} {plan.folding.kind} folds"
-    )
-    method = f"{folds}, with copies of a row left out together"
-    if plan.notes.space_name == "learned" or plan.global_term:
-        method += ", on rows that nothing else was learned from"
+    optimism = 0.0
+    if radial and plan.problem.loss != "one_class":
+        scored = sum(log.rows for log in radial.logs) or 1
+        optimism = plan.notes.optimism + sum(log.optimism * log.rows for log in radial.logs) / scored
+    if model.members:  # the radial member counts by its weight, and each weight was fitted to these rows
+        optimism = optimism * model.members[-1].weight + len(model.members) / len(rows)
+    folds = [f"{FOLDS} folds"] * bool(model.members) + [
+        "leave-one-out" if folding.kind == "leave_one_out" else f"{folding.count} {folding.kind} folds"
+        for folding in (own.machine.folding for own in model.machines[-1:])
+    ]
+    method = f"{' and '.join(folds).capitalize()}, with copies of a row left out together"
+    if radial and radial.machine.is_learned:
+        method += ", on rows that the feature weights were not learned from"
     if held.has_fresh_draws:
         method += ", and fitted scores where many rows share their features"
     if plan.config.polish:
         method += ", of the cells before polishing"
-    return estimate(
-        plan.problem,
-        losses,
-        rows.weight / rows.copies,
-        optimism * (plan.problem.loss != "one_class"),
-        f"{method}; corrected for tuning.",
-    )
+    losses, weight = headline_losses(plan.problem, predictions, rows.target), rows.weight / rows.copies
+    validation = estimate(plan.problem, losses, weight, optimism, f"{method}; corrected for tuning.")
+    return validation.model_copy(update={"others": other_metrics(outputs)})
 
 
-def _warnings(plan: Plan, logs: list[CellLog]) -> list[str]:
-    warnings = []
-    if plan.folding.lone_classes and plan.encoder.classes and plan.config.folds > 1:
-        warnings.append(lone_class_warning(plan.encoder.classes, plan.folding.lone_classes))
+def _warnings(plan: Plan, model: Assembled) -> list[str]:
+    warnings, logs = [], [log for own in model.machines for log in own.logs]
+    lone = plan.machines[0].folding.lone_classes if plan.machines else ()
+    if lone and plan.encoder.classes and plan.config.folds > 1:
+        warnings.append(lone_class_warning(plan.encoder.classes, lone))
     if gaps := [log.chosen.gap for log in logs if not log.chosen.converged]:
         warnings.append(
             f"The chosen solve did not converge in {len(gaps):,} of {len(logs):,} cells: "
             f"the duality gap is up to {np.max(gaps):.3g}, and tol is {plan.config.tol:g}."
         )
-    if plan.budget.used_share < 1:
-        warnings.append(f"The time limit left room for only {plan.budget.used_share:.1%} of the rows.")
+    if (used := min((own.machine.budget.used_share for own in model.machines), default=1)) < 1:
+        warnings.append(f"The time limit left room for only {used:.1%} of the rows.")
     if plan.notes.was_cut_short:
         warnings.append("The time limit ended the pilot search early.")
     if late := sum(log.was_cut_short for log in logs):

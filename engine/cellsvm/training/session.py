@@ -30,8 +30,14 @@ class Session:
         self._cells_begun = self._cells_done = 0
         self._lock = threading.Lock()
 
-    def backend(self, largest_matrix: int) -> Backend:
+    def backend(self, largest_matrix: int = 0) -> Backend:
         return self._backends.setdefault(largest_matrix, self._make_backend(largest_matrix))
+
+    def use_at_most(self, threads: int) -> None:
+        """Before any work is under way."""
+        if threads < self.pool.threads and not isinstance(self.pool, WaitingPool):
+            self.pool = Pool(threads, self.control)
+            self._make_backend, self._backends = partial(CpuBackend, self.pool), {}
 
     def begin_cell(self, cells: int, deadline: float | None) -> float:
         """The time by which this cell must end for the others to have their share."""

@@ -16,8 +16,16 @@ from cellsvm.problems.problem import Problem
 from cellsvm.problems.target import fenced_scale, linear_scale
 from cellsvm.search.cell import Folding
 from cellsvm.solvers.folds import FoldKind, lone_classes
-from cellsvm.training.split import Split, reserve
-from cellsvm_schema.config import CLASSIFIERS, PRODUCT_KERNELS, TWO_CLASS, WITH_LEVELS, Config
+from cellsvm.training.split import Split, reserve, stratified
+from cellsvm_schema.config import (
+    CLASSIFIERS,
+    MEMBER_KERNELS,
+    POLYNOMIAL_KERNELS,
+    TUNED,
+    TWO_CLASS,
+    WITH_LEVELS,
+    Config,
+)
 
 MOST_PAIRED_CLASSES = 100
 ROC_ODDS = 2.0 ** np.arange(-4, 5)  # round the weight that balances the classes
@@ -37,6 +45,10 @@ class Setup:
 def set_up(survey: Survey) -> Setup:
     config, sample = survey.config, merge_copies(survey.sample)
     sampled_share = len(survey.sample) / survey.rows
+    if config.kernel in MEMBER_KERNELS and isinstance(sample.features, SparseRows):
+        raise DataError(
+            f"kernel={config.kernel!r} needs a table's columns, but the rows are sparse. Use 'linear'."
+        )
     split = reserve(config, sample, _normal_class(survey), sampled_share)
     if split.reserved_share:
         sample = sample[~split.is_reserved(sample)]
@@ -44,6 +56,7 @@ def set_up(survey: Survey) -> Setup:
         raise DataError("The rows left for training hold only one class. Add rows of the positive class.")
     # Rows that were not sampled are new about as often as sampled ones are single (Good and Turing).
     distinct = len(sample) + int(np.count_nonzero(sample.copies == 1) * (1 / sampled_share - 1))
+    split = stratified(split, sample, len(survey.encoder.classes or ()))
     return Setup(config, sample, distinct, _problem(survey, sample), _folding(survey, sample), split)
 
 
@@ -60,16 +73,26 @@ def _normal_class(survey: Survey) -> int | None:
 
 def is_wide(config: Config, sample: Distinct) -> bool:
     """Whether the rows are sparse, or the kernel is linear or polynomial."""
-    return isinstance(sample.features, SparseRows) or config.kernel in PRODUCT_KERNELS
+    return isinstance(sample.features, SparseRows) or config.kernel in POLYNOMIAL_KERNELS
+
+
+def is_free(config: Config) -> bool:
+    """Whether the scale of the features is ours to choose. A given gamma needs one that users can foresee."""
+    return config.gamma == "auto" and not callable(config.kernel) and config.scenario in TUNED
+
+
+def is_blend(config: Config) -> bool:
+    """Whether dense rows get the blend's members. Some options can only mean one radial machine."""
+    is_tuned = config.scenario in TUNED or config.scenario == "auto"
+    return is_tuned and config.kernel in ("auto", *MEMBER_KERNELS) and not config.options_of_one_machine
 
 
 def _may_be_linear(config: Config, sample: Distinct) -> bool:
-    is_open = config.kernel == config.gamma == "auto" or config.kernel in PRODUCT_KERNELS
+    is_open = config.kernel == config.gamma == "auto" or config.kernel in POLYNOMIAL_KERNELS
     return is_open and is_wide(config, sample)
 
 
 def _loss(config: Config, sample: Distinct) -> Loss:
-    """Where it is `auto` and nothing else decides, the pilot may still replace the squared loss."""
     if config.scenario in CLASSIFIERS:
         implies_hinge = config.C != "auto" or config.multiclass in ("ava", "dag") or is_wide(config, sample)
         return config.loss if config.loss != "auto" else "hinge" if implies_hinge else "squared"

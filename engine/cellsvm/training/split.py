@@ -3,21 +3,22 @@
 A row's side follows from its group's hash, so copies stay together and any process can tell.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cellsvm.core.arrays import Flags
+from cellsvm.core.arrays import Doubles, Flags, positions_by_key
 from cellsvm.core.hashing import uniform_draws
 from cellsvm.core.rows import Distinct, Rows
 from cellsvm.errors import DataError
 from cellsvm.outputs.thresholds import DEFAULT_CONFIDENCE, rows_for_guarantee
 from cellsvm_schema.config import Config
 
-AUDIT_SHARE = 0.25  # of the rows, which feature weights and the global term never see
+AUDIT_SHARE = 0.25  # of the rows, which feature weights are never learned from
+NUMBER_STRATA = 8
 MOST_VALIDATED = 40_000
 MOST_VALIDATED_SCORES = 2_000_000
-MOST_VALIDATED_IN_FULL = 2000  # beyond this, scoring every row costs more than it tells
+MOST_VALIDATED_IN_FULL = 8000  # beyond this, scoring every row costs more than it tells
 RESERVED_SHARE = 0.3  # of the normal rows, for a guarantee
 MOST_RESERVED = 20_000
 FEWEST_UNRESERVED = 10
@@ -29,13 +30,24 @@ class Split:
     validated_share: float = 1.0
     reserved_share: float = 0.0
     normal_class: int | None = None  # only its rows are reserved
+    strata: tuple[float, ...] = ()  # the targets that part them
+    audit_cuts: tuple[float, ...] = (AUDIT_SHARE,)  # for each stratum
 
     def is_audited(self, rows: Rows) -> Flags:
-        return uniform_draws(rows.group, self.seed, "audit") < AUDIT_SHARE
+        return self._draws(rows) < AUDIT_SHARE
+
+    def _draws(self, rows: Rows) -> Doubles:
+        """Stretched within each stratum, so that exactly its share of the sample is audited."""
+        draws = uniform_draws(rows.group, self.seed, "audit")
+        cuts = np.array(self.audit_cuts)[np.searchsorted(self.strata, rows.target) if self.strata else 0]
+        stretched: Doubles = np.where(
+            draws < cuts, draws / cuts * AUDIT_SHARE, 1 - (1 - draws) / (1 - cuts) * (1 - AUDIT_SHARE)
+        )
+        return stretched
 
     def is_validated(self, rows: Rows) -> Flags:
         """Whether a row's held-out score is kept. Up to AUDIT_SHARE, only audited rows are."""
-        return uniform_draws(rows.group, self.seed, "audit") < self.validated_share
+        return self._draws(rows) < self.validated_share
 
     def is_reserved(self, rows: Rows) -> Flags:
         """Whether a row is kept from all fitting and tuning."""
@@ -43,6 +55,20 @@ class Split:
 
     def is_normal(self, rows: Rows) -> Flags:
         return np.ones(len(rows), bool) if self.normal_class is None else rows.target == self.normal_class
+
+
+def stratified(split: Split, sample: Distinct, classes: int) -> Split:
+    """With each class, or each range of a number, audited in proportion. A group column's rows cannot be."""
+    if (sample.group != sample.identity).any() or np.isnan(sample.target).any():
+        return split
+    shares = np.arange(1, NUMBER_STRATA) / NUMBER_STRATA
+    strata = np.arange(classes - 1) + 0.5 if classes else np.quantile(sample.target, shares, method="lower")
+    draws, cuts = uniform_draws(sample.group, split.seed, "audit"), [AUDIT_SHARE] * (len(strata) + 1)
+    for stratum, rows in positions_by_key(np.searchsorted(strata, sample.target)):
+        if len(rows) * AUDIT_SHARE >= 1:
+            count = round(len(rows) * AUDIT_SHARE)
+            cuts[stratum] = float(np.partition(draws[rows], count)[count])
+    return replace(split, strata=tuple(strata.tolist()), audit_cuts=tuple(cuts))
 
 
 def validated_share(rows: int, outputs: int, audited_only: bool, scores_are_free: bool) -> float:

@@ -54,7 +54,7 @@ class WidePilot(Pilot):
         if callable(config.kernel):
             return [Kernel("callable", function=config.kernel)]
         polynomial = Kernel("polynomial", degree=config.degree, coef0=config.coef0)
-        if config.kernel != "auto":
+        if config.kernel not in ("auto", "additive", "product"):
             return [polynomial if config.kernel == "polynomial" else Kernel(config.kernel)]
         if not self._is_free:
             return [Kernel("gaussian")]

@@ -14,11 +14,13 @@ from cellsvm.features.scaling import Space
 from cellsvm.model import Model
 from cellsvm.problems.calibration import KNOTS, Link
 from cellsvm.problems.problem import Problem
+from cellsvm.scorers.additive import Additive, Terms
 from cellsvm.scorers.feature_lines import FeatureLines
 from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm.solvers.cpu.sources import MIRRORING_FEATURES
 from cellsvm.table import as_table, read_table
 from cellsvm.training import train
+from cellsvm.training.product import SUBSET
 from cellsvm.warmup.sparse import warm_up_sparse
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
@@ -39,6 +41,9 @@ def warm_up(training: bool) -> None:
     table = as_table(np.column_stack([points, points.sum(axis=1) > 0]))
     _warm_up_encoding_and_outputs(points)
     warm_up_sparse(training)
+    axes, pair = np.arange(2), np.arange(2)[None]
+    terms = Terms(axes, axes + 1, points[0, :0], np.zeros(3, np.int64), pair, axes, axes * 2)
+    Additive(terms, np.ones((terms.starts[-1], 1), np.float32)).scores(points, CpuBackend(Pool(1)), Pool(1))
     if not training:
         space = Space(points[:2], points[:1], points[0], points[:2])
         grow_tree(points, 2, 0, rng).for_scoring(points)
@@ -55,6 +60,7 @@ def warm_up(training: bool) -> None:
         model = train(table, roles, Config.model_validate({**options, "n_jobs": 1}))
         Model.from_bytes(model.to_bytes()).predict(points)
     more = as_table(rng.standard_normal((1000, 2)))  # enough to be solved in neighbourhoods
+    train(more[: SUBSET + 1], Roles(target="c2"), Config(kernel="product", n_jobs=1))
     once = Config(scenario="expectile", levels=[0.9], gamma=1, C=1, folds=1, n_jobs=1)
     train(more, Roles(target="c2"), once)
     wide = as_table(rng.standard_normal((8, MIRRORING_FEATURES + 2)))

@@ -40,7 +40,8 @@ class PartSession(Session):
 
     def __init__(self, step: Step, planned: Plan) -> None:
         super().__init__(step.threads, step.control, _gpu_for(step))
-        self._cells, self._deadline = len(planned.cells_of(step.task.number)), planned.budget.deadline
+        self.use_at_most(planned.most_threads)
+        self._cells, self._deadline = len(planned.cells_of(step.task.number)), planned.deadline
         if self._deadline is not None:
             share = min(step.workers() / step.state.broker.likely_awaited(step.task.job), 1)
             self._deadline = time.time() + (self._deadline - time.time()) * share
@@ -71,13 +72,13 @@ def route(step: Step) -> None:
     pieces = []
     with SerialBlas():
         for batch in step.table().batches((first_row, stop)):
-            pieces.append(planned.place(planned.encoder.training_rows(batch, first_row)))
+            pieces.append(planned.encoder.training_rows(batch, first_row))
             first_row += len(batch)
-        placed = Rows.join(pieces)
+        rows = Rows.join(pieces)
         del pieces
-        members, nobody = dict(planned.route(placed)), np.zeros(0, np.int64)
+        members, nobody = dict(planned.route(rows)), np.zeros(0, np.int64)
     step.control.check()
-    by_part = LazyRecords.of(Rows, (placed[members.get(part, nobody)] for part in range(planned.parts)))
+    by_part = LazyRecords.of(Rows, (rows[members.get(part, nobody)] for part in range(planned.parts)))
     step.workspace.put(step.task.name, Routed(by_part))
 
 
@@ -126,7 +127,7 @@ def _plan(step: Step, config: Config) -> Plan:
         except (NotFound, Damaged):  # the API leaves none for a huge table
             survey = survey_stored(step.table(), _spec(step).roles, config)
         planned = plan(survey, Session(step.threads, step.control, _gpu_for(step)), started, workers)
-    cells = planned.router.count
+    cells = planned.cells
     fitting = VALUES_PER_PART * cells // (survey.rows * planned.encoder.values_per_row)
     return replace(
         planned, cells_per_part=max(min(cells // (PARTS_PER_WORKER * workers), fitting), step.threads)

@@ -1,7 +1,8 @@
 """Distances, kernel values and kernel expansions in float32.
 
 Distances are sums of squared differences, never |x|^2 + |z|^2 - 2xz: a repeated row is at distance
-exactly 0, and a row's result does not depend on the batch it came in.
+exactly 0, and a row's result does not depend on the batch it came in. The product kernel's distance is a
+sum of absolute differences, and of `prices` for the last features, which are categories, where they differ.
 """
 
 import math
@@ -14,8 +15,8 @@ from numba import njit
 from cellsvm.core.arrays import Doubles, Floats
 from cellsvm.solvers.cpu.vectors import PANEL, Writer, tile
 
-GAUSSIAN, LAPLACE, MATERN = range(3)
-KINDS = {"gaussian": GAUSSIAN, "laplace": LAPLACE, "matern": MATERN}
+GAUSSIAN, LAPLACE, MATERN, PRODUCT = range(4)
+KINDS = {"gaussian": GAUSSIAN, "laplace": LAPLACE, "matern": MATERN, "product": PRODUCT}
 
 QUERIES = 4  # rows of a tile
 STRIP = 256  # columns whose kernel values stay in the first-level cache
@@ -85,6 +86,27 @@ def _distance_tile(
         write.store(write.value(total), out, (row, q), column)
 
 
+@tile
+def _product_tile(
+    write: Writer, queries: Any, first: Any, panel: Any, prices: Any, out: Any, column: Any
+) -> None:
+    """As `_distance_tile`, for the product kernel, into the first rows of `out`."""
+    last, sums = write.sum(write.length(queries), -1), write.sums(QUERIES)
+    rows = [write.least(write.sum(first, q), last) for q in range(QUERIES)]
+    measures = write.builder.sub(write.length(panel), write.length(prices))
+    with write.loop(0, measures) as feature:
+        values = write.load(panel, feature, 0)
+        for row, total in zip(rows, sums, strict=True):
+            write.increase(total, write.size(write.difference(values, write.spread(queries, row, feature))))
+    with write.loop(0, write.length(prices)) as category:
+        values, price = write.load(panel, (measures, category), 0), write.spread(prices, category)
+        for row, total in zip(rows, sums, strict=True):
+            own = write.spread(queries, row, (measures, category))
+            write.increase(total, write.where_unequal(values, own, price))
+    for q, total in enumerate(sums):
+        write.store(write.value(total), out, q, column)
+
+
 @njit(inline="always", fastmath=FASTMATH)
 def _decay(x: np.float32) -> np.float32:
     """exp(-x) for x >= 0, as 2^whole * 2^fraction, which vectorises where np.exp does not.
@@ -106,7 +128,7 @@ def _decay(x: np.float32) -> np.float32:
 @inner_loop
 def kernel_values(squared: Floats, kind: int, gamma: np.float32, out: Floats) -> None:
     """Overwrites `out` with the kernel at each squared distance. Both are flat and do not overlap."""
-    if kind == GAUSSIAN:
+    if kind in (GAUSSIAN, PRODUCT):
         for j in range(len(out)):
             out[j] = _decay(gamma * squared[j])
     elif kind == LAPLACE:
@@ -138,12 +160,19 @@ def squared_distances(queries: Floats, panels: Floats, out: Floats) -> None:
 
 
 @njit(cache=True, nogil=True)
-def kernel_rows(queries: Floats, panels: Floats, kind: int, gamma: np.float32, out: Floats) -> None:
+def kernel_rows(
+    queries: Floats, panels: Floats, kind: int, gamma: np.float32, prices: Floats, out: Floats
+) -> None:
     """Overwrites out[queries, panels * PANEL] with kernel values, a few rows of distances at a time."""
-    squared = np.empty((PANEL, out.shape[1]), np.float32)
-    for first in range(0, len(queries), PANEL):
-        stop = min(first + PANEL, len(queries))
-        squared_distances(queries[first:stop], panels, squared)
+    step = QUERIES if kind == PRODUCT else PANEL
+    squared = np.empty((step, out.shape[1]), np.float32)
+    for first in range(0, len(queries), step):
+        stop = min(first + step, len(queries))
+        if kind == PRODUCT:
+            for panel in range(len(panels)):
+                _product_tile(queries, first, panels[panel], prices, squared, panel * PANEL)
+        else:
+            squared_distances(queries[first:stop], panels, squared)
         kernel_values(squared.reshape(-1), kind, gamma, out[first:stop].reshape(-1))
 
 
@@ -188,6 +217,7 @@ def _expand_strips(
     coefficients: Floats,
     kind: int,
     gamma: np.float32,
+    prices: Floats,
     squared: Floats,
     flat: Floats,
     values: Floats,
@@ -198,14 +228,19 @@ def _expand_strips(
         stop = min(start + squared.shape[1], coefficients.shape[1])
         for first in range(0, len(queries), QUERIES):
             for column in range(start, stop, PANEL):
-                _distance_tile(queries, first, panels[column // PANEL], squared, 0, column - start)
+                if kind == PRODUCT:
+                    _product_tile(queries, first, panels[column // PANEL], prices, squared, column - start)
+                else:
+                    _distance_tile(queries, first, panels[column // PANEL], squared, 0, column - start)
             kernel_values(flat, kind, gamma, values[: (len(queries) - first) * squared.shape[1]])
             for output in range(len(coefficients)):
                 _add_products(values, coefficients[output, start:stop], sums[output, first:])
 
 
 @njit(cache=True, nogil=True)
-def expand(queries: Floats, panels: Floats, coefficients: Floats, kind: int, gamma: np.float32) -> Doubles:
+def expand(
+    queries: Floats, panels: Floats, coefficients: Floats, kind: int, gamma: np.float32, prices: Floats
+) -> Doubles:
     """[outputs, queries] of sum_j coefficients[output, j] * k(query, point j), with no matrix in memory."""
     strip = min(STRIP, len(panels) * PANEL, max(CACHED_FLOATS // (panels.shape[1] * PANEL), 2) * PANEL)
     sums = np.zeros((len(coefficients), len(queries) + QUERIES))
@@ -214,7 +249,7 @@ def expand(queries: Floats, panels: Floats, coefficients: Floats, kind: int, gam
     flat = room[skip:][: QUERIES * strip]
     values = room[skip + len(flat) :][: len(flat)]
     _expand_strips(
-        queries, panels, coefficients, kind, gamma, flat.reshape(QUERIES, strip), flat, values, sums
+        queries, panels, coefficients, kind, gamma, prices, flat.reshape(QUERIES, strip), flat, values, sums
     )
     return sums[:, : len(queries)]
 

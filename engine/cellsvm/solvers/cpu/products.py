@@ -22,17 +22,17 @@ TASK_VALUES = 1 << 20
 
 
 def needs_products(rows: Features, kernel: Kernel) -> bool:
-    return not kernel.function and (isinstance(rows, SparseRows) or not kernel.is_radial)
+    return not kernel.function and (isinstance(rows, SparseRows) or not kernel.decays)
 
 
 def uses_distances(rows: Features, kernel: Kernel) -> bool:
-    """Whether the kernel's values come from the compiled distances between dense rows."""
-    return not kernel.function and not needs_products(rows, kernel)
+    """Whether the kernel's values come from the compiled Euclidean distances between dense rows."""
+    return kernel.is_radial and not isinstance(rows, SparseRows)
 
 
 def own_values(rows: Features, kernel: Kernel) -> Doubles:
     """The kernel matrix's diagonal."""
-    return np.ones(len(rows)) if kernel.is_radial else polynomial(kernel, squared_norms(rows))
+    return np.ones(len(rows)) if kernel.decays else polynomial(kernel, squared_norms(rows))
 
 
 def refuse_extremes(rows: Features, kernel: Kernel) -> None:

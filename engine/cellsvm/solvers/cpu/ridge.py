@@ -61,6 +61,22 @@ def factorise_with_ridge(
     raise DataError("The kernel matrix is not positive definite. Use a valid kernel, or a smaller C.")
 
 
+@njit(cache=True, nogil=True)
+def _mirror(matrix: Floats) -> None:
+    for i in range(len(matrix)):
+        for j in range(i):
+            matrix[i, j] = matrix[j, i]
+
+
+def invert_with_ridge(values: Floats, ridge: Doubles, pool: Pool) -> Floats:
+    inverse = np.empty(values.shape, np.float32)
+    factor, _ = factorise_with_ridge(inverse, ridge, lambda: np.copyto(inverse, values), pool)
+    linear_algebra.invert_factor(factor, pool)
+    linear_algebra.square_inverse_factor(factor)
+    _mirror(inverse)
+    return inverse
+
+
 def _solved(factor: Floats, y: Doubles) -> Floats:
     columns = np.array(y.T, np.float32, order="F")
     linear_algebra.solve(factor, columns)

@@ -86,7 +86,9 @@ def fill_between(queries: Floats, points: CpuPoints, kernel: Kernel, out: Floats
     elif needs_products(points.rows, kernel):
         points.products.fill(queries, kernel, out)
     else:
-        kernels.kernel_rows(queries, points.panels, KINDS[kernel.name], np.float32(kernel.gamma), out)
+        kernels.kernel_rows(
+            queries, points.panels, KINDS[kernel.name], np.float32(kernel.gamma), kernel.price_list, out
+        )
 
 
 def fill_matrix(points: CpuPoints, kernel: Kernel, out: Floats, pool: Pool) -> None:
@@ -137,7 +139,12 @@ def evaluate(queries: Floats, points: CpuPoints, kernel: Kernel, coefficients: F
         if kernel.function:
             return coefficients.astype(np.float64) @ _call(kernel, queries[span], points.rows).T
         return kernels.expand(
-            queries[span], points.panels, coefficients, KINDS[kernel.name], np.float32(kernel.gamma)
+            queries[span],
+            points.panels,
+            coefficients,
+            KINDS[kernel.name],
+            np.float32(kernel.gamma),
+            kernel.price_list,
         )
 
     pieces = pool.slices(expand, len(queries), _rows_per_task(len(points)))

@@ -17,15 +17,15 @@ _CHOSEN = vars(config)["CPU_FEATURES"]
 _FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 PANEL = 64 if "+avx512f" in _FEATURES else 16  # columns of a tile: four registers, or two with AVX2
 LINE = 16  # floats in a cache line
-SINGLES, DOUBLES = ir.VectorType(ir.FloatType(), PANEL), ir.VectorType(ir.DoubleType(), PANEL)
 _INDEX, _INT = ir.IntType(64), ir.IntType(32)
 
 
 class Writer:
     """Emits instructions. A place is an array followed by an index, or a sum of them, for each axis."""
 
-    def __init__(self, builder: Any) -> None:
-        self.builder = builder
+    def __init__(self, builder: Any, lanes: int) -> None:
+        self.builder, self.lanes = builder, lanes
+        self.singles = ir.VectorType(ir.FloatType(), lanes)
 
     def length(self, array: Any, axis: int = 0) -> Any:
         return self.builder.extract_value(array.shape, axis)
@@ -54,18 +54,31 @@ class Writer:
 
     def spread(self, *place: Any) -> Any:
         """One float in every lane."""
-        first = self.builder.insert_element(SINGLES(None), self.item(*place), _INT(0))
-        return self.builder.shuffle_vector(first, first, ir.VectorType(_INT, PANEL)(None))
+        return self._in_every_lane(self.item(*place))
+
+    def _in_every_lane(self, value: Any) -> Any:
+        first = self.builder.insert_element(self.singles(None), value, _INT(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(_INT, self.lanes)(None))
+
+    def whole_and_fraction(self, *place: Any) -> tuple[Any, Any]:
+        """Of a float that is not negative: an index, and what is left in every lane."""
+        value = self.item(*place)
+        whole = self.builder.fptosi(value, _INDEX)
+        return whole, self._in_every_lane(self.builder.fsub(value, self.builder.sitofp(whole, value.type)))
 
     def load(self, *place: Any) -> Any:
-        return self.builder.load(self._address(SINGLES, *place), align=4)
+        return self.builder.load(self._address(self.singles, *place), align=4)
 
     def store(self, vector: Any, *place: Any) -> None:
-        self.builder.store(vector, self._address(SINGLES, *place), align=4)
+        self.builder.store(vector, self._address(self.singles, *place), align=4)
+
+    def add(self, vector: Any, *place: Any) -> None:
+        self.store(self.builder.fadd(self.load(*place), vector), *place)
 
     def add_in_float64(self, vector: Any, *place: Any) -> None:
-        address = self._address(DOUBLES, *place)
-        total = self.builder.fadd(self.builder.load(address, align=8), self.builder.fpext(vector, DOUBLES))
+        doubles = ir.VectorType(ir.DoubleType(), self.lanes)
+        address = self._address(doubles, *place)
+        total = self.builder.fadd(self.builder.load(address, align=8), self.builder.fpext(vector, doubles))
         self.builder.store(total, address, align=8)
 
     def prefetch(self, *place: Any) -> None:
@@ -79,21 +92,35 @@ class Writer:
     def difference(self, left: Any, right: Any) -> Any:
         return self.builder.fsub(left, right)
 
+    def product(self, left: Any, right: Any) -> Any:
+        return self.builder.fmul(left, right)
+
+    def size(self, vector: Any) -> Any:
+        takes = ir.FunctionType(self.singles, [self.singles])
+        function = cgutils.get_or_insert_function(self.builder.module, takes, f"llvm.fabs.v{self.lanes}f32")
+        return self.builder.call(function, [vector])
+
+    def where_unequal(self, left: Any, right: Any, vector: Any) -> Any:
+        """0 in the other lanes."""
+        return self.builder.select(self.builder.fcmp_unordered("!=", left, right), vector, self.singles(None))
+
     def negative(self, vector: Any) -> Any:
         return self.builder.fneg(vector)
 
     def variable(self, vector: Any) -> Any:
         """LLVM keeps it in registers."""
-        variable = cgutils.alloca_once(self.builder, SINGLES)
+        variable = cgutils.alloca_once(self.builder, self.singles)
         self.builder.store(vector, variable)
         return variable
 
     def sums(self, count: int) -> list[Any]:
-        return [self.variable(SINGLES(None)) for _ in range(count)]
+        return [self.variable(self.singles(None)) for _ in range(count)]
+
+    def increase(self, variable: Any, vector: Any) -> None:
+        self.builder.store(self.builder.fadd(self.value(variable), vector, flags=["contract"]), variable)
 
     def add_product(self, variable: Any, left: Any, right: Any) -> None:
-        product = self.builder.fmul(left, right, flags=["contract"])
-        self.builder.store(self.builder.fadd(self.value(variable), product, flags=["contract"]), variable)
+        self.increase(variable, self.builder.fmul(left, right, flags=["contract"]))
 
     def value(self, variable: Any) -> Any:
         return self.builder.load(variable)
@@ -104,7 +131,7 @@ class Writer:
             yield index
 
 
-def tile(write: Callable[..., None]) -> Callable[..., None]:
+def tile(write: Callable[..., None], lanes: int = PANEL) -> Callable[..., None]:
     """Turns a function of a Writer, arrays and integers into one that jitted code calls with the latter."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> None:
@@ -114,7 +141,7 @@ def tile(write: Callable[..., None]) -> Callable[..., None]:
             else context.cast(builder, value, kind, types.int64)
             for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True)
         ]
-        write(Writer(builder), *arguments)
+        write(Writer(builder, lanes), *arguments)
 
     def declare(_: Any, *kinds: Any) -> Any:
         return types.void(types.StarArgTuple.from_types(kinds)), generate

@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,11 @@ def train_clustering(survey: Survey, pool: Pool, started: float) -> Model:
     if found.was_cut_short or most < min(len(rows), MOST_ROWS):
         warnings.append("The time limit cut short the rows or the search for a width.")
     pictures = cluster_pictures(points, rank, weight)
-    details = {"choices": _choices(config, found, sample), "pictures": pictures, "warnings": warnings}
+    details: dict[str, Any] = {
+        "choices": _choices(config, found, sample),
+        "pictures": pictures,
+        "warnings": warnings,
+    }
     facts, background = TableFacts.of(survey, sample), rows.features[:BACKGROUND_ROWS].copy()
     report = write_report(facts, survey.encoder, clusters, CpuBackend(pool), pool, summary, **details)
     return Model(facts.scenario, survey.encoder, clusters, ClusterOutputs(), report, background)

@@ -50,7 +50,7 @@ def find_clusters(points: Floats, weight: Doubles, config: Config, pool: Pool, d
 
 def _kernels(points: Floats, weight: Doubles, config: Config) -> list[Kernel]:
     """The widest first."""
-    assert not callable(config.kernel)
+    assert not callable(config.kernel) and config.kernel != "additive"
     name = "gaussian" if config.kernel == "auto" else config.kernel
     if config.gamma != "auto":
         return [Kernel(name, float(gamma)) for gamma in np.unique(config.gamma)]

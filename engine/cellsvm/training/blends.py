@@ -1,0 +1,131 @@
+"""Puts the trained members together as a blend."""
+
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+import numpy as np
+
+from cellsvm.core.arrays import Doubles, Flags
+from cellsvm.core.pool import Pool
+from cellsvm.core.rows import Distinct
+from cellsvm.problems.problem import Problem
+from cellsvm.scorers.blend import Blend, Member, soft_logits
+from cellsvm.scorers.expansion import Expansion
+from cellsvm.scorers.scorer import Scorer
+from cellsvm.search.lattice import Spot
+from cellsvm.solvers.backend import Backend
+from cellsvm.training.machines import Machine
+from cellsvm.training.mixtures import Mixture, best_softness, fit_mixture, own_loss
+from cellsvm.training.parts import CellLog, HeldOut
+from cellsvm.training.planning import Plan
+from cellsvm.training.product import newton_step
+from cellsvm.training.recurrence import evidence_weights, recurring_shares, without_one_copy
+from cellsvm_schema import report
+
+
+@dataclass(frozen=True)
+class Trained:
+    machine: Machine
+    expansion: Expansion
+    held_out: HeldOut
+    logs: list[CellLog]
+    spot: Spot  # that most cells chose
+
+
+@dataclass(frozen=True)
+class Assembled:
+    scorer: Scorer
+    held_out: HeldOut  # only rows whose targets nothing in the scorer was learned from
+    machines: list[Trained]  # that the scorer holds
+    members: list[report.Member] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    member: Member
+    trained: Trained | None
+    held_out: Doubles  # these three are as `Blend.member_scores` gives them
+    fitted: Doubles
+    recurring: Doubles  # with one copy of the row left out, and its other copies in
+
+
+def blend(plan: Plan, machines: list[Trained], rows: Distinct, backend: Backend, pool: Pool) -> Assembled:
+    """`rows` are validated ones."""
+    assert plan.additive
+    problem = replace(plan.problem, odds=())
+    rows = rows[
+        reduce(
+            np.logical_and,
+            (np.isin(rows.number, own.held_out.rows.number) for own in machines),
+            np.ones(len(rows), bool),
+        )
+    ]
+    held_out, fitted = plan.additive.scores(rows, backend, pool)
+    candidates = [_Candidate(Member("additive", plan.additive.whole), None, held_out, fitted, held_out)]
+    is_audited = plan.split.is_audited(rows)
+    candidates += [_candidate(own, rows, is_audited, candidates[0]) for own in machines]
+
+    def honest_rows(weights: Doubles) -> Flags:
+        is_learned = any(
+            own.trained.machine.is_learned
+            for own, weight in zip(candidates, weights, strict=True)
+            if own.trained and weight
+        )
+        return is_audited if is_learned else np.ones(len(rows), bool)
+
+    judged = honest_rows(np.ones(len(candidates)))
+    mixture = _weigh(problem, candidates, rows, judged)
+    if (
+        not judged.all() and honest_rows(mixture.weights).all()
+    ):  # the learned member is out, so all rows count
+        judged = honest_rows(mixture.weights)
+        mixture = _weigh(problem, candidates[:-1], rows, judged)
+        mixture = replace(mixture, weights=np.append(mixture.weights, 0))
+    mixture = mixture.recentred(problem, [own.held_out for own in candidates], rows)
+    mixture = replace(mixture, intercept=mixture.intercept + np.log(plan.problem.odds or 1))
+    scores, fitted = (
+        mixture.scores([getattr(own, name) for own in candidates]) for name in ("held_out", "fitted")
+    )
+    is_kept = mixture.weights > 0
+    is_kept[0] |= any(own.member.corrects for own, keeps in zip(candidates, is_kept, strict=True) if keeps)
+    kept = [own for own, keeps in zip(candidates, is_kept, strict=True) if keeps]
+    members = [
+        report.Member(
+            name=own.member.name,
+            weight=weight / mixture.weights.sum(),
+            loss=own_loss(problem, own.held_out[:, judged], rows[judged]),
+            seconds=plan.notes.seconds.get(own.member.name, 0)
+            + sum(log.seconds for log in (own.trained.logs if own.trained else ())),
+        )
+        for own, weight in zip(candidates, mixture.weights, strict=True)
+    ]
+    scorer = Blend([own.member for own in kept], mixture.weights[is_kept], mixture.intercept)
+    return Assembled(
+        scorer, HeldOut(rows, scores, fitted)[judged], [own.trained for own in kept if own.trained], members
+    )
+
+
+def _candidate(trained: Trained, rows: Distinct, is_audited: Flags, additive: _Candidate) -> _Candidate:
+    machine, held = trained.machine, trained.held_out
+    held, problem = held[np.isin(held.rows.number, rows.number)], machine.problem
+    y, corrects = problem.targets(rows.target), machine.name == "product"
+    if corrects:
+        y = additive.held_out + newton_step(problem, rows.target, additive.held_out)[0]
+    recurring = (
+        without_one_copy(rows, y, held.scores, held.fitted) if problem.loss == "squared" else held.scores
+    )
+    scores, softness = [held.scores, held.fitted, recurring], None
+    if problem.classes and not corrects:
+        judged = held[is_audited] if machine.is_learned else held
+        softness = best_softness(problem, judged.scores, judged.rows)
+        scores = [soft_logits(own, softness) for own in scores]
+    return _Candidate(Member(machine.name, trained.expansion, corrects, softness), trained, *scores)
+
+
+def _weigh(problem: Problem, candidates: list[_Candidate], rows: Distinct, judged: Flags) -> Mixture:
+    """A row that recurs in training stands partly for later rows that will, and partly for new ones."""
+    weight, share = evidence_weights(rows) * judged, recurring_shares(rows)
+    weights = np.column_stack([weight * (1 - share), weight * share])
+    row, recurs = np.nonzero(weights)
+    scores = [np.where(recurs, own.recurring[:, row], own.held_out[:, row]) for own in candidates]
+    return fit_mixture(problem, scores, rows.target[row], weights[row, recurs])

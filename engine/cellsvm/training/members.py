@@ -1,0 +1,159 @@
+"""Which members a model gets: all that earn their place on the sample, or the one that was asked for."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from cellsvm.core.arrays import Doubles, Ints
+from cellsvm.core.rows import Distinct
+from cellsvm.core.sparse_rows import SparseRows
+from cellsvm.features.codes import FeatureKind
+from cellsvm.features.encoder import Encoder
+from cellsvm.problems.metrics import contest_losses, row_losses
+from cellsvm.problems.problem import Problem
+from cellsvm.problems.target import log_scale
+from cellsvm.training.additive import CrossFitted, fit_additive
+from cellsvm.training.machines import Errors, Machine, Means, plan_product, plan_radial
+from cellsvm.training.notes import Notes
+from cellsvm.training.product import MOST_COLUMNS, learn_product
+from cellsvm.training.setup import Setup, is_blend, is_free, is_wide
+from cellsvm_schema.report import Choice
+
+MOST_CLASSES = 64  # for the additive member, which fits each in turn
+AUDITION_VALUES, FEWEST_AUDITIONED = 1 << 20, 2000  # rows times terms times outputs, and rows
+OUTCLASSED = 1.5  # times the radial member's squared error, from which the others would earn no weight
+LOG_EVIDENCE = 0.5  # standard errors
+Result = TypeVar("Result")
+
+
+class Members(NamedTuple):
+    problem: Problem
+    machines: list[Machine]
+    additive: CrossFitted | None
+    notes: Notes
+
+
+def plan_members(setup: Setup, encoder: Encoder, means: Means) -> Members:
+    return _Casting(setup, encoder, means).members()
+
+
+@dataclass
+class _Casting:
+    setup: Setup
+    encoder: Encoder
+    means: Means
+    choices: list[Choice] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.config, self.sample, self.pool = self.setup.config, self.setup.sample, self.means.session.pool
+        kinds = self.encoder.kinds
+        self.categories = np.flatnonzero(kinds == FeatureKind.CATEGORY_NUMBER)
+        is_spoken_for = (kinds == FeatureKind.STAND_IN) & bool(len(self.categories))
+        self.measures = np.flatnonzero((kinds != FeatureKind.CATEGORY_NUMBER) & ~is_spoken_for)
+        # A row's target is in its neighbours' target means, which would flatter its held-out score.
+        self.spatial = np.flatnonzero(
+            (kinds != FeatureKind.CATEGORY_NUMBER) & (~is_spoken_for | self.encoder.is_indicator)
+        )
+        width = (len(self.measures) + len(self.categories)) * self.setup.problem.least_squares().outputs
+        self.auditioned = self.sample[: max(AUDITION_VALUES // max(width, 1), FEWEST_AUDITIONED)]
+
+    def members(self) -> Members:
+        config, is_alone = self.config, self.config.kernel in ("additive", "product")
+        problem, additive = self._with_target_scale(self.setup.problem)
+        blends = is_blend(config) and not isinstance(self.sample.features, SparseRows)
+        if not is_alone and (not blends or problem.classes > MOST_CLASSES):
+            machine, notes, _ = self._radial(problem, np.arange(self.encoder.spatial_width))
+            return Members(problem, [machine], None, self._noted(notes))
+        machines, notes, mean = [], Notes(), problem.least_squares()
+        steps: list[Callable[[], Any]] = [lambda: additive or self._additive(mean, self.auditioned)]
+        if not is_alone:
+            steps.append(lambda: self._radial(replace(problem, odds=()), self.spatial, rivals=1))
+        additive, *radial = self.pool.map(lambda step: step(), steps)
+        for machine, notes, error in radial:
+            machines.append(machine)
+            if not problem.odds and self._is_outclassed(additive, mean, error):
+                return Members(problem, machines, None, self._noted(notes))
+        if len(self.auditioned) < len(self.sample) and not self.means.is_late():
+            additive = self._additive(mean, self.sample)
+        width = len(self.measures) + len(self.categories)
+        if config.kernel == "product" or (
+            not is_alone and width <= MOST_COLUMNS and not self.means.is_late()
+        ):
+            machines.insert(0, self._timed("product", lambda: self._product(additive, mean, len(machines))))
+        return Members(problem, machines, additive, self._noted(notes))
+
+    def _noted(self, notes: Notes) -> Notes:
+        return replace(notes, choices=self.choices, seconds=self.seconds, was_cut_short=self.means.is_late())
+
+    def _timed(self, member: str, work: Callable[[], Result]) -> Result:
+        start, result = time.perf_counter(), work()
+        self.seconds[member] = self.seconds.get(member, 0) + time.perf_counter() - start
+        return result
+
+    def _radial(self, problem: Problem, columns: Ints, rivals: int = 0) -> tuple[Machine, Notes, Errors]:
+        setup, is_indicator = replace(self.setup, problem=problem), self.encoder.is_indicator
+        return self._timed("radial", lambda: plan_radial(setup, columns, is_indicator, self.means, rivals))
+
+    def _additive(self, problem: Problem, rows: Distinct) -> CrossFitted:
+        settings = problem, self.config.random_state, self.pool, self.means.is_late
+        return self._timed("additive", lambda: fit_additive(rows, self.measures, self.categories, *settings))
+
+    def _held_out(self, additive: CrossFitted, rows: Distinct) -> Doubles:
+        return additive.scores(rows, self.means.session.backend(), self.pool)[0]
+
+    def _product(self, additive: CrossFitted, problem: Problem, rivals: int) -> Machine:
+        learned = learn_product(
+            self.sample,
+            lambda rows: self._held_out(additive, rows),
+            problem,
+            self.measures,
+            self.categories,
+            self.encoder.is_indicator,
+            self.config.random_state,
+            self.pool,
+            self.means.is_late,
+        )
+        return plan_product(replace(self.setup, problem=problem), *learned, self.means, rivals)
+
+    def _with_target_scale(self, problem: Problem) -> tuple[Problem, CrossFitted | None]:
+        """A skewed target is fitted by its logarithm if an additive model, also returned, does better so."""
+        config, rows = self.config, self.auditioned
+        applies = problem.loss in ("squared", "pinball") and not problem.classes and is_free(config)
+        applies &= config.scaling == config.C == "auto" and not is_wide(config, self.sample)
+        if not applies or not (scale := log_scale(self.sample.target)):
+            return problem, None
+        problems = [replace(problem, scale=scale), problem]
+        fits = self.pool.map(lambda own: self._additive(own.least_squares(), rows), problems)
+        logged, plain = (
+            rows.weight
+            * row_losses(
+                "mae" if own.levels else "mse", own, rows.target, self._held_out(fit, rows), rows.weight
+            )
+            for own, fit in zip(problems, fits, strict=True)
+        )
+        saved = plain - logged
+        wins = bool(saved.mean() > LOG_EVIDENCE * saved.std() / len(saved) ** 0.5)
+        change = f"{abs(saved.sum() / (plain.sum() or 1)):.1%} {'lower' if saved.sum() > 0 else 'higher'}"
+        reason = f"With a logarithm, an additive model's held-out loss was {change}."
+        self.choices.append(Choice(name="target", value="a logarithm" if wins else "as it is", reason=reason))
+        return problems[not wins], fits[not wins]
+
+    def _is_outclassed(self, additive: CrossFitted, problem: Problem, errors: Errors) -> bool:
+        rows, radial = errors()
+        if not len(rows):
+            return False
+        scores = self._held_out(additive, rows)
+        scores = np.tanh(scores / 2) if problem.classes else scores
+        own, radial = (
+            contest_losses(problem, None, rows.target, each, rows.weight) @ rows.weight
+            for each in (scores, radial)
+        )
+        if own <= OUTCLASSED * radial:
+            return False
+        reason = f"On the pilot's rows its squared error was {radial / own:.0%} of the additive member's."
+        self.choices.append(Choice(name="members", value="radial", reason=reason))
+        return True
