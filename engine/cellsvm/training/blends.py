@@ -81,7 +81,10 @@ def blend(plan: Plan, machines: list[Trained], rows: Distinct, backend: Backend,
         judged = honest_rows(mixture.weights)
         mixture = _weigh(problem, candidates[:-1], rows, judged)
         mixture = replace(mixture, weights=np.append(mixture.weights, 0))
-    mixture = mixture.recentred(problem, [own.held_out for own in candidates], rows)
+    is_sure = recurring_shares(rows) == 1
+    mixture = mixture.recentred(
+        problem, [np.where(is_sure, own.fitted, own.held_out) for own in candidates], rows
+    )
     mixture = replace(mixture, intercept=mixture.intercept + np.log(plan.problem.odds or 1))
     scores, fitted = (
         mixture.scores([getattr(own, name) for own in candidates]) for name in ("held_out", "fitted")
@@ -127,5 +130,9 @@ def _weigh(problem: Problem, candidates: list[_Candidate], rows: Distinct, judge
     weight, share = evidence_weights(rows) * judged, recurring_shares(rows)
     weights = np.column_stack([weight * (1 - share), weight * share])
     row, recurs = np.nonzero(weights)
-    scores = [np.where(recurs, own.recurring[:, row], own.held_out[:, row]) for own in candidates]
+    recurring = [np.where(share == 1, own.fitted, own.recurring) for own in candidates]
+    scores = [
+        np.where(recurs, seen[:, row], own.held_out[:, row])
+        for own, seen in zip(candidates, recurring, strict=True)
+    ]
     return fit_mixture(problem, scores, rows.target[row], weights[row, recurs])
