@@ -68,6 +68,14 @@ def test_each_word_among_numbers_is_a_category_and_a_new_one_is_refused(fit):
         result.encoder.features([["old"]])
 
 
+@pytest.mark.parametrize(
+    "cells", [[">20", *range(19)] * 6, ["5 lb", *(f"{k} kg" for k in range(19))] * 6, ["x", 1, 2] * 40]
+)
+def test_a_bound_another_unit_or_a_word_in_a_short_list_is_named(fit, cells):
+    (warning,) = fit(cells).remarks.warnings
+    assert warning.startswith(f"In row 1, column 'k', {cells[0]!r}")
+
+
 def test_a_new_code_among_many_is_only_unseen(fit):
     encoder = fit([f"V{row % 8}" if row < 16 else 400 + row % 30 for row in range(ROWS)]).encoder
     warnings = encoder.encode([["V1"], ["V99"], ["428"]])[1]

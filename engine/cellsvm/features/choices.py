@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from cellsvm.core.arrays import Doubles, Ints
-from cellsvm.features.amounts import MOST_FORMS, amount_of
+from cellsvm.features.amounts import MOST_FORMS, PLAIN, amount_of
 from cellsvm.features.batches import Piece
 from cellsvm.features.codes import CYCLES, Amounts, Dates
 from cellsvm.features.numbers import quartiles, shift_and_factor
@@ -123,19 +123,17 @@ def is_row_id(name: str, position: int, at: int, sample: Sample, reading: Readin
 def code_amounts(
     at: int, source: int, mark: DecimalMark, sample: Sample
 ) -> tuple[Amounts, Doubles, str | None]:
-    """The code, the sample's numbers, and the place of the first word, if there is one."""
-    counts, words, place = Counter[str](), set(), None
+    """The code, the sample's numbers, and the place of the first word or odd unit, if there is one."""
+    counts, words, places = Counter[str](), set[str](), dict[str, str]()
     for raw in (piece.raw for piece in sample.every_piece()):
-        texts = raw.texts(source)
-        for code, (text, count) in enumerate(
-            zip(texts.distinct, np.bincount(texts.codes).tolist(), strict=True)
-        ):
-            value, form = amount_of(category_of(text), mark)
+        texts, codes = raw.categories(source)
+        for code, (text, count) in enumerate(zip(texts, np.bincount(codes).tolist(), strict=True)):
+            value, form = amount_of(text, mark)
+            if form and form not in places and len(places) < MOST_FORMS:
+                places[form] = raw.place(int((codes == code).argmax()), source)
             if form in counts or len(counts) < MAX_CATEGORIES:
                 counts[form] += count
-                if form and value != value:
-                    words.add(form)
-                    place = place or raw.place(int((texts.codes == code).argmax()), source)
+                words.update([form] * bool(form and value != value))
     ranked = sorted(counts, key=lambda form: (form in words or not form, -counts[form], form))
     forms = {form: min(rank, MOST_FORMS) for rank, form in enumerate(ranked)}
     own_mark = None if mark == sample.pieces[0].raw.reading.decimal else mark
@@ -143,6 +141,8 @@ def code_amounts(
     values = np.concatenate([reader.read(piece.raw)[0] for piece in sample.pieces])
     quarts = np.nan_to_num(quartiles(np.where(np.isinf(values), np.nan, values)[None], sample.weight))
     factor = shift_and_factor(quarts, quarts[0], quarts[2])[1]
+    usual = [ranked[0], PLAIN, *reader.scales] if ranked[0] not in words else []
+    place = next((place for form, place in places.items() if form not in usual), None)
     return replace(reader, source=at, median=float(quarts[1, 0]), factor=float(factor[0])), values, place
 
 

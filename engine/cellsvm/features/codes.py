@@ -164,7 +164,7 @@ class Amounts:
         return [FeatureKind.GAP_FLAG if is_flag else FeatureKind.MEASURE for is_flag in self.is_indicator]
 
     @cached_property
-    def _scales(self) -> dict[str, float]:
+    def scales(self) -> dict[str, float]:
         """An M is a million only beside a K or the like."""
         known = [form for form in self.forms if PLAIN in form]
         return MAGNITUDES if len(known) > 1 and MAGNITUDES.keys() >= set(known) else {}
@@ -173,13 +173,13 @@ class Amounts:
         """Each row's number; the distinct texts' forms, and each row's position among them."""
         categories, codes = raw.categories(self.source)
         amounts = [amount_of(key, self.decimal or raw.reading.decimal) for key in categories]
-        values = np.array([value * self._scales.get(form, 1) for value, form in amounts])[codes]
+        values = np.array([value * self.scales.get(form, 1) for value, form in amounts])[codes]
         return values, [form for _, form in amounts], codes
 
     def encode(self, raw: RawValues) -> tuple[Floats, Ints]:
         values, forms, codes = self.read(raw)
         raw.refuse_infinite(values[:, None], [self.source])
-        usual = ("", PLAIN, *self._scales)
+        usual = ("", PLAIN, *self.scales)
         places = np.array([self.forms.get(form, 0 if form in usual else -1) for form in forms], int)[codes]
         if len(unseen := np.flatnonzero(places < 0)) and not self.is_open:
             reason = "is not a number in a form that training met. Correct it, or leave it empty for a gap"

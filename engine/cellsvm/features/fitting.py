@@ -174,6 +174,11 @@ class Fitting:
             code, treatment = code_categories(at, shares, bound, means)
             if self.tally.words[at] and self.tally.not_numbers[at] < self.tally.rows:
                 treatment = f"It mixes numbers and words, so all are categories. {treatment}"
+                is_guess = self.names[at] not in self.reading.types and not self.sample.is_categorical(
+                    words.source
+                )
+                if is_guess and self.tally.words[at] < self.tally.rows - self.tally.not_numbers[at]:
+                    self._note_word(self.tally.first_word[at], "number")
             self._use(kind, code, treatment)
             if len(levels := self.sample.levels(words.source)) > 2:
                 self._use(kind, rank_categories(at, levels), f"{treatment} Its order is a number too.")
@@ -217,7 +222,7 @@ class Fitting:
 
     def _note_word(self, place: str, others: str) -> None:
         self.stray_words.append(
-            f"{place} is not a {others}, though most of the column's values are. Its words are taken as "
+            f"{place} is not a {others} like most of the column's values. Such cells are taken as "
             "categories. If they are mistakes, correct them or leave them empty."
         )
 
