@@ -17,6 +17,9 @@ def encoded_pieces(
     data: Any, encode: Callable[[Any, int], Encoded], step: int, first_row: int, dense_width: int | None
 ) -> Iterator[Encoded]:
     """At least one, of at most `step` rows. Short ones are joined, since scoring gains from many rows."""
+    if isinstance(data, list) and len(data) <= step:  # the rest would add to the time of a single row
+        yield encode(data, first_row)
+        return
     waiting: list[tuple[int, Encoded]] = []
     held = 0
     for given in data.pieces() if type(data) is InPieces else [data]:
@@ -31,7 +34,9 @@ def encoded_pieces(
 
 def row_count(data: Any) -> int:
     """0 for what does not say."""
-    return len(data) if isinstance(data, list | tuple) else (*getattr(data, "shape", ()), 0)[0]
+    if type(data) is InPieces:
+        return data.count
+    return len(data) if isinstance(data, (list, tuple)) else (*getattr(data, "shape", ()), 0)[0]
 
 
 def _slices(data: Any, step: int, dense_width: int | None) -> Iterator[Any]:

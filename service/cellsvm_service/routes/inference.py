@@ -4,13 +4,12 @@ from collections.abc import Set
 from importlib.metadata import version as version_of
 from typing import Any
 
-from cachetools import LRUCache
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from cellsvm.errors import DataError
 from cellsvm.model import Model
-from cellsvm.table.frames import InPieces
+from cellsvm.model.pieces import row_count
 from cellsvm.table.names import listed
 from cellsvm.table.spelling import shown
 from cellsvm_schema.inference import (
@@ -40,6 +39,7 @@ from cellsvm_worker.errors import NotFound
 router = APIRouter(prefix=V2_PREFIX, tags=["open inference protocol"])
 
 MOST_VERSIONS = 100
+MOST_SIGNATURES = 256
 _BODIES = {
     "application/json": {"schema": reference_to(InferenceRequest)},
     "application/octet-stream": {"schema": BINARY},
@@ -50,7 +50,7 @@ _INFER: dict[str, Any] = {
 }
 _DEFAULTS = RequestParameters()
 _NOT_EXTRAS = ("predictions", "warnings")
-_signatures: LRUCache[str, Signature] = LRUCache(256)  # by model id, since models never change
+_signatures: dict[str, Signature] = {}  # by model id, since models never change
 
 
 @router.post("/models/{ref}/infer", **_INFER)
@@ -62,7 +62,7 @@ async def infer(ref: Ref, request: Request) -> Response:
     body = await whole_body(request, headers)
     info, model, signature = await _served(service, ref)
 
-    def read() -> tuple[InferenceRequest, InPieces]:
+    def read() -> tuple[InferenceRequest, Any]:
         asked, tensors = read_request(body, headers, service.batch_limits)
         return asked, rows_for(model, tensors, (asked.parameters or _DEFAULTS).zero_based)
 
@@ -73,7 +73,7 @@ async def infer(ref: Ref, request: Request) -> Response:
         withheld = withheld_outputs(request, model, [output.name for output in asked.outputs or ()])
         return _answer(service, info, model, signature, asked, rows, withheld)
 
-    if small and is_quick(model, small[1].count):
+    if small and is_quick(model, row_count(small[1])):
         return answer()
     try:
         return await in_thread(answer, body)
@@ -144,6 +144,8 @@ async def check_version_ready(name: str, version: str, service: Context) -> Mode
 async def _served(service: Service, ref: str) -> tuple[ModelInfo, Model, Signature]:
     info, model = await service.cache.find(ref)
     if (signature := _signatures.get(info.id)) is None:
+        if len(_signatures) >= MOST_SIGNATURES:
+            del _signatures[next(iter(_signatures))]
         signature = _signatures[info.id] = await run_on(SMALL_WORK, Signature, model)
     return info, model, signature
 
@@ -154,7 +156,7 @@ def _answer(
     model: Model,
     signature: Signature,
     asked: InferenceRequest,
-    rows: InPieces,
+    rows: Any,
     withheld: Set[str],
 ) -> Response:
     parameters = asked.parameters or _DEFAULTS
@@ -162,7 +164,7 @@ def _answer(
     for name in withheld:
         wanted.pop(name, None)
     extras = [name for name in wanted if name not in _NOT_EXTRAS]
-    refuse_large_answer(model, rows.count, extras, service.batch_limits)
+    refuse_large_answer(model, row_count(rows), extras, service.batch_limits)
     pieces = service.traffic.predict(info.id, model, rows, extras, parameters.coverage)
     head: dict[str, Any] = {"model_name": info.name or info.id}
     if info.version:

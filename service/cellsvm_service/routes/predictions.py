@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from cellsvm.analysis.scoring import kept_columns, named_in
+from cellsvm.model.pieces import row_count
 from cellsvm.outputs.prediction import Prediction
 from cellsvm.outputs.writers import prediction_bytes
 from cellsvm.table.frames import InPieces
@@ -52,8 +53,7 @@ async def predict(ref: Ref, request: Request) -> Response:
 
     def answer() -> Response:
         with given.in_pieces_for(model) if rows is None else nullcontext(rows) as data:
-            count = data.count if isinstance(data, InPieces) else len(data)
-            refuse_large_answer(model, count, query.outputs, service.batch_limits)
+            refuse_large_answer(model, count := row_count(data), query.outputs, service.batch_limits)
             pieces: list[Any] = [] if rows is None else [rows]
             if query.keep and isinstance(data, InPieces):
                 data = data.seen_by(lambda piece: pieces.append(named_in(piece, query.keep)))

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from functools import lru_cache
-from itertools import chain, repeat
+from itertools import chain
 from typing import IO, Any
 
 from fastapi import HTTPException, Response
@@ -61,7 +61,9 @@ def _media_range(text: str) -> tuple[str, float]:
 
 
 def refuse_large_answer(model: Model, rows: int, outputs: Collection[str], limits: ReadLimits) -> None:
-    row_bytes = sum(map(model.answer_bytes.get, outputs, repeat(0)), model.answer_bytes["predictions"])
+    row_bytes = model.answer_bytes["predictions"]
+    for name in outputs:
+        row_bytes += model.answer_bytes.get(name, 0)
     if limits.max_bytes and rows * row_bytes > limits.max_bytes:
         raise LimitError(
             f"The answer would take about {rows * row_bytes:,} bytes, and the limit is {limits.max_bytes:,}. "

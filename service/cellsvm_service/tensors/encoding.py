@@ -1,5 +1,6 @@
 """A model's tensors as its metadata describes them, and a prediction as a response."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -45,7 +46,7 @@ class Signature:
         self, head: dict[str, Any], model_id: str, pieces: Iterable[Prediction], wanted: Mapping[str, bool]
     ) -> tuple[list[bytes], list[bytes]]:
         """The JSON, and the bytes of the outputs for which `wanted` is true. Neither is ever joined."""
-        written: dict[str, list[bytes]] = {name: [] for name in wanted}
+        written: dict[str, list[bytes]] = defaultdict(list)
         count = warned_rows = 0
         for piece in pieces:
             for name, is_binary in wanted.items():
@@ -57,16 +58,17 @@ class Signature:
             count, warned_rows = count + len(piece.predictions), warned_rows + piece.warned_rows
         head["parameters"] = {"model_id": model_id, "warned_rows": warned_rows}
         text, contents = [_json(head)[:-1], b',"outputs":['], []
-        for number, (name, chunks) in enumerate(written.items()):
+        for name, chunks in written.items():
             before, shape_end, parameters = self._templates[name]
-            text.append(b"%b%b%d%b" % (b"," * bool(number), before, count, shape_end))
+            text.append(b"%b%d%b" % (before, count, shape_end))
             if wanted[name]:
                 size = b'"binary_data_size":%d' % sum(map(len, chunks))
-                text.append(b',"parameters":{%b}}' % b",".join(filter(None, (parameters, size))))
+                text.append(b',"parameters":{%b}},' % b",".join(filter(None, (parameters, size))))
                 contents += chunks
             else:
-                text += b',"data":[', *chunks, b'],"parameters":{%b}}' % parameters if parameters else b"]}"
-        return [*text, b"]}"], contents
+                text += b',"data":[', *chunks, b'],"parameters":{%b}},' % parameters if parameters else b"]},"
+        text[-1] = text[-1].removesuffix(b",") + b"]}"
+        return text, contents
 
     def _values(self, prediction: Prediction, name: str) -> tuple[NDArray[Any], list[Any] | None]:
         """An array, or positions among texts."""

@@ -21,9 +21,11 @@ PYTHON_VALUES, BINARY_VALUES = 2**16, 2**20  # at once
 SPARSE_ROWS = 2**10
 
 
-def rows_for(model: Model, tensors: Sequence[Tensor], zero_based: bool | None) -> InPieces:
+def rows_for(model: Model, tensors: Sequence[Tensor], zero_based: bool | None) -> Any:
+    """What `Model.predict` takes."""
     first = tensors[0]
-    count, at_once = first.shape[0], PYTHON_VALUES if any(each.is_json for each in tensors) else BINARY_VALUES
+    count, is_json = first.shape[0], first.is_json or any(each.is_json for each in tensors)
+    at_once = PYTHON_VALUES if is_json else BINARY_VALUES
     if (vocabulary := model.encoder.vocabulary) and len(tensors) == 1 and _is_one_text_a_row(first):
 
         def sparse(values: Values) -> Any:
@@ -37,7 +39,9 @@ def rows_for(model: Model, tensors: Sequence[Tensor], zero_based: bool | None) -
         count, width = (1, count) if is_one_row else (count, first.shape[1] if first.shape[1:] else 1)
         if not width:
             raise DataError(f"The input {shown(first.name)} has no columns.")
-        step = max(at_once // width, 1) * width
+        if count * width <= (step := max(at_once // width, 1) * width):
+            [whole] = first.pieces(step)
+            return _unnamed_rows(whole, width)
         return InPieces(count, lambda: (_unnamed_rows(values, width) for values in first.pieces(step)))
     for tensor in tensors:
         if tensor.shape not in ([count], [count, 1]):
@@ -48,7 +52,7 @@ def rows_for(model: Model, tensors: Sequence[Tensor], zero_based: bool | None) -
     names, step = tidy_names([tensor.name for tensor in tensors]), max(at_once // len(tensors), FEW_ROWS)
 
     def named_rows(columns: tuple[Values, ...]) -> Any:
-        if count > FEW_ROWS and at_once == BINARY_VALUES:
+        if count > FEW_ROWS and not is_json:
             return pa.table(list(columns), names)
         return JsonRows(
             dict(zip(names, row, strict=True)) for row in zip(*map(_as_list, columns), strict=True)
@@ -76,7 +80,9 @@ def _unnamed_rows(values: Values, width: int) -> Any:
         columns = [values.take(np.arange(column, len(values), width)) for column in range(width)]
         return with_reading(pa.table(columns, positional_names(width)), Reading(header=False))
     cells = _as_list(values)
-    return JsonRows([cells[at : at + width] for at in range(0, len(cells), width)])
+    return JsonRows(
+        [cells] if len(cells) == width else [cells[at : at + width] for at in range(0, len(cells), width)]
+    )
 
 
 def _as_list(values: Values) -> list[Any]:
