@@ -18,7 +18,7 @@ from cellsvm import Classifier, Regressor
 from cellsvm_client import Client
 
 CHEAP = {"kernel": "linear", "C": 0.1, "folds": 3}  # a column's summary does not depend on the machine
-WITHIN_ROWS = 500
+WITHIN_ROWS, CONNECTIONS = 500, 50
 
 
 def drift(folder: Path) -> None:
@@ -72,14 +72,16 @@ def traffic(rounds: int, requests: int = 5000) -> None:
     bodies = [orjson.dumps({"rows": [row]}) for row in X.to_dict("records")]
     with TemporaryDirectory() as folder, cellsvm_service(Path(folder)) as url, Client(url) as client:
         api = next(each for each in psutil.Process().children(True) if "cellsvm_service" in each.cmdline())
-        connection, seconds = http.client.HTTPConnection(url.removeprefix("http://")), Counter[str]()
+        connections = [http.client.HTTPConnection(url.removeprefix("http://")) for _ in range(CONNECTIONS)]
+        seconds = Counter[str]()
         for name, each in models.items():
-            client.import_model(each.to_bytes(), name).predict(X[:1].to_dict("records"))
+            client.import_model(each.to_bytes(), name).predict(pd.concat([X] * 5))  # uses up the allowance
         for name in [*models] * rounds:
             seconds[name] -= sum(api.cpu_times()[:2])
-            for at in range(requests):
-                connection.request("POST", f"/api/v1/models/{name}/predict", bodies[at % len(bodies)])
-                assert b"predictions" in connection.getresponse().read()
+            for start in range(0, requests, CONNECTIONS):
+                for at, connection in enumerate(connections, start):
+                    connection.request("POST", f"/api/v1/models/{name}/predict", bodies[at % len(bodies)])
+                assert all(b"predictions" in connection.getresponse().read() for connection in connections)
             client.model("counted").drift()  # which counts the rows that still wait
             seconds[name] += sum(api.cpu_times()[:2])
     print(header("model", "microseconds of CPU a request"))

@@ -9,7 +9,7 @@ from cellsvm import Classifier, OneClass, Regressor
 from cellsvm.errors import DataError
 
 QUICK = {"kernel": "gaussian", "gamma": 0.1, "C": 1.0}
-NUMBERS = {"income", "rate", "gains", "flag"}
+NUMBERS = {"income", "rate", "gains", "flag", "claims"}
 
 
 def people(count, seed):
@@ -20,6 +20,9 @@ def people(count, seed):
             "rate": random.integers(20, 150, count) / 10,
             "gains": random.lognormal(8, 1, count) * (random.random(count) < 0.1),
             "flag": 1 * (random.random(count) < 0.2),
+            "claims": random.geometric(0.85, count)
+            - 1
+            + (random.random(count) < 0.01) * random.integers(50, size=count),
             "town": [f"town {number}" for number in random.zipf(1.5, count) % 200],
             "owns": random.choice(["yes", "no"], count),
             "day": (pd.Timestamp(2020, 1, 1) + pd.to_timedelta(random.integers(300, size=count), "D")),

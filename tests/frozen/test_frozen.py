@@ -76,6 +76,13 @@ def test_a_store_answers_the_same_and_its_unfinished_jobs_finish(folder, tmp_pat
         predicted = http.post("/models/large/predict", json={"rows": rows}).json()["predictions"]
         assert predicted == pytest.approx([2, -2], abs=0.5)
 
+        origin = http.get("/models/shops@1").json()["origin"]
+        assert origin["datasets"][0]["id"] == http.get(f"/jobs/{origin['job']}").json()["dataset"]
+        assert (origin["release"] == "0.1.0") == ("no summary" in http.get("/models/shops@1/drift").text)
+        assert http.get("/models/shops/aliases/live/history").json()["items"][0]["version"] == 2
+        again = http.post("/models/shops@1/retrain?wait=200", json={"dataset": origin["datasets"][0]["id"]})
+        assert again.json()["status"] == "succeeded" and again.json()["config"] == origin["config"]
+
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("format-*/models/*.pickle.gz")), ids=short)
 def test_a_pickle_keeps_its_parameters_and_is_its_model_file(path):

@@ -163,6 +163,13 @@ def test_traffic_of_every_process_and_job_is_counted_and_shows_in_the_metrics(cl
     assert len(series) == 4 and (series["rows"], series["columns"]) == ("500.0", "1.0")
 
 
+def test_heavy_traffic_is_sampled(client, eventually):
+    model, rows = trained(client, None), loans(500, 7).sample(40_000, replace=True, random_state=0)
+    model.predict(rows.assign(rate=np.where(np.arange(len(rows)) < 30_000, rows.rate, np.nan)))
+    found = eventually(lambda: (now := model.drift()).rows and now)
+    assert 10_000 < found.rows < 20_000 and found.columns[0].gaps == pytest.approx(0.25, abs=0.02)
+
+
 @pytest.mark.parametrize("format", ["json", "csv", "arrow", "parquet"])
 def test_kept_columns_lead_the_answers_as_they_were_written(client, format):
     model = (

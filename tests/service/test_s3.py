@@ -160,6 +160,16 @@ def test_the_whole_service_runs_on_s3(s3, start_server, shops, in_one_process, e
     online = server.http.post("/models/kinds/predict", content=shops).json()
     assert server.http.get(f"/jobs/{scored['id']}/result").json() == online
 
+    server.http.put("/models/kinds/aliases/live", json={"version": 1})
+    again = server.http.post(
+        "/models/kinds/retrain?wait=100", content=shops[: shops.index(b"\n", 5000)]
+    ).json()
+    assert again["status"] == "succeeded" and again["rows"] > job["rows"]
+    server.http.put("/models/kinds/aliases/live", json={"version": 2})
+    assert server.http.post("/models/kinds/aliases/live/rollback").json()["version"] == 1
+    assert server.http.get(f"/datasets/{again['dataset']}/file").content.startswith(b"PAR1")
+    for path in ("/models/kinds/aliases/live", "/models/kinds@2", f"/datasets/{again['dataset']}"):
+        assert server.http.delete(path).status_code == 204
     for path in (f"/jobs/{scored['id']}", f"/datasets/{job['dataset']}", "/models/kinds"):
         assert server.http.delete(path).status_code == 204
     store, emptied = (

@@ -14,7 +14,7 @@ from cellsvm.features.values import RawValues
 from cellsvm.table.spelling import BOOLEANS
 from cellsvm_schema.reading import ColumnKind
 
-MOST_CATEGORIES = 20
+MOST_CATEGORIES, MOST_COMMON_NUMBERS = 20, 3
 FEWEST_OF_A_CATEGORY = 10  # rarer ones would be the commonest by luck, and seem to fall off later
 _BY_ROWS, _BY_VALUES = np.linspace(0, 1, 6), np.linspace(0.1, 0.9, 5)
 _LARGEST = float(np.finfo(np.float32).max)
@@ -40,10 +40,16 @@ class Histogram:
 
     @classmethod
     def of_numbers(cls, values: NDArray[Any]) -> "Histogram":
-        """Half the edges divide the distinct values, so that a column of mostly zeros has several too."""
+        """Besides the quantiles of the rows, the edges are those of the distinct values, and the commonest.
+
+        A column of mostly zeros then has several too.
+        """
         known = np.sort(_single(values[~np.isnan(values)]))
-        places = ((known, _BY_ROWS), (np.unique(known), _BY_VALUES)) if len(known) else ()
+        distinct, rows = np.unique(known, return_counts=True)
+        common = np.argsort(-rows, kind="stable")[:MOST_COMMON_NUMBERS]
+        places = ((known, _BY_ROWS), (distinct, _BY_VALUES)) if len(known) else ()
         edges = {edge for own, at in places for edge in own[(at * (len(own) - 1)).astype(int)].tolist()}
+        edges |= set(distinct[common[rows[common] > 1]].tolist())
         empty = cls([0] * (2 * len(edges) + 2), sorted(edges))
         return replace(empty, counts=empty.count_numbers(values).tolist())
 

@@ -21,8 +21,8 @@ from cellsvm_worker.periodic import every
 
 HOURS = 24
 SHARE_SECONDS = 1.0
-# Counting must take next to nothing from serving, so past these a process counts a sample.
-VALUES_PER_SECOND, FEWEST_ROWS_PER_SECOND = 25_000, 500
+# Counting must take next to nothing from serving. Past an allowance that slowly refills, a sample is counted.
+ALLOWED_VALUES, FEWEST_ALLOWED_ROWS, REFILL_SECONDS = 50_000, 500, 20
 ROWS_PER_TABLE = 100  # a table of one row takes about as long to count as this many rows do
 _SERVED = "cellsvm:traffic:served"
 
@@ -30,7 +30,6 @@ _SERVED = "cellsvm:traffic:served"
 @dataclass(slots=True)
 class _Waiting:
     model: Model
-    room: int  # in rows
     rows: list[Any] = field(default_factory=list)  # a list, an array or an Arrow table for each request
     answers: list[NDArray[Any]] = field(default_factory=list)
 
@@ -49,48 +48,40 @@ class Traffic:
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
         self._waiting: dict[str, _Waiting] = {}
+        self._spent: dict[str, float] = {}  # the share of each model's allowance
         self._lock, self._sharing = threading.Lock(), threading.Lock()
 
     def predict(
         self, model_id: str, model: Model, data: Any, outputs: Collection[str], coverage: float
     ) -> Iterator[Prediction]:
         """In pieces, as the model does. Rows count only once all have been answered."""
-        if (room := self._waiting_for(model_id, model).room) <= 0:
+        if (spent := self._spent.get(model_id, 0)) >= 1 or not model.encoder.histograms:
             yield from model.predict_in_pieces(data, outputs, coverage)
             return
-        if type(data) is InPieces:
-            seen: list[Any] = []
-            share = room / max(data.count, 1)
-            data = data.seen_by(lambda piece: seen.append(sample_of(piece, share)))
-        else:
-            share = room / max(len(data), 1)
-            seen = [sample_of(data, share)]
-        answers, count = [], 0
+        allowed = max(ALLOWED_VALUES // len(model.inputs), FEWEST_ALLOWED_ROWS)
+        is_in_pieces = type(data) is InPieces
+        count = data.count if is_in_pieces else len(data)
+        share, answers = min((1 - spent) * allowed / max(count, 1), 1), []
+        seen = [] if is_in_pieces else [_sample_of(data, share)]
+        if is_in_pieces:
+            data = data.seen_by(lambda piece: seen.append(_sample_of(piece, share)))
         for answer in model.predict_in_pieces(data, outputs, coverage):
-            answers.append(sample_of(answer.predictions, share))
-            count += len(answer.predictions)
+            answers.append(_sample_of(answer.predictions, share))
             yield answer
+        rows = max(share * count, ROWS_PER_TABLE * isinstance(seen[0], pa.Table))
         with self._lock:
-            waiting = self._waiting_for(model_id, model)  # which may be a new one by now
-            waiting.room -= max(count, ROWS_PER_TABLE * isinstance(seen[0], pa.Table))
+            self._spent[model_id] = self._spent.get(model_id, 0) + rows / allowed
+            waiting = self._waiting.get(model_id) or self._waiting.setdefault(model_id, _Waiting(model))
             waiting.rows += seen
             waiting.answers += answers
 
-    def _waiting_for(self, model_id: str, model: Model) -> _Waiting:
-        if (waiting := self._waiting.get(model_id)) is None:
-            room = (
-                max(VALUES_PER_SECOND // len(model.inputs), FEWEST_ROWS_PER_SECOND)
-                if model.encoder.histograms
-                else 0
-            )
-            waiting = self._waiting.setdefault(model_id, _Waiting(model, room))
-        return waiting
-
-    def share(self) -> None:
+    def share(self, seconds: float = 0) -> None:
         """Counts the rows that wait, and forgets them. What Redis does not take now goes uncounted."""
+        refill = seconds / REFILL_SECONDS
         with self._sharing:
             with self._lock:
-                waiting, self._waiting = self._waiting.copy(), {}
+                waiting, self._waiting = self._waiting, {}
+                self._spent = {key: spent - refill for key, spent in self._spent.items() if spent > refill}
             for model_id, own in waiting.items():
                 if any(map(len, own.rows)):
                     self.add(model_id, own.counts())
@@ -122,12 +113,12 @@ class Traffic:
 
     @contextmanager
     def shared(self) -> Iterator[None]:
-        with every(SHARE_SECONDS, self.share):
+        with every(SHARE_SECONDS, lambda: self.share(SHARE_SECONDS)):
             yield
         self.share()
 
 
-def sample_of(rows: Any, share: float) -> Any:
+def _sample_of(rows: Any, share: float) -> Any:
     """Of a list, an array or an Arrow table. Each row has that chance."""
     if share >= 1:
         return rows
