@@ -5,7 +5,9 @@ import atexit
 import gc
 import os
 import sys
+import warnings
 from importlib import import_module
+from typing import Any
 
 from cellsvm_cli.failure import Failure
 from cellsvm_cli.interrupts import end_as_interrupted
@@ -37,9 +39,29 @@ class _WithoutPandas:
             raise ModuleNotFoundError("The command does without pandas.", name=name)
 
 
+class _StoreOnce(argparse.Action):
+    was_given = False
+
+    def __call__(
+        self, parser: object, namespace: object, values: object, option_string: object = None
+    ) -> None:
+        if self.was_given:
+            raise argparse.ArgumentError(self, "it was given twice, but takes one value")
+        self.was_given = True
+        setattr(namespace, self.dest, values)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for name in (None, "store"):
+            self.register("action", name, _StoreOnce)
+
+
 def main() -> int:
     gc.set_threshold(100_000)  # collecting during imports and at exit takes a third of a short run
     atexit.register(gc.freeze)
+    warnings.filterwarnings("ignore", module="cellsvm_cli")  # the SDK's, which the command prints itself
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if sys.argv[1:2] not in (["serve"], ["worker"]):
         sys.meta_path.insert(0, _WithoutPandas())
@@ -51,9 +73,7 @@ def main() -> int:
 
 
 def run(words: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="cellsvm", description="Send a raw table, get back a tuned kernel machine."
-    )
+    parser = _Parser(prog="cellsvm", description="Send a raw table, get back a tuned kernel machine.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)

@@ -7,7 +7,7 @@ from cellsvm_cli.terminal import cell, facts, sections, table
 from cellsvm_schema.analysis import Evaluation, Explanation
 from cellsvm_schema.lifecycle import Comparison, Drift, Origin
 from cellsvm_schema.reading import ColumnInfo, InputColumn, Reading
-from cellsvm_schema.report import Report, Summary, Validation
+from cellsvm_schema.report import Report, Summary, UnlikeValidation, Validation
 from cellsvm_schema.resources import Job, ModelInfo
 
 MOST_CLASSES_TABULATED = 20
@@ -29,11 +29,19 @@ def metric_name(validation: Validation, origin: Origin | None) -> str:
 
 def summary_text(summary: Summary, origin: Origin | None, first: Mapping[str, object]) -> str:
     shown = dict(first) | {
-        name.replace("_", " "): value for name, value in summary if name not in ("validation", "alarms")
+        name.replace("_", " "): value
+        for name, value in summary
+        if not name.startswith(("validation", "alarms"))
     }
-    if found := summary.validation:
-        interval = f"95% interval {cell(found.low)} to {cell(found.high)}"
-        shown[f"held-out {metric_name(found, origin)}"] = f"{cell(found.estimate)} ({interval})"
+    for found, title in (
+        (summary.validation, "held-out {}"),
+        (summary.validation_later, "{} on later rows"),
+        (summary.validation_unseen, "{} on unseen ids"),
+    ):
+        if found:
+            interval = f"95% interval {cell(found.low)} to {cell(found.high)}"
+            column = f", by {found.column}" if isinstance(found, UnlikeValidation) else ""
+            shown[title.format(metric_name(found, origin))] = f"{cell(found.estimate)} ({interval}){column}"
     if alarms := summary.alarms:
         shown |= {"false alarms": alarms.false_alarm_rate, "detections": alarms.detection_rate}
     return facts(shown)
@@ -85,7 +93,8 @@ def table_text(first: Mapping[str, object], reading: Reading, columns: Iterable[
 
 
 def job_text(job: Job) -> str:
-    return facts({**job.model_dump(exclude_defaults=True), "progress": f"{job.progress:.0%}"})
+    shown = job.model_dump(exclude_defaults=True, exclude={"warnings"}) | {"progress": f"{job.progress:.0%}"}
+    return sections(facts(shown), warnings_text(job.warnings))
 
 
 def evaluation_text(found: Evaluation) -> str:

@@ -4,6 +4,7 @@ from cellsvm_client.client import Client
 from cellsvm_client.errors import ApiError, ClientError, JobFailed, NotFound, Unreachable, WaitTimeout
 from cellsvm_client.jobs import JobHandle, PredictionJob
 from cellsvm_client.models import ModelHandle, TrainingJob
+from cellsvm_schema.warning import TrainingWarning
 
 __all__ = [
     "ApiError",
@@ -15,6 +16,7 @@ __all__ = [
     "NotFound",
     "PredictionJob",
     "TrainingJob",
+    "TrainingWarning",
     "Unreachable",
     "WaitTimeout",
 ]

@@ -29,6 +29,7 @@ from cellsvm_schema.lifecycle import Comparison, Drift, Promotion
 from cellsvm_schema.report import Report
 from cellsvm_schema.resources import Dataset, Job, ModelInfo, Output, Predictions, PredictOptions
 from cellsvm_schema.serving import MEDIA_TYPES, Alias, AnswerFormat, InputSchema, WarnedRows
+from cellsvm_schema.warning import warn_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -291,6 +292,7 @@ class TrainingJob(JobHandle):
         """The trained model. Raises JobFailed, or WaitTimeout after `timeout` seconds (the job goes on)."""
         model_id = self.join(timeout, on_progress).model
         assert model_id
+        warn_of(self.info.warnings)
         return ModelHandle(self._connection, model_id)
 
 

@@ -1,5 +1,7 @@
 """The errors that the engine raises on purpose. Their messages are written for users."""
 
+from cellsvm_schema.warning import TrainingWarning as TrainingWarning
+
 
 class CellsvmError(Exception):
     """The base of them all."""

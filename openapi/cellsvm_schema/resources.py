@@ -125,6 +125,8 @@ class Job(Resource):
     """The path of a prediction job's answers, once it has succeeded."""
     error: str | None = None
     """Why the job failed."""
+    warnings: list[str] = []
+    """Those of the model that was trained, for as long as it is kept."""
     scenario: Scenario
     """What is being learned: the choice made, where the request said `auto`."""
     dataset: str
@@ -154,6 +156,8 @@ class ModelInfo(Resource):
     levels: list[float] | None
     file_bytes: int
     summary: Summary
+    warnings: list[str] = []
+    """As in its report."""
     origin: Origin | None = None
     """Null where nothing is known, as for LIBSVM's models."""
 

@@ -68,6 +68,17 @@ def test_a_request_that_cannot_work_is_refused_and_leaves_nothing(
     assert newest() == before
 
 
+def test_an_option_that_takes_one_value_is_refused_twice(server, iris, iris_model, refused, cellsvm):
+    refused(server.post_train(iris, target=["species", "petal_width"]), 422, "target", "2 times")
+    refused(server.http.get("/jobs?limit=1&limit=2"), 422, "limit", "2 times")
+    predict, row = f"/models/{iris_model}/predict?outputs=scores&outputs=sets", {"rows": [[5, 3, 1, 0]]}
+    assert server.http.post(predict, json=row).json().keys() >= {"scores", "sets"}
+    refused(server.http.post(predict + "&coverage=0.5&coverage=0.9", json=row), 422, "coverage")
+    refused(server.http.post("/models?name=a", data={"name": "b"}, files={"file": b"x"}), 422, "name")
+    ended = cellsvm("train", "rows.csv", "--ignore", "a", "--ignore", "b", "--target", "y", "--target", "z")
+    assert ended.returncode == 2 and "--target: it was given twice" in ended.stderr
+
+
 def test_bodies_of_the_wrong_shape_are_refused(server, refused):
     refused(server.post_train(b"", target="y"), 422)
     refused(server.http.post("/train", data={"target": "y"}), 422, "file=@")

@@ -23,6 +23,7 @@ from cellsvm_schema.analysis import Costs, EvaluateOptions, Evaluation, ExplainO
 from cellsvm_schema.config import UNSUPERVISED, WITH_CLASSES, Scenario
 from cellsvm_schema.lifecycle import CompareOptions, Comparison, Drift, Origin, TrainingData
 from cellsvm_schema.report import Candidate, Report
+from cellsvm_schema.warning import warn_of
 
 ESTIMATOR_FOR: dict[Scenario, type["Estimator"]] = {}
 
@@ -68,6 +69,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             model = replace(model, encoder=replace(model.encoder, vocabulary=vocabulary))
         classes = model.encoder.outcomes.labels
         self.model_ = replace(model, given_labels=given.labels_of(classes)) if classes else model
+        warn_of(model.report.warnings)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:

@@ -21,6 +21,7 @@ from cellsvm.errors import CellsvmError
 from cellsvm_service.edge.guard import Guard
 from cellsvm_service.edge.limits import BodyLimits, MeteredBody
 from cellsvm_service.edge.problems import answer_error
+from cellsvm_service.edge.repeats import refuse_repeats_in_query
 from cellsvm_service.edge.rules import REMEMBERED_PATHS, Rule, rule_finder
 from cellsvm_worker.monitoring.logs import request_id
 from cellsvm_worker.monitoring.metrics import REQUESTS
@@ -67,6 +68,8 @@ class EdgeMiddleware:
         metered = None
         try:
             scope["role"] = self._guard.admit(rule, headers, scope["headers"])
+            if b"&" in scope["query_string"]:
+                refuse_repeats_in_query(scope["query_string"])
             length, is_chunked = int(headers.get(b"content-length", 0)), b"transfer-encoding" in headers
             if is_chunked or length > self._limits.unmetered_bytes or not scope.get("has_whole_body"):
                 self._limits.check(rule.body, length)

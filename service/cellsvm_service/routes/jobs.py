@@ -13,6 +13,7 @@ from cellsvm.outputs.writers import write_predictions
 from cellsvm_schema.resources import API_PREFIX, AnyJobSpec, Job, Page, Predictions, RetrainSpec
 from cellsvm_schema.serving import MEDIA_TYPES
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Ref, Wait
+from cellsvm_service.edge.repeats import refuse_repeats
 from cellsvm_service.edge.rules import queues_job, takes_upload
 from cellsvm_service.reading.forms import RetrainForm, TrainForm
 from cellsvm_service.reading.idempotency import Key, ticket_for
@@ -38,7 +39,11 @@ async def _only_wait_in_query(request: Request) -> None:
         raise HTTPException(422, f"{stray[:80]}: The query takes only `wait`. Options go in the body.")
 
 
-@router.post("/train", status_code=202, dependencies=[Depends(_only_wait_in_query)])
+async def _once_each(request: Request) -> None:
+    refuse_repeats(await request.form())
+
+
+@router.post("/train", status_code=202, dependencies=[Depends(_only_wait_in_query), Depends(_once_each)])
 @takes_upload
 @queues_job
 async def train(
@@ -79,9 +84,11 @@ async def retrain(
     fields: dict[str, Any] = {name: value for name, value in request.query_params.items() if name != "wait"}
     async with AsyncExitStack() as stack:
         if media_type(request) == "multipart/form-data":
-            fields |= await stack.enter_async_context(
+            given = await stack.enter_async_context(
                 request.form(max_files=MOST_FORM_FILES, max_part_size=2**18)
             )
+            refuse_repeats(request.query_params, given)
+            fields |= given
             sent = RetrainForm.model_validate(fields).file
             chunks = file_chunks(sent) if sent else None
         else:

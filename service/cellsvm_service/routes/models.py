@@ -16,6 +16,7 @@ from cellsvm_schema.resources import API_PREFIX, ModelInfo, Page
 from cellsvm_schema.serving import Input, InputSchema
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Ref
 from cellsvm_service.edge.guard import withheld_outputs
+from cellsvm_service.edge.repeats import refuse_repeats
 from cellsvm_service.edge.rules import for_prediction_keys, takes_upload
 from cellsvm_service.reading.forms import ModelForm
 from cellsvm_service.reading.idempotency import Key, ticket_for
@@ -68,6 +69,7 @@ async def _file_and_name(
         yield request.stream(), name
         return
     async with request.form(max_files=MOST_FORM_FILES, max_fields=MOST_FORM_FILES) as fields:
+        refuse_repeats(request.query_params, fields)
         form = ModelForm.model_validate({"name": name, **fields})
         yield file_chunks(form.file), form.name
 

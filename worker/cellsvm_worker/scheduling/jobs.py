@@ -284,6 +284,8 @@ class Jobs(Catalogue[Job]):
             end: dict[str, object] = dict(outcome) | {"finished": outcome.end_of(request)}
             if outcome.status == "succeeded" and request.spec.kind == "train":
                 end |= {"progress": 1.0, "model": model_id_of(item_id)}
+                with suppress(NotFound, Damaged):
+                    end["warnings"] = self._models.get(model_id_of(item_id)).warnings
             elif outcome.status == "succeeded":
                 end |= {"progress": 1.0, "result": f"{API_PREFIX}/jobs/{item_id}/result"}
             return _queued(item_id, request).model_copy(update=end)

@@ -68,6 +68,7 @@ class Models(Catalogue[ModelInfo]):
             levels=model.levels,
             file_bytes=file_bytes,
             summary=model.report.summary,
+            warnings=model.report.warnings,
             origin=model.origin,
         )
         return info if self._store.create_record(_record_key(model_id), info) else self.get(model_id)
