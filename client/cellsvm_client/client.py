@@ -82,6 +82,9 @@ class Client:
             body, names = (
                 _with_columns(data, values) if values else (stack.enter_context(table_body(data)), {})
             )
+            if fields.get("time") is not None:  # rows to predict will lack the columns that were added
+                added = [names[role] for role in ("group", "time") if role in names]
+                fields["ignore"] = [*(fields.get("ignore") or ()), *added]
             job = create(Job, route("train"), idempotency_key, body=body, form=fields | names)
         return TrainingJob(self._connection, job)
 

@@ -39,10 +39,21 @@ class Validation(_Part):
     others: OtherMetrics | None = None
 
 
+class Horizon(_Part):
+    """The later rows that lie up to `ahead` past the training rows, and beyond the horizon before."""
+
+    ahead: float
+    """In days, or in the unit of a `time` column of numbers."""
+    estimate: float
+    rows: int
+
+
 class UnlikeValidation(Validation):
     """The error to expect on rows that are unlike the training rows in one column."""
 
     column: str
+    horizons: list[Horizon] = []
+    """For later rows, the same metric by how far ahead they are."""
 
 
 class Baselines(_Part):

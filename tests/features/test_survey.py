@@ -180,7 +180,7 @@ def test_copies_share_an_identity_and_roles_give_groups_and_times(survey):
         "t": ["25/01/1970", "02/01/1970", "03/01/1970", "01/01/1970"],
         "y": X,
     }
-    rows = survey(data, group="G", time="t").sample
+    rows = survey(data, group="G", time="t", ignore=("t",)).sample
     assert rows.identity[0] == rows.identity[1] and len(set(rows.identity)) == 3
     assert rows.group[0] == rows.group[2] != rows.group[1] and rows.group[3] == rows.identity[3]
     assert (rows.time / 86_400).tolist() == [24, 1, 2, 0]

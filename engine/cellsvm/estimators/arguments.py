@@ -40,7 +40,7 @@ class Arguments:
 
 def gather(X: Any, given: Mapping[str, Any], has_classes: bool) -> Arguments:
     """`given` holds the arguments named in ROLE_OF."""
-    table, roles = feature_table(X), {}
+    table, roles, ignore = feature_table(X), {}, []
     labels: list[GivenLabel] = []
     for argument, values in given.items():
         if values is None:
@@ -51,15 +51,20 @@ def gather(X: Any, given: Mapping[str, Any], has_classes: bool) -> Arguments:
         column = column_of(values, argument, len(table))
         name = getattr(values, "name", None)
         name = name.strip() if isinstance(name, str) and name.strip() else argument
-        if argument == "y" and name in table.column_names and table[name].equals(pa.chunked_array([column])):
+        is_in_table = name in table.column_names and table[name].equals(pa.chunked_array([column]))
+        if argument == "y" and is_in_table:
             raise DataError(f"X holds the target {shown(name)} itself. Drop that column from X.")
+        if argument == "time" and is_in_table:
+            roles["time"] = name
+            continue
         if argument == "y" and has_classes:
             column, labels = spelt_out(column)
         taken = set(map(fold, table.column_names))
         while fold(name) in taken:
             name += "_"
         table, roles[ROLE_OF[argument]] = table.append_column(name, column), name
-    return Arguments(table, Roles.model_validate(roles), labels)
+        ignore += [name] * (argument in ("groups", "time") and given.get("time") is not None)  # as X lacks it
+    return Arguments(table, Roles.model_validate({**roles, "ignore": ignore}), labels)
 
 
 def typed(X: Any, types: Any) -> Any:

@@ -80,7 +80,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def warnings_for(self, X: Any) -> list[RowWarning]:
         """The rows that hold an unseen category, or lie far from the training data, by kind and column."""
-        return self._model.encoder.encode(X)[1]
+        return self._model.encode(X)[1]
 
     def evaluate(
         self, X: Any, y: Any = None, coverage: float = 0.9, costs: Costs | None = None

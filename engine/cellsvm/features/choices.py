@@ -103,18 +103,21 @@ class Sample:
         return stated_order(raw.reading, name) or find_order([*words.slots, *sampled], name, others)
 
 
+def is_named_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(fold(name)) or _CAMEL_ID_NAME.fullmatch(name))
+
+
 def is_row_id(name: str, position: int, at: int, sample: Sample, reading: Reading) -> bool:
     """Whether a column only numbers the rows. Values alone cannot tell: 1, 2, 3 can be a dose."""
-    is_named_id = _ID_NAME.fullmatch(fold(name)) or _CAMEL_ID_NAME.fullmatch(name)
     leads_a_file = position == 0 and reading.format is not None and not _MEASURE_NAME.fullmatch(fold(name))
-    if name in reading.types or not (is_named_id or leads_a_file):
+    if name in reading.types or not (is_named_id(name) or leads_a_file):
         return False
     values = sample.numbers(at)
     if len(values) < FEWEST_IDS or (values != np.rint(values)).any():
         return False
     # pandas and R write their index as a first column with no name.
     is_index = name == "c1" and reading.header and "c2" not in sample.pieces[0].raw.names
-    if is_named_id or is_index:
+    if is_named_id(name) or is_index:
         return len(np.unique(values)) > MOSTLY * len(values)
     start = values - np.concatenate([piece.raw.row_numbers for piece in sample.pieces])
     return len(values) >= _FEWEST_COUNTED_ROWS and start[0] in (0, 1) and bool((start == start[0]).all())

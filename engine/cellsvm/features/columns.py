@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cellsvm.errors import DataError
 from cellsvm.table.names import Names, listed
 from cellsvm.table.spelling import shown
-from cellsvm_schema.config import UNSUPERVISED, Config
+from cellsvm_schema.config import TUNED, UNSUPERVISED, Config
 from cellsvm_schema.roles import Roles
 
 
@@ -31,6 +31,11 @@ def assign_roles(layout: Sequence[str], roles: Roles, config: Config) -> Columns
     if target is not None and (target in ignored or list(found.values()).count(target) > 1):
         raise DataError(f"Column {shown(layout[target])} is the target, so it can have no other role.")
     taken = ignored | set(found.values())
+    if "time" in found and found["time"] not in ignored and config.scenario in {"auto", *TUNED}:
+        # A forecast needs to know the time, and in a panel, such as store by week, the store too.
+        taken.remove(found["time"])
+        if "group" in found and found["group"] not in ignored:
+            taken.discard(found.pop("group"))
     features = [position for position in range(len(layout)) if position not in taken]
     if not features:
         raise DataError(

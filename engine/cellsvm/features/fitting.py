@@ -64,11 +64,11 @@ class Fitting:
         warning = f"Left out as ids or idle text: {listed(left_out)}. To use one, name its kind in types."
         return self.stray_words + [warning] * bool(left_out)
 
-    def choose(self, means: int) -> None:
+    def choose(self, means: int, time: int | None) -> None:
         """Give each column its code, a place in `numeric`, or the reason why it has neither."""
         for at in range(len(self.names)):
             if at not in self.words:
-                self._choose_for_numbers(at)
+                self._choose_for_numbers(at, is_time=self.tally.sources[at] == time)
         kinds = {at: self._kind_of(at) for at in self.words}
         bound = one_hot_bound(sum(kind == "category" for kind in kinds.values()))
         for at, kind in kinds.items():
@@ -123,7 +123,7 @@ class Fitting:
         self.codes.append(code)
         self._describe(code.source, kind, treatment)
 
-    def _choose_for_numbers(self, at: int) -> None:
+    def _choose_for_numbers(self, at: int, is_time: bool) -> None:
         tally = self.tally
         if at in tally.first_infinity:
             raise DataError(
@@ -133,7 +133,7 @@ class Fitting:
             self._describe(at, "empty", _EMPTY, used=False)
         elif tally.low[at] == tally.high[at] and not tally.not_numbers[at] and not self.seeks_novelty:
             self._describe(at, "number", _CONSTANT, used=False)
-        elif is_row_id(self.names[at], tally.sources[at], at, self.sample, self.reading):
+        elif not is_time and is_row_id(self.names[at], tally.sources[at], at, self.sample, self.reading):
             self._describe(at, "id", _IDS, used=False)
         else:
             self.numeric.append(at)

@@ -29,6 +29,7 @@ def sparse_roles(raw: TableValues, source: int, roles: Roles, config: Config) ->
         roles = roles.model_copy(update={"target": LABEL})
     taken = {fold(name) for name in (roles.target, roles.weight, roles.group, roles.time) if name}
     unused = [name for name in (LABEL, QUERY) if name in raw.names and name not in taken]
+    unused += [roles.time] if roles.time else []
     roles = roles.model_copy(update={"ignore": (*roles.ignore, *unused)})
     features = assign_roles(raw.names, roles, config).features
     if features != [source]:

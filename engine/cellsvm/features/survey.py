@@ -25,9 +25,10 @@ from cellsvm.features.outcomes import Clock, Outcomes, read_weight
 from cellsvm.features.sparse_fitting import fit_vocabulary, sparse_roles
 from cellsvm.features.tallies import NumberTally, TargetTally, WordTally
 from cellsvm.features.text import MOST_CLASSES, learn_text, telling_words
+from cellsvm.features.unlike import HeldBack, hold_back
 from cellsvm.features.values import TableValues
 from cellsvm.table.sparse import is_sparse
-from cellsvm_schema.config import WITH_CLASSES, Config
+from cellsvm_schema.config import APPLIES_TO, MEMBER_KERNELS, TUNED, WITH_CLASSES, Config
 from cellsvm_schema.reading import ColumnKind, Reading
 from cellsvm_schema.roles import Roles
 
@@ -50,6 +51,8 @@ class Survey:
     sample: Rows
     class_counts: Ints | None
     remarks: Remarks
+    held_back: HeldBack | None = None
+    chose_scenario: bool = False
 
 
 HISTOGRAM_ROWS = 10_000
@@ -123,14 +126,17 @@ def take_survey(
 
     `numbers_categories` adds the features that only a blend's members can read: see FeatureKind.
     """
-    census = replace(
-        _take_census(outcomes or batches, roles, config),
-        batches=batches,
-        numbers_categories=numbers_categories,
-    )
+    census = _take_census(outcomes or batches, roles, config)
+    may_blend = census.columns.time in (None, *census.columns.features)
+    census = replace(census, batches=batches, numbers_categories=numbers_categories and may_blend)
     rows = int(census.counts.sum())
+    sample, held_back = Sample(census.pieces), None
     survey = _survey_sparse if census.is_sparse else _survey_columns
-    encoder, sampled, remarks = survey(census, sample_size(rows))
+    encoder, sampled, remarks = survey(census, sample, sample_size(rows))
+    if isinstance(sampled.features, np.ndarray) and census.config.scenario in TUNED and config.folds > 1:
+        held_back = hold_back(encoder, sample, sampled.features, roles, config.random_state)
+    if encoder.clock and not (held_back and held_back.timeline):
+        census = replace(census, config=_with_folds_in_time(census.config))
     return Survey(
         config=census.config,
         rows=rows,
@@ -140,7 +146,20 @@ def take_survey(
         sample=sampled,
         class_counts=None if encoder.classes is None else census.counts,
         remarks=remarks,
+        held_back=held_back,
+        chose_scenario=config.scenario == "auto",
     )
+
+
+def _with_folds_in_time(config: Config) -> Config:
+    """For a time column that no rehearsal can go by."""
+    if config.kernel in MEMBER_KERNELS:
+        raise DataError(
+            f"kernel={config.kernel!r} can only validate forward if time is a feature, in 50 rows or more. "
+            "Make it one of the columns and keep it out of ignore, or choose another kernel."
+        )
+    has_folds = config.scenario in APPLIES_TO["fold_kind"]
+    return config.model_copy(update={"fold_kind": "time"}) if has_folds else config
 
 
 def settle_config(outcomes: Batches, roles: Roles, config: Config) -> Config:
@@ -148,8 +167,8 @@ def settle_config(outcomes: Batches, roles: Roles, config: Config) -> Config:
     return _take_census(outcomes, roles, config).config
 
 
-def _survey_columns(census: _Census, sample_size: int) -> tuple[Encoder, Rows, Remarks]:
-    tally, sample = _tally_numbers(census, sample_size)
+def _survey_columns(census: _Census, sample: Sample, sample_size: int) -> tuple[Encoder, Rows, Remarks]:
+    tally = _tally_numbers(census, sample, sample_size)
     encoder, remarks = _fit_encoder(census, tally, sample)
     sampled = encoder.rows_of(sample.pieces)
     encoder = replace(encoder, histograms=_histograms(encoder, sample))
@@ -169,8 +188,8 @@ def _histograms(encoder: Encoder, sample: Sample) -> list[Histogram | None]:
     return [histogram(at, column.kind) if column.used else None for at, column in enumerate(encoder.inputs)]
 
 
-def _survey_sparse(census: _Census, sample_size: int) -> tuple[Encoder, Rows, Remarks]:
-    columns, sample = census.columns, Sample(census.pieces)
+def _survey_sparse(census: _Census, sample: Sample, sample_size: int) -> tuple[Encoder, Rows, Remarks]:
+    columns = census.columns
 
     def sampling() -> Iterator[TableValues]:
         for piece, is_picked in census.picks(sample_size):
@@ -235,14 +254,14 @@ def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
     )
 
 
-def _tally_numbers(census: _Census, sample_size: int) -> tuple[NumberTally, Sample]:
-    tally, sample = NumberTally(census.columns.features), Sample(census.pieces)
+def _tally_numbers(census: _Census, sample: Sample, sample_size: int) -> NumberTally:
+    tally = NumberTally(census.columns.features)
     for piece, is_picked in census.picks(sample_size):
         block = tally.add(piece.raw)
         if is_picked.any():
             sample.pieces.append(piece.where(is_picked))
             sample.blocks.append(block if is_picked.all() else block[:, is_picked])
-    return tally, sample
+    return tally
 
 
 def _tally_words(census: _Census, sources: list[int]) -> list[WordTally]:
@@ -265,7 +284,9 @@ def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> tuple[E
     words = dict(zip(wordy, _tally_words(census, [tally.sources[at] for at in wordy]), strict=True))
     classes = classes_with_means(census.counts) if outcomes.labels else None
     fitting = Fitting(tally, words, sample, seeks_novelty=census.config.scenario == "one_class")
-    fitting.choose(means=int(columns.target is not None) if classes is None else len(classes))
+    fitting.choose(
+        means=int(columns.target is not None) if classes is None else len(classes), time=columns.time
+    )
     if census.numbers_categories:
         fitting.add_category_numbers(sample.targets(classes))
     numbers = fitting.fit_numbers(may_move=census.config.scaling != "none")

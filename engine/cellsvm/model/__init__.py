@@ -20,15 +20,18 @@ from cellsvm.core.sparse_rows import Features, stored_width
 from cellsvm.errors import DataError
 from cellsvm.features.checks import check_encoder
 from cellsvm.features.encoder import Encoder
+from cellsvm.features.row_warnings import RowWarning
 from cellsvm.model.migrations import migrate
 from cellsvm.model.pieces import Encoded, encoded_pieces
+from cellsvm.model.unlike import Unlike
+from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.kinds import Outputs, suits
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.scorers.kinds import StoredScorer
 from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm.solvers.cuda.access import scoring_backend
-from cellsvm_schema.config import WITH_CLASSES, Label, Scenario
+from cellsvm_schema.config import TUNED, WITH_CLASSES, Label, Scenario
 from cellsvm_schema.lifecycle import Origin
 from cellsvm_schema.reading import InputColumn
 from cellsvm_schema.report import Report
@@ -58,6 +61,7 @@ class Model:
     background: Features  # a few encoded training rows in random order, which explanations compare with
     given_labels: list[GivenLabel] | None = None  # for each class, the value that a Python caller's y had
     origin: Origin | None = None  # set by whoever called for the training
+    unlike: Unlike | None = None  # for later rows and unseen ids
 
     migrate = staticmethod(migrate)
 
@@ -85,7 +89,7 @@ class Model:
     @cached_property
     def nbytes(self) -> int:
         """About how much memory it takes once every cell has been used."""
-        others = [self.encoder, self.outputs, self.report, self.background]
+        others = [self.encoder, self.outputs, self.report, self.background, self.unlike]
         return self.scorer.nbytes + DERIVED * memory_size(others)
 
     @cached_property
@@ -150,14 +154,28 @@ class Model:
             raise DataError(f"coverage must be between 0 and 1, but it is {coverage!r}.")
         extras = cast("list[Extra]", outputs)
         for features, warnings in self.encoded(data, first_row, seeks_far):
-            answer = self.outputs.predict(self.scores(features, threads, control, device), extras, coverage)
+            answer = self._answer(features, self.scores(features, threads, control, device), extras, coverage)
             answer.classes, answer.levels, answer.warnings = self.classes, self.levels, warnings
             yield answer
 
     def encoded(self, data: Any, first_row: int = 0, seeks_far: bool = True) -> Iterator[Encoded]:
-        encode = partial(self.encoder.encode, seeks_far=seeks_far)
+        encode = partial(self.encode, seeks_far=seeks_far)
         width = None if self.encoder.vocabulary else len(self.inputs)
         return encoded_pieces(data, encode, self.rows_at_once, first_row, width)
+
+    def encode(
+        self, data: Any, first_row: int = 0, seeks_far: bool = True
+    ) -> tuple[Features, list[RowWarning]]:
+        features, warnings = self.encoder.encode(data, first_row, seeks_far)
+        return features, warnings + self.unlike.warnings(features) if self.unlike and seeks_far else warnings
+
+    def _answer(
+        self, features: Features, scores: Doubles, extras: list[Extra], coverage: float
+    ) -> Prediction:
+        if self.unlike and ("intervals" in extras or "sets" in extras):
+            assert isinstance(self.outputs, ClassOutputs | NumberOutputs)
+            return self.outputs.predict(scores, extras, coverage, self.unlike.bounds(features, coverage))
+        return self.outputs.predict(scores, extras, coverage)
 
     def scores(
         self,
@@ -172,6 +190,8 @@ class Model:
         if device != "cpu" and self.scorer.uses_backend and isinstance(features, np.ndarray):
             on_gpu = scoring_backend(device, len(features) * self.work_per_row, threads, control)
         backend = on_gpu or (_ONE_THREAD if is_serial else CpuBackend(Pool(threads, control)))
+        if self.unlike:
+            return self.unlike.scores(features, self.scorer, backend, backend.pool)
         return self.scorer.scores(features, backend, backend.pool)
 
     def check(self) -> None:
@@ -189,6 +209,9 @@ class Model:
             require(len(set(classes)) == len(classes) >= 2 and len(set(map(type, classes))) == 1, "classes")
             require(all(isinstance(label, str) or abs(label) < LARGEST_LABEL for label in classes), "classes")
             require(self.given_labels is None or len(self.given_labels) == len(classes), "classes")
+        if self.unlike:
+            require(self.scenario in TUNED and not is_sparse, "scenario")
+            self.unlike.check(features, self.scorer)
         self.outputs.check(self.scorer.outputs, len(classes or ()))
 
     def to_bytes(self) -> bytes:

@@ -75,7 +75,10 @@ class ClassOutputs:
         """The held-out rows' labels; not under `dag`, whose pairs' scores are not kept."""
         return self._labels(self.held_class_scores)
 
-    def predict(self, scores: Doubles, extras: Collection[Extra], coverage: float) -> Prediction:
+    def predict(
+        self, scores: Doubles, extras: Collection[Extra], coverage: float, bounds: Doubles | float = -np.inf
+    ) -> Prediction:
+        """`bounds` are on each row's surprise, where they exceed that of the held-out rows."""
         raw = self.class_scores(scores)
         needs_probabilities = "probabilities" in extras or "sets" in extras
         probabilities = self.link.probabilities(raw) if self.link and needs_probabilities else None
@@ -86,7 +89,7 @@ class ClassOutputs:
             if probabilities is not None and "probabilities" in extras
             else None,
             scores=self._decisive(raw).T if "scores" in extras else None,
-            sets=(probabilities >= self._least_probability(coverage)).T
+            sets=(probabilities >= self._least_probability(coverage, bounds)).T
             if probabilities is not None and "sets" in extras
             else None,
         )
@@ -122,9 +125,9 @@ class ClassOutputs:
         assert self.link
         return replace(self.link, shifts=self.link.shifts - self.link.shifts[0])
 
-    def _least_probability(self, coverage: float) -> float:
+    def _least_probability(self, coverage: float, bounds: Doubles | float) -> Doubles:
         """Of a class in a set. Where scores level off, only rounding would tell a row from the bound."""
-        least = -self._surprises.bound(coverage)
+        least: Doubles = -np.maximum(self._surprises.bound(coverage), bounds)
         return least - TIED_LOGITS * least * (1 - least)
 
     @cached_property

@@ -36,14 +36,17 @@ class NumberOutputs:
     def extras(self) -> set[Extra]:
         return {"scores", "intervals"} if self.misses else {"scores"}
 
-    def predict(self, scores: Doubles, extras: Collection[Extra], coverage: float) -> Prediction:
+    def predict(
+        self, scores: Doubles, extras: Collection[Extra], coverage: float, bounds: Doubles | float = -np.inf
+    ) -> Prediction:
+        """`bounds` are on each row's miss, where they exceed that of the held-out rows."""
         scores = self._in_order(scores)
-        values = self._outward(scores, self.stretch)
+        values = self.outward(scores, self.stretch)
         intervals = None
         if "intervals" in extras and self.misses:
-            reach, middle = self.misses.bound(coverage), (scores[0] + scores[-1]) / 2
+            reach, middle = np.maximum(self.misses.bound(coverage), bounds), (scores[0] + scores[-1]) / 2
             ends = np.array([np.minimum(scores[0] - reach, middle), np.maximum(scores[-1] + reach, middle)])
-            intervals = self._outward(ends, 1.0).T
+            intervals = self.outward(ends, 1.0).T
             intervals = np.maximum(intervals, 0) if self.is_never_negative else intervals
         answers = values.T if self.problem.levels else values[0]
         return Prediction(answers, scores=answers if "scores" in extras else None, intervals=intervals)
@@ -57,20 +60,23 @@ class NumberOutputs:
         residuals = self.problem.scale.inward(target) - self._in_order(scores)
         return replace(self, shifts=shrunk(level_shifts(self.problem, residuals, weight), residuals))
 
-    def _outward(self, scores: Doubles, stretch: float) -> Doubles:
+    def outward(self, scores: Doubles, stretch: float) -> Doubles:
         values = self.problem.scale.outward(scores, stretch)
         values = values if self.floor is None else np.maximum(values, self.floor)
         return values if self.ceiling is None else np.minimum(values, self.ceiling)
 
-    def calibrated(self, scores: Doubles, target: Doubles, weight: Doubles) -> "NumberOutputs":
-        scale, scores = self.problem.scale, self._in_order(scores)
-        fitted = scale.inward(target)
+    def misses_of(self, scores: Doubles, target: Doubles) -> Doubles:
+        fitted = self.problem.scale.inward(target)
         misses = np.maximum(scores.min(axis=0) - fitted, fitted - scores.max(axis=0))
         # A target on a limit is covered by any interval that reaches the limit.
         misses = np.where(target == self.floor, scores.min(axis=0) - fitted, misses)
-        misses = np.where(target == self.ceiling, fitted - scores.max(axis=0), misses)
+        return np.asarray(np.where(target == self.ceiling, fitted - scores.max(axis=0), misses))
+
+    def calibrated(self, scores: Doubles, target: Doubles, weight: Doubles) -> "NumberOutputs":
+        scale, scores = self.problem.scale, self._in_order(scores)
+        misses = self.misses_of(scores, target)
         stretch = 1.0 if self.problem.levels else scale.best_stretch(scores[0], target, weight)
-        answers = Histogram.of_numbers(self._outward(scores, stretch).mean(axis=0))
+        answers = Histogram.of_numbers(self.outward(scores, stretch).mean(axis=0))
         return replace(
             self,
             stretch=stretch,

@@ -64,13 +64,24 @@ class Blend(Scorer):
     def scores(self, features: Floats, backend: Backend, pool: Pool) -> Doubles:
         total = self.intercept[:, None]
         for member, factor in zip(self.members, self._factors, strict=True):
-            total = total + factor * self._own_scores(member, features, backend, pool)
+            total = total + factor * self._own_scores(member, features, backend, pool) if factor else total
         return total
 
     def member_scores(self, features: Floats, backend: Backend, pool: Pool) -> list[Doubles]:
         """What `weights` multiply: for each member, [its outputs, rows]."""
         own = [self._own_scores(member, features, backend, pool) for member in self.members]
         return [scores + own[0] * member.corrects for member, scores in zip(self.members, own, strict=True)]
+
+    @property
+    def forecasters(self) -> list[str]:
+        return ["usual", *(member.name for member in self.members)]
+
+    def forecasts(self, features: Floats, backend: Backend, pool: Pool) -> Doubles:
+        """The blend, and each member with all its weight."""
+        members = np.array(np.broadcast_arrays(*self.member_scores(features, backend, pool)))
+        shares = np.vstack([self.weights, self.weights.sum() * np.eye(len(members))])
+        forecasts: Doubles = np.einsum("fm,mor->for", shares, members) + self.intercept[:, None]
+        return forecasts
 
     @staticmethod
     def _own_scores(member: Member, features: Floats, backend: Backend, pool: Pool) -> Doubles:

@@ -36,6 +36,15 @@ class Scorer(Protocol):
         """Raises ModelFileError unless it is safe on rows of this width: compiled loops check no bounds."""
 
     @property
+    def forecasters(self) -> list[str]:
+        """The names of its ways to score a row that is unlike the training rows. The usual one is first."""
+        return ["usual"]
+
+    def forecasts(self, features: Features, backend: Backend, pool: Pool) -> Doubles:
+        """[forecasters, outputs, rows]"""
+        return self.scores(features, backend, pool)[None]
+
+    @property
     def is_in_memory(self) -> bool:
         """Otherwise parts of it are read from its file as they are needed."""
         return True

@@ -10,6 +10,7 @@ from cellsvm.core.hashing import uniform_draws
 
 FoldKind = Literal["stratified", "random", "blocks", "grouped", "time", "leave_one_out"]
 NEVER = -1
+PANEL_SHARE = 0.75  # of the points: if their groups begin in the first half, no period can keep groups whole
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ def deal(
     if kind == "time":
         earliest = np.full(len(groups), np.inf)
         np.minimum.at(earliest, member, order)
-        return _forward(earliest[member], count)
+        is_panel = (earliest[member] < np.median(order)).mean() > PANEL_SHARE
+        return _forward(order if is_panel else earliest[member], count)
     count = min(count, len(groups))
     if count < 2:
         return no_folds(len(group))

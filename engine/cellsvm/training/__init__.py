@@ -2,6 +2,8 @@
 
 import math
 import time
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,17 +12,20 @@ from cellsvm.core.arrays import Ints
 from cellsvm.core.control import Control
 from cellsvm.core.pool import SerialBlas
 from cellsvm.core.rows import Rows
+from cellsvm.errors import DataError
 from cellsvm.features.batches import Batches
 from cellsvm.features.survey import Survey, take_survey
 from cellsvm.model import Model
-from cellsvm.training import feature_lines
+from cellsvm.solvers.cpu.backend import CpuBackend
+from cellsvm.training import advice, feature_lines, planning
 from cellsvm.training.assembly import assemble
 from cellsvm.training.budget import CELL_ROWS
 from cellsvm.training.clustering import training as clustering
 from cellsvm.training.devices import Shape, check_device, suits_gpu
 from cellsvm.training.feature_lines import check_lines
 from cellsvm.training.parts import Part, fit_part
-from cellsvm.training.planning import Plan, plan
+from cellsvm.training.planning import Plan
+from cellsvm.training.rehearsal import Rehearsal, rehearse
 from cellsvm.training.session import Session
 from cellsvm.training.setup import is_blend, set_up
 from cellsvm_schema.config import Config
@@ -45,6 +50,7 @@ __all__ = [
 SAMPLE_ROWS = 1 << 17
 SAMPLED_PER_CELL = 32
 FEWEST_ROUTED, ROUTED_SLICES = 1 << 14, 64  # rows that one thread routes at a time, and of how many slices
+REHEARSED_SHARE = 0.3  # of a time limit
 SAMPLED_PER_SECOND = 10_000  # of a time limit
 
 
@@ -99,6 +105,36 @@ def train(
             return clustering.train_clustering(survey, session.pool, started)
         planned = plan(survey, session, started)
         return assemble(planned, _fit_parts(planned, table, survey, session), session)
+
+
+def plan(survey: Survey, session: Session, started: float | None = None, workers: int | None = None) -> Plan:
+    """As `planning.plan`, after a rehearsal if the table has a timeline or ids."""
+    started, rehearsal = started or time.time(), _rehearse(survey, session)
+    remarks = replace(survey.remarks, warnings=survey.remarks.warnings + advice.on_table(survey))
+    survey = replace(survey, remarks=remarks)
+    planned = planning.plan(survey, session, started, workers)
+    return replace(planned, rehearsal=rehearsal, kept_members=rehearsal.used) if rehearsal else planned
+
+
+def _rehearse(survey: Survey, session: Session) -> Rehearsal | None:
+    if not (held := survey.held_back):
+        return None
+    limit, aside = survey.config.time_limit, session.aside()
+    config = survey.config.model_copy(
+        update={"time_limit": limit and REHEARSED_SHARE * limit, "polish": False}
+    )
+
+    def fit(table: pa.Table) -> tuple[Model, Rows]:
+        own = survey_table(table, held.roles, config)
+        planned = replace(planning.plan(own, aside), kept_members=None)
+        return assemble(planned, _fit_parts(planned, table, own, aside), aside), own.sample
+
+    session.control.on_progress(
+        0.02, "validating on later rows" if held.timeline else "validating on new ids"
+    )
+    with suppress(DataError):  # the rows that are left may be too few or all alike
+        return rehearse(survey, held, fit, CpuBackend(session.pool))
+    return None
 
 
 def _fit_parts(planned: Plan, table: pa.Table, survey: Survey, session: Session) -> list[Part]:

@@ -15,6 +15,8 @@ from cellsvm.model import BACKGROUND_ROWS, Model
 from cellsvm.scorers.expansion import Expansion
 from cellsvm.scorers.flat_machine import flattened
 from cellsvm.solvers.backend import Backend
+from cellsvm.solvers.cpu.backend import CpuBackend
+from cellsvm.training.advice import advised
 from cellsvm.training.answers import fit_outputs
 from cellsvm.training.blends import Assembled, Trained, blend
 from cellsvm.training.machines import Machine
@@ -24,6 +26,7 @@ from cellsvm.training.polish import polish
 from cellsvm.training.recurrence import fresh_draws, one_by_one
 from cellsvm.training.reporting import report_on
 from cellsvm.training.session import Session
+from cellsvm.training.unlike import with_rehearsal
 
 FEWEST_VOTED = 1000  # rows that every cell scores, to validate a vote
 VOTED_VALUES = 3e8  # their kernel values
@@ -62,7 +65,9 @@ def assemble(plan: Plan, fitted: Iterable[Part], session: Session) -> Model:
     for own in trained:
         own.expansion.unload()
     background = plan.facts.probes[:BACKGROUND_ROWS]
-    return Model(plan.facts.scenario, plan.encoder, model.scorer, outputs, report, background)
+    whole = Model(plan.facts.scenario, plan.encoder, model.scorer, outputs, report, background)
+    whole = with_rehearsal(whole, plan.rehearsal, CpuBackend(pool)) if plan.rehearsal else whole
+    return advised(whole, model.held_out.scores, model.held_out.rows, plan.chose_scenario)
 
 
 def _merge(plan: Plan, machine: Machine, fitted: Iterable[Part]) -> tuple[Expansion, list[Part]]:

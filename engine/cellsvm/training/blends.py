@@ -90,6 +90,7 @@ def blend(plan: Plan, machines: list[Trained], rows: Distinct, backend: Backend,
         mixture.scores([getattr(own, name) for own in candidates]) for name in ("held_out", "fitted")
     )
     is_kept = mixture.weights > 0
+    is_kept |= [plan.kept_members is None or own.member.name in plan.kept_members for own in candidates]
     is_kept[0] |= any(own.member.corrects for own, keeps in zip(candidates, is_kept, strict=True) if keeps)
     kept = [own for own, keeps in zip(candidates, is_kept, strict=True) if keeps]
     members = [

@@ -20,6 +20,7 @@ from cellsvm.training.additive import CrossFitted
 from cellsvm.training.machines import Machine, Means
 from cellsvm.training.members import plan_members
 from cellsvm.training.notes import Notes
+from cellsvm.training.rehearsal import Rehearsal
 from cellsvm.training.session import Session
 from cellsvm.training.setup import set_up
 from cellsvm.training.split import Split, validated_share
@@ -41,6 +42,9 @@ class Plan:
     facts: TableFacts
     notes: Notes
     deadline: float | None  # by time.time()
+    chose_scenario: bool
+    rehearsal: Rehearsal | None = None
+    kept_members: tuple[str, ...] | None = ()  # even at weight 0, for unlike rows; None for all
     cells_per_part: int = CELLS_PER_PART  # which does not change the model
 
     @property
@@ -130,4 +134,5 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
         TableFacts.of(survey, sample),
         notes,
         deadline,
+        survey.chose_scenario,
     )

@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 
 from cellsvm.core.control import Control
@@ -29,6 +30,12 @@ class Session:
         self._backends: dict[int, Backend] = {}
         self._cells_begun = self._cells_done = 0
         self._lock = threading.Lock()
+
+    def aside(self) -> "Session":
+        """For a training within the training, which reports no progress. It can still be cancelled."""
+        other = copy(self)
+        other.control = Control(cancelled=self.control.cancelled)
+        return other
 
     def backend(self, largest_matrix: int = 0) -> Backend:
         return self._backends.setdefault(largest_matrix, self._make_backend(largest_matrix))

@@ -146,7 +146,7 @@ def _class_problem(config: Config, loss: Loss, classes: int, sample: Distinct) -
 
 def _folding(survey: Survey, sample: Distinct) -> Folding:
     config, encoder = survey.config, survey.encoder
-    implied: FoldKind = "time" if encoder.clock else "grouped" if encoder.group is not None else "stratified"
+    implied: FoldKind = "grouped" if encoder.group is not None else "stratified"
     lone = [] if encoder.classes is None else lone_classes(sample.target, sample.group)
     return Folding(
         implied if config.fold_kind == "auto" else config.fold_kind,
