@@ -1,11 +1,11 @@
 // A name's aliases: where each points, how it got there, and moving it by hand or back.
 
-import { card, dataTable, el, hint } from "../report/dom.js";
+import { card, el, hint } from "../report/dom.js";
 import { call, get, route } from "./api.js";
 import { differenceWords } from "./comparing.js";
 import { action } from "./messages.js";
 import { link } from "./navigation.js";
-import { ask, button, field, menu, submitButton, suggestions, when } from "./widgets.js";
+import { ask, button, field, menu, recordTable, submitButton, suggestions, when } from "./widgets.js";
 
 const MOVE_NAMES = { set: "Set by hand", promote: "Promoted", rollback: "Rolled back", delete: "Deleted" };
 
@@ -33,7 +33,7 @@ async function aliasCard({ name, alias, version, model }, visit) {
   return card(
     `${name}@${alias}`,
     el("p", {}, "Its callers get ", link(`version ${version}`, "models", model), "."),
-    dataTable(`History of ${alias}`, columns, moves),
+    recordTable(`History of ${alias}`, columns, moves),
     errors,
     el(
       "div",

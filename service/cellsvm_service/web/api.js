@@ -28,7 +28,7 @@ function send(method, url, key, { json, body, accept, type = "text", signal, onU
     request.open(method, url);
     request.responseType = type;
     request.setRequestHeader("Accept", accept ?? "application/json");
-    if (json || body instanceof Blob)
+    if (json || body)
       request.setRequestHeader("Content-Type", `application/${json ? "json" : "octet-stream"}`);
     if (key) request.setRequestHeader("Authorization", `Bearer ${key}`);
     if (onUpload) request.upload.onprogress = ({ loaded, total }) => onUpload(loaded / (total || 1));

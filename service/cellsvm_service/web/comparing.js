@@ -12,25 +12,27 @@ import { ask, button, field, menu } from "./widgets.js";
 const VERDICTS = {
   better: ["good", "is better than"],
   worse: ["bad", "is worse than"],
-  unclear: ["warning", "cannot be told apart, on these rows, from"],
+  unclear: ["warning", "cannot be told apart from"],
 };
 
 export function differenceWords({ metric, rows, difference: { estimate, low, high } }) {
-  const signed = (value) => (value > 0 ? "+" : "") + inMetric(metric, value).replace("%", " points");
-  return `${metricName(metric)}: ${signed(estimate)} (95% interval: ${signed(low)} to ${signed(high)}), on ${counted(rows, "row")}.`;
+  const signed = (value) => (value > 0 ? "+" : "") + inMetric(metric, value);
+  const words = `${signed(estimate)} (95% interval: ${signed(low)} to ${signed(high)})`;
+  return `${metricName(metric)} differs by ${words}, on ${counted(rows, "row")}.`;
 }
 
 function comparisonView(comparison, ours, theirs) {
   const { verdict, metrics, other_metrics: others, warnings } = comparison;
   const [kind, words] = VERDICTS[verdict];
   const value = (figures) => (metric) => inMetric(metric, figures[metric]);
+  const brief = (ref) => ref.replace(/.*@/, "").replace(/^\d+$/, "version $&");
   const columns = [
     [
       "Metric",
       (metric) => (metric === comparison.metric ? el("strong", {}, metricName(metric)) : metricName(metric)),
     ],
-    [ours, value(metrics), "number"],
-    [theirs, value(others), "number"],
+    [brief(ours), value(metrics), "number"],
+    [brief(theirs), value(others), "number"],
   ];
   return [
     warnings.map((warning) => noteWithLinks("warning", warning)),
@@ -76,7 +78,11 @@ export async function comparingView({ name, versions, aliases }, visit) {
     const promote = async () => {
       const content = el("p", {}, `Callers of ${other} will get ${ref}. You can roll that back.`);
       if (!(await ask({ title: `Promote ${ref}?`, confirmation: "Promote", content, signal }))) return;
-      const { promoted } = await send(route`/models/${ref}/promote`, { alias, ...query });
+      const { promoted } = await send(
+        route`/models/${ref}/promote`,
+        { alias, ...query },
+        { isBinding: true },
+      );
       if (!promoted) throw new Error(`${other} has moved meanwhile, to a version that ${ref} does not beat.`);
       visit.go("names", name);
     };

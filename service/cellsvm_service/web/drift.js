@@ -13,14 +13,21 @@ function driftFindings({ rows, columns, predictions }) {
   const words = [
     drifted.length
       ? `${listed(drifted)} ${drifted.length > 1 ? "have" : "has"} drifted`
-      : "No column has drifted",
+      : "No column shows drift",
     `, judged on ${counted(rows, "row")}.`,
     predictions?.drifted && " The predictions have drifted.",
   ];
   const parts = [
     ["Column", ({ column }) => column ?? el("em", {}, "The predictions"), "name"],
     ["Verdict", (shift) => (shift.drifted ? badge("drifted", "bad") : badge("no sign of drift"))],
-    ["Distance", ({ distance }) => [el("meter", { value: distance }), ` ${distance.toFixed(2)}`], "number"],
+    [
+      "Distance",
+      ({ distance }) => [
+        el("progress", { value: distance, "aria-hidden": "true" }),
+        ` ${distance.toFixed(2)}`,
+      ],
+      "number",
+    ],
     ["Missing", ({ gaps }) => percent(gaps), "number"],
     ["Missing in training", (shift) => percent(shift.training_gaps), "number"],
   ];

@@ -1,6 +1,6 @@
 // The lists of data sets, jobs, models and names.
 
-import { badge, card, dataTable, el, fill, hint, warningNote } from "../report/dom.js";
+import { badge, card, el, fill, hint, warningNote } from "../report/dom.js";
 import { SCENARIO_NAMES, counted, grouped, inMetric, metricName, shortened } from "../report/format.js";
 import { find, get, pause, route } from "./api.js";
 import { RETRY_MS, hasEnded, outOfTouch, statusBadge } from "./job.js";
@@ -8,7 +8,7 @@ import { nameField, nameFrom } from "./name_field.js";
 import { link } from "./navigation.js";
 import { titleOf } from "./titles.js";
 import { fileForm } from "./upload.js";
-import { ask, heading, when } from "./widgets.js";
+import { ask, heading, recordTable, when } from "./widgets.js";
 
 const PAGE_SIZE = 50;
 
@@ -41,7 +41,7 @@ function datasetTable(items) {
     ["Format", (item) => item.reading.format],
     ["Stored", (item) => when(item.created)],
   ];
-  return dataTable("Data sets", columns, items);
+  return recordTable("Data sets", columns, items);
 }
 
 /** Only the cells of unfinished jobs are drawn again, so that a click or the keyboard's place is never lost. */
@@ -84,7 +84,7 @@ function jobTable(items, visit) {
     ["Model", (item) => rows.get(item.id).model],
     ["Sent", (item) => when(item.created)],
   ];
-  return [notes, dataTable("Jobs", columns, items)];
+  return [notes, recordTable("Jobs", columns, items)];
 }
 
 /** {served, aliases}: the version that the name alone means, and its aliases. */
@@ -136,7 +136,7 @@ export async function modelTable(items, signal, more = []) {
   ];
   const hasRivals = names.length < items.filter(({ name }) => name).length;
   return [
-    dataTable("Models", columns, items),
+    recordTable("Models", columns, items),
     hasRivals &&
       hint(
         "Each version was validated on its own rows. To tell which is better, compare them on the same rows.",
@@ -152,7 +152,7 @@ function nameTable(items) {
     ["Callers get", ({ version, model }) => link(`version ${version}`, "models", model)],
     ["Aliases", aliases],
   ];
-  return dataTable("Names", columns, items);
+  return recordTable("Names", columns, items);
 }
 
 export async function datasetsScreen(visit) {
@@ -179,7 +179,7 @@ export async function modelsScreen(visit) {
     await describe();
     if (!(await ask({ title: `Import ${file.name}`, confirmation: "Import", content: node, signal }))) return;
     const name = control.value.trim();
-    visit.go("models", (await send(route`/models`, name ? { name } : {})).id);
+    visit.go("models", (await send(route`/models`, name ? { name } : {}, { isBinding: true })).id);
   };
   const importing = fileForm({
     prompt: "Drop a model file here, or choose one",

@@ -26,8 +26,8 @@ export const TYPE_NAMES = {
   date_mdy: "date, month first",
 };
 
-function fieldsOf(form) {
-  const nodes = [...(form?.querySelectorAll("[data-option]:not([hidden])") ?? [])];
+function fieldsOf(screen) {
+  const nodes = [...(screen?.querySelectorAll("[data-option]:not([hidden])") ?? [])];
   return new Map(nodes.map((node) => [node.dataset.option, node]));
 }
 
@@ -35,8 +35,8 @@ function mark(node) {
   const control = node.matches("select") ? node : node.querySelector("select, input");
   control.ariaInvalid = "true";
   control.addEventListener("input", () => (control.ariaInvalid = null), { once: true });
-  const details = node.closest("details");
-  if (details) details.open = true;
+  for (const details of node.closest("main").querySelectorAll("details"))
+    details.open ||= details.contains(node);
 }
 
 function inFormWords(message, fields) {
@@ -71,10 +71,10 @@ export function noteWithLinks(kind, message) {
   return el("p", { class: `note ${kind}` }, withLinks(message));
 }
 
-/** With `form`, the fields that the message names are marked. */
-export function failureNote({ message, needsKey }, form) {
+/** With `screen`, its fields that the message names are marked. */
+export function failureNote({ message, needsKey }, screen) {
   if (needsKey) return errorNote("This service needs its API key.");
-  return errorNote(withLinks(inFormWords(message, fieldsOf(form))));
+  return errorNote(withLinks(inFormWords(message, fieldsOf(screen))));
 }
 
 /** A listener that does `work` once at a time, and shows in `errors` why it failed. */
@@ -83,14 +83,17 @@ export function action(errors, work) {
     event.preventDefault();
     const source = event.currentTarget;
     if (source.ariaBusy || event.detail > 1) return; // a double click's second half, maybe on a new screen
+    const screen = source.closest("main");
     source.ariaBusy = "true";
     fill(errors);
-    for (const control of source.querySelectorAll("[aria-invalid]")) control.ariaInvalid = null;
+    for (const control of screen.querySelectorAll("[aria-invalid]")) control.ariaInvalid = null;
     try {
       await work();
     } catch (error) {
       if (error.name === "AbortError") return;
-      fill(errors, failureNote(error, source)).scrollIntoView({ block: "nearest" });
+      fill(errors, failureNote(error, source.isConnected ? screen : null)).scrollIntoView({
+        block: "nearest",
+      });
     } finally {
       source.ariaBusy = null;
     }

@@ -7,14 +7,14 @@ import { get, route } from "./api.js";
 import { comparingView } from "./comparing.js";
 import { modelTable, pagedList } from "./lists.js";
 import { link } from "./navigation.js";
-import { readOptions } from "./read_options.js";
+import { startJob } from "./starting.js";
 import { purposeOf, titleOf } from "./titles.js";
-import { fileForm } from "./upload.js";
-import { ask, heading, tabbed } from "./widgets.js";
+import { tableUpload } from "./upload.js";
+import { ask, field, heading, menu, tabbed } from "./widgets.js";
 
 const MOST_OFFERED = 100;
 const TABS = new Map([
-  ["versions", ["Versions and aliases", versionsTab]],
+  ["versions", ["Versions", versionsTab]],
   ["compare", ["Compare and promote", comparingView]],
   ["retrain", ["Retrain", retrainingTab]],
 ]);
@@ -51,39 +51,31 @@ async function retrainingTab({ name, versions: [newest] }, visit) {
     );
   }
   const { datasets } = newest.origin;
-  const old = `the ${counted(
-    datasets.reduce((sum, { rows }) => sum + rows, 0),
-    "row",
-  )} of ${listed(datasets.map((each) => each.name ?? "a table"))}`;
-  const onchange = () => visit.keep({ keep_rows: keepsRows.checked ? undefined : "false" });
-  const keepsRows = el("input", { type: "checkbox", checked: !visit.query.has("keep_rows"), onchange });
-  const onFile = async (file, send) => {
+  const rows = datasets.reduce((sum, each) => sum + each.rows, 0);
+  const old = `the ${counted(rows, "row")} of ${listed(datasets.map((each) => each.name ?? "a table"))}`;
+  const keepsRows = menu(Object.entries({ true: "yes", false: "no" }));
+  const onchange = visit.restore([["keep_rows", keepsRows]]);
+  const isKeeping = () => keepsRows.value !== "false";
+  const onChosen = (file) => {
     const content = [
-      el("p", {}, `It learns from ${file.name}${keepsRows.checked ? `, and from ${old}` : " alone"}.`),
+      el("p", {}, `It learns from ${file.name}${isKeeping() ? `, and from ${old}` : " alone"}.`),
       el("p", {}, `Callers of “${name}” get it as soon as it is trained. Aliases stay where they are.`),
     ];
-    if (
-      !(await ask({
-        title: `Train the next version of “${name}”?`,
-        confirmation: "Retrain",
-        content,
-        signal,
-      }))
-    )
-      return;
-    const job = await send(
-      route`/models/${newest.id}/retrain`,
-      { keep_rows: keepsRows.checked },
-      { asForm: true },
-    );
-    visit.go("jobs", job.id, "new");
+    return ask({ title: `Train the next version of “${name}”?`, confirmation: "Retrain", content, signal });
   };
-  const form = fileForm({
+  const onStored = ({ id }) =>
+    startJob(route`/models/${newest.id}/retrain`, { dataset: id, keep_rows: isKeeping() }, visit);
+  const form = await tableUpload({
     prompt: "Drop the new rows here, or choose a file",
-    fields: el("label", { class: "check" }, keepsRows, `Keep ${old}`),
-    options: await readOptions(newest.inputs),
+    fields: el(
+      "div",
+      { class: "fields", onchange },
+      field("Keep the old rows", keepsRows, `They are ${old}.`, "keep_rows"),
+    ),
+    inputs: newest.inputs,
     signal,
-    onFile,
+    onChosen,
+    onStored,
   });
   return card(
     "Retrain",

@@ -1,10 +1,11 @@
 // What made a model: its rows, roles, options and release.
 
-import { card, dataTable, el, facts, hint } from "../report/dom.js";
+import { card, el, facts, hint } from "../report/dom.js";
 import { grouped } from "../report/format.js";
 import { link } from "./navigation.js";
 import { labelOf, textOf } from "./option_fields.js";
 import { linkTo } from "./titles.js";
+import { recordTable } from "./widgets.js";
 
 function optionFacts(options) {
   return Object.entries(options).map(([name, value]) => [
@@ -26,7 +27,7 @@ export function originView({ origin }) {
     ["SHA-256 of its file", ({ sha256 }) => sha256 && el("code", {}, sha256)],
   ];
   return [
-    card("Trained on", dataTable("Data sets", columns, datasets)),
+    card("Trained on", recordTable("Data sets", columns, datasets)),
     card(
       "Trained with",
       facts([

@@ -1,7 +1,7 @@
 // Scoring a file with a model. The job's id is kept in the address, so its answers outlast a reload.
 
 import { card, el, fill, hint } from "../report/dom.js";
-import { call, find, get, route } from "./api.js";
+import { find, get, route } from "./api.js";
 import { scoringProgress } from "./job.js";
 import { startJob } from "./starting.js";
 import { tableUpload } from "./upload.js";
@@ -35,7 +35,7 @@ export async function scoringView({ id, inputs }, visit) {
     const { title, node } = await scoringProgress(job, AbortSignal.any([signal, watching.signal]));
     fill(progress, card(title, node)).scrollIntoView({ block: "nearest" });
   };
-  const onStored = async (dataset) => {
+  const onStored = (dataset) => {
     const json = {
       kind: "predict",
       dataset: dataset.id,
@@ -43,12 +43,7 @@ export async function scoringView({ id, inputs }, visit) {
       outputs: chosen().filter((name) => name !== OWN_COLUMNS),
       keep: chosen().includes(OWN_COLUMNS) ? ["*"] : [],
     };
-    try {
-      await startJob(route`/jobs`, json, visit, show);
-    } catch (error) {
-      if (error.status === 422) await call("DELETE", route`/datasets/${dataset.id}`); // it was only sent for this
-      throw error;
-    }
+    return startJob(route`/jobs`, json, visit, show);
   };
   if (query.has("job")) await show(await find(route`/jobs/${query.get("job")}`, { signal }));
   const prompt = "Drop the rows to score here, or choose a file";

@@ -1,12 +1,13 @@
 // The form that starts a training job. It shows only the options that apply to the chosen scenario.
 
-import { card, el, fill } from "../report/dom.js";
+import { card, el, fill, hint } from "../report/dom.js";
 import { SCENARIO_NAMES } from "../report/format.js";
-import { route } from "./api.js";
+import { get, route } from "./api.js";
 import { columnChoices, columnQuery } from "./column_choices.js";
 
 import { action } from "./messages.js";
 import { mayServe, nameField, nameFrom } from "./name_field.js";
+import { link } from "./navigation.js";
 import { labelOf, optionField, optionSchemas, textOf, valuesOf } from "./option_fields.js";
 import { startJob } from "./starting.js";
 import { field, menu, submitButton } from "./widgets.js";
@@ -56,7 +57,20 @@ export async function formQuery({ name, roles, config, types }) {
   ];
 }
 
+/** Where the address holds no choices, those of the data set's last training are put there. Gives a note of that. */
+async function resumed({ id }, visit) {
+  if (visit.query.size) return null;
+  const { items } = await get(route`/jobs`, { signal: visit.signal });
+  const last = items.find(({ kind, dataset }) => kind === "train" && dataset === id);
+  if (!last) return null;
+  const query = new URLSearchParams(await formQuery(last));
+  visit.keep(Object.fromEntries([...query.keys()].map((key) => [key, query.getAll(key)])));
+  const afresh = link("Start afresh", "datasets", id, { scenario: "auto" });
+  return hint("These are the choices of the last training on this data set. ", afresh);
+}
+
 export async function trainForm(dataset, firstRows, visit) {
+  const resumedNote = await resumed(dataset, visit);
   const { training, without_target: withoutTarget } = await optionSchemas();
   const dense = dataset.columns.filter(({ kind }) => kind !== "sparse").map(({ name }) => name);
   const choices = dense.map((name) => [name, name]);
@@ -89,6 +103,7 @@ export async function trainForm(dataset, firstRows, visit) {
     showOptionsFor(scenario.value, options);
     columns.setRoles(new Map(givenRoles().map(([role, column]) => [column, role])));
     keep();
+    visit.keep({ scenario: scenario.value }); // or the usual choices would look like none
   };
   const train = async () => {
     update();
@@ -121,6 +136,7 @@ export async function trainForm(dataset, firstRows, visit) {
     { class: "stack", onchange: update, onsubmit: action(errors, train) },
     card(
       "What to learn",
+      resumedNote,
       el(
         "div",
         { class: "fields leading" },

@@ -25,40 +25,37 @@ function dropZone(prompt, help, onFile) {
   return zone;
 }
 
-/** Posts the file, with its progress in `status`. Stop ends that, and so does leaving, which is announced. */
-async function post(file, path, { query, asForm }, status, left) {
-  const body = asForm ? new FormData() : file;
-  if (asForm) body.append("file", file);
+/**
+ * Posts the file, with its progress in `status`. Stop ends that, and so does leaving, which is announced.
+ * A request that `isBinding` has its effect once it is sent, so from then on it is not called stopped.
+ */
+async function post(file, path, { query, isBinding }, status, left) {
   const [stop, ended] = [new AbortController(), new AbortController()];
   const words = el("span", {}, `Sending ${file.name}`);
   const bar = el("progress", { value: 0, "aria-label": "Upload" });
+  const stopButton = button("Stop", () => stop.abort());
   const onUpload = (share) => {
     bar.value = share;
     if (share < 1) return;
     bar.removeAttribute("value");
     fill(words, `Reading ${file.name}`);
+    stopButton.hidden = isBinding;
   };
-  const meanwhile = { signal: ended.signal };
-  left.addEventListener(
-    "abort",
-    () => announce(`Sending ${file.name} was stopped, since you left its screen.`),
-    meanwhile,
-  );
-  addEventListener("beforeunload", (event) => event.preventDefault(), meanwhile);
-  fill(
-    status,
-    el(
-      "div",
-      { class: "upload", role: "status" },
-      words,
-      bar,
-      button("Stop", () => stop.abort()),
-    ),
-  );
+  const onLeft = () => {
+    if (stopButton.hidden) return;
+    stop.abort();
+    announce(`Sending ${file.name} was stopped, since you left its screen.`);
+  };
+  left.throwIfAborted();
+  left.addEventListener("abort", onLeft, { signal: ended.signal });
+  addEventListener("beforeunload", (event) => event.preventDefault(), { signal: ended.signal });
+  fill(status, el("div", { class: "upload", role: "status" }, words, bar, stopButton));
   try {
-    return await call("POST", path, { body, query, signal: AbortSignal.any([left, stop.signal]), onUpload });
+    return await call("POST", path, { body: file, query, signal: stop.signal, onUpload });
   } finally {
     ended.abort();
+    if (left.aborted && !stop.signal.aborted)
+      announce(`${file.name} had been sent when you left. Reload to see what came of it.`);
     fill(status, stop.signal.aborted && hint(`Sending ${file.name} was stopped.`));
   }
 }
@@ -68,7 +65,7 @@ function isSameFile(first, second) {
 }
 
 /**
- * A form that takes a file, and calls `onFile(file, send)`. `send(path, query, {asForm})` posts it, and
+ * A form that takes a file, and calls `onFile(file, send)`. `send(path, query, {isBinding})` posts it, and
  * gives the answer.
  * `fields` stand above the drop zone. `options` are those of `readOptions`, and belong to one file only.
  * With `file`, the form starts from that one, and takes no other.
@@ -119,14 +116,22 @@ export function fileForm({ prompt, help = TABLE_FORMATS, fields, options, signal
 /** The data set that this tab stored last, as {id, file, options}, so that it can be read in another way. */
 export let lastUpload = null;
 
-/** A `fileForm` that stores a data set, and gives it to `onStored`. `inputs` is for `readOptions`. */
+/**
+ * A `fileForm` that stores a data set, unless `onChosen(file)` gives false, and passes it to `onStored`.
+ * If the service refuses what that asks of it, it is deleted again. `inputs` is for `readOptions`.
+ */
 export async function tableUpload({ onChosen, onStored, inputs, options, ...rest }) {
   options ??= await readOptions(inputs);
   const onFile = async (file, send) => {
-    onChosen?.();
+    if ((await onChosen?.(file)) === false) return;
     const dataset = await send(route`/datasets`, { name: file.name });
     lastUpload = { id: dataset.id, file, options };
-    await onStored(dataset);
+    try {
+      await onStored(dataset);
+    } catch (error) {
+      if (error.status >= 400 && error.status < 500) await call("DELETE", route`/datasets/${dataset.id}`);
+      throw error;
+    }
   };
   return fileForm({ options, onFile, ...rest });
 }

@@ -1,6 +1,6 @@
 // The controls that screens share.
 
-import { el, fill, hint } from "../report/dom.js";
+import { dataTable, el, fill, hint } from "../report/dom.js";
 import { dated } from "../report/format.js";
 import { addressOf } from "./navigation.js";
 
@@ -29,6 +29,11 @@ export async function tabbed(tabs, visit, ...subjects) {
     el("nav", { class: "tabs", "aria-label": "Tabs" }, links),
     await tabs.get(shown)[1](...subjects, visit),
   ];
+}
+
+/** A table of things with many facts, which a phone shows as a block for each. */
+export function recordTable(label, columns, items) {
+  return el("div", { class: "records" }, dataTable(label, columns, items));
 }
 
 export function errorNote(...words) {

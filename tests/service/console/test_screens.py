@@ -222,7 +222,9 @@ def test_every_screen_fits_a_dark_phone(server, visit):
     page = visit("/", viewport={"width": 360, "height": 700}, color_scheme="dark")
     model = f"models/{job['model']}"
     screens = ["datasets", f"datasets/{job['dataset']}", "jobs", f"jobs/{job['id']}", "models", "nothing"]
-    for screen in [*screens, f"{model}/predict", f"{model}/score", "models/gone", model]:
+    screens += ["names", *(f"names/{job['name']}/{tab}" for tab in ("versions", "compare", "retrain"))]
+    screens += [f"{model}/{tab}" for tab in ("predict", "score", "origin", "drift")]
+    for screen in [*screens, "models/gone", model]:
         before = page.locator("h1").element_handle()
         page.goto(f"{server.url}/#/{screen}")
         before.wait_for_element_state("hidden")

@@ -43,9 +43,9 @@ def kinds(server, ref):
 
 
 def test_the_form_is_as_it_was_left_and_a_type_needs_no_second_upload(server, visit, stored):
-    dataset = stored("Café crème - Größe.2024.csv")
+    dataset = stored(name := "Café crème - Größe.2024.csv")
     page = visit(f"/#/datasets/{dataset}")
-    expect(page.heading).to_have_text("Café crème - Größe.2024.csv")
+    expect(page.heading).to_have_text(name)
     expect(page.field("Model name")).to_have_value("Cafe-creme-Grosse-2024")
     page.press("Use none")
     expect(page.get_by_text("Learning from 0 of 4 columns.")).to_be_visible()
@@ -68,11 +68,17 @@ def test_the_form_is_as_it_was_left_and_a_type_needs_no_second_upload(server, vi
     for ref in ("kept@1", "kept@2"):
         assert kinds(server, ref) == {"age": "number", "region": "category", "clarity": "category"}
 
-    page.goto(f"{server.url}/#/jobs/{jobs_on(server, dataset)[0]['id']}")
-    page.follow("Change the choices and train again")
-    expect(page.field("Use duration")).not_to_be_checked()
-    expect(page.field("Type of region")).to_have_value("category")
-    expect(page.field("C")).to_have_value("2")
+    for screen, way_back in (
+        (f"jobs/{jobs_on(server, dataset)[0]['id']}", "Change the choices and train again"),
+        ("datasets", name),
+    ):
+        page.goto(f"{server.url}/#/{screen}")
+        page.follow(way_back)
+        expect(page.field("Use duration")).not_to_be_checked()
+        expect(page.field("Type of region")).to_have_value("category")
+        expect(page.field("C")).to_have_value("2")
+    page.follow("Start afresh")
+    expect(page.field("Use duration")).to_be_checked()
 
 
 def test_a_name_says_what_it_serves_and_is_not_changed_without_asking(server, visit, stored, model):

@@ -48,7 +48,7 @@ export function dataTable(label, columns, items) {
     el(
       "tr",
       {},
-      columns.map(([, cell, kind]) => el("td", { class: kind }, cell(item))),
+      columns.map(([heading, cell, kind]) => el("td", { class: kind, "data-label": heading }, cell(item))),
     );
   const body = el("tbody");
   const addRows = () =>
