@@ -97,6 +97,7 @@ def visit(browser, server):
         page.expose_function("fault", lambda text: faults.append(text))
         page.add_init_script("addEventListener('securitypolicyviolation', e => fault(e.violatedDirective))")
         page.goto(address)
+        assert faults == []  # or a script that does not load would cost each test its patience
         return Tab(page)
 
     yield open_page

@@ -34,7 +34,6 @@ export function reportView(report) {
     validationCard(report.summary),
     machineCard(report),
     choicesCard(report.choices),
-    wordsCard(report.words ?? {}),
     columnsCard(report),
     report.reading?.format && card("How the file was read", readingFacts(report.reading)),
   );
@@ -139,18 +138,6 @@ function choicesCard(choices) {
     ["Why", ({ reason }) => reason, "prose"],
   ];
   return choices.length > 0 && card("What was chosen", dataTable("Choices", columns, choices));
-}
-
-function wordsCard(words) {
-  const rows = Object.entries(words).flatMap(([column, sides]) =>
-    Object.entries(sides).map(([side, own]) => [column, side, own.join(", ")]),
-  );
-  const parts = [
-    ["Column", ([column]) => column, "name"],
-    ["Speaks for", ([, side]) => side, "name"],
-    ["Words", ([, , own]) => own, "prose"],
-  ];
-  return rows.length > 0 && card("Words that mattered", dataTable("Words", parts, rows));
 }
 
 function columnsCard({ columns }) {
