@@ -2,7 +2,6 @@
 
 import os
 import random
-import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -33,7 +32,7 @@ def kill_redis(server, dice):
 
 def wipe_redis(server, dice):
     (redis := server.child(REDIS)).suspend()
-    shutil.rmtree(server.data_dir / "redis" / "appendonlydir")
+    (server.data_dir / "redis" / "dump.rdb").unlink(missing_ok=True)
     redis.kill()
 
 
