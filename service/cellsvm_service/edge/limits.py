@@ -3,10 +3,12 @@
 import asyncio
 from tempfile import TemporaryFile
 from time import monotonic
+from typing import IO
 
 from fastapi import HTTPException
 from pydantic import ByteSize
 from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
 from cellsvm_service.edge.rules import BodyKind
@@ -58,28 +60,33 @@ class MeteredBody:
         self._held = 0
         self._is_complete = False
         self._has_turn = False
+        self._rest: IO[bytes] | None = None
         self._seconds_left: float = MOST_SECONDS_BEHIND
 
     async def __call__(self) -> Message:
+        if self._rest and not self._rest.closed:
+            if not (chunk := await run_in_threadpool(self._rest.read, UNMETERED_BYTES)):
+                self._rest.close()
+            return {"type": "http.request", "body": chunk, "more_body": bool(chunk)}
         if self._is_complete:  # the route is listening for a disconnect
             return await self._receive()
         if self._held <= UNMETERED_BYTES or self._limits.room >= 0:
             return await self._next()
         # The rest arrives on disk before the turn is taken, so that a slow sender never holds that.
-        with TemporaryFile() as rest:
-            while not self._is_complete:
-                if -self._limits.room > (MOST_WAITING - 1) * self._limits.sizes["rows"]:
-                    raise _crowded()
-                if (message := await self._next())["type"] != "http.request":
-                    return message
-                await run_in_threadpool(rest.write, message.get("body", b""))
-            try:
-                async with asyncio.timeout(TURN_SECONDS):
-                    self._has_turn = await self._limits.turn.acquire()
-            except TimeoutError:
-                raise _crowded() from None
-            rest.seek(0)
-            return {"type": "http.request", "body": await run_in_threadpool(rest.read)}
+        self._rest = TemporaryFile()  # noqa: SIM115
+        while not self._is_complete:
+            if -self._limits.room > (MOST_WAITING - 1) * self._limits.sizes["rows"]:
+                raise _crowded()
+            if (message := await self._next())["type"] != "http.request":
+                raise ClientDisconnect
+            await run_in_threadpool(self._rest.write, message.get("body", b""))
+        try:
+            async with asyncio.timeout(TURN_SECONDS):
+                self._has_turn = await self._limits.turn.acquire()
+        except TimeoutError:
+            raise _crowded() from None
+        self._rest.seek(0)
+        return await self()
 
     async def _next(self) -> Message:
         began = monotonic()
@@ -101,6 +108,8 @@ class MeteredBody:
 
     def close(self) -> None:
         self._limits.room += self._held
+        if self._rest:
+            self._rest.close()
         if self._has_turn:
             self._limits.turn.release()
 

@@ -1,6 +1,7 @@
 """A table in a request: the raw body, or the multipart field `file`."""
 
 import asyncio
+import io
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -19,7 +20,7 @@ from cellsvm_worker.storage.store import Store
 
 MOST_FORM_FILES = 4  # one is used, and each is held in memory up to a megabyte
 LONGEST_NAME = 255  # of a data set
-LONGEST_JOINED = 2**22  # on the event loop
+
 
 # Reading a small file is mostly Python's work. More at once would only keep the GIL from predictions.
 _small_uploads = asyncio.Semaphore(3)
@@ -59,20 +60,16 @@ def upload_of(file: Content, name: str | None, options: ReadOptions, limits: Rea
 
 async def whole_body(request: Request, headers: dict[bytes, bytes]) -> bytes:
     """The raw body, or the multipart field `file`."""
+    body = io.BytesIO()  # it grows in place and gives its bytes up, where joining chunks would double them
     if headers.get(b"content-type", b"")[:10].lower() == b"multipart/":
-        chunks = [chunk async for chunk in body_chunks(request)]
-    else:
-        chunks, receive = [], request.receive
-        while True:
-            message = await receive()
-            if message["type"] != "http.request":
-                raise ClientDisconnect
-            chunks.append(message.get("body", b""))
-            if not message.get("more_body"):
-                break
-    if len(chunks) > 1 and sum(map(len, chunks)) > LONGEST_JOINED:
-        return await run_in_threadpool(b"".join, chunks)
-    return b"".join(chunks)
+        async for chunk in body_chunks(request):
+            body.write(chunk)
+        return body.getvalue()
+    while (message := await request.receive())["type"] == "http.request":
+        body.write(message.get("body", b""))
+        if not message.get("more_body"):
+            return body.getvalue()
+    raise ClientDisconnect
 
 
 async def file_chunks(file: UploadFile) -> AsyncIterator[bytes]:
