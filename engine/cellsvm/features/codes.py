@@ -260,11 +260,16 @@ class TextScores:
         starts, keys = ngrams(texts, self.has_runs)
         return weighted_sums(starts, self._numbering.find(keys), self.rarity, weights, is_unit)
 
+    def directions(self, positions: Ints) -> Doubles:
+        """[outputs, positions]: how the scores speak for each class; with none, for higher (0) or lower (1).
+
+        A class with no score of its own has what speaks against the others.
+        """
+        is_own = (np.zeros(1) if self.classes is None else self.classes)[:, None] == positions
+        return np.where(is_own.any(axis=0), is_own, -1.0)
+
     def pulls(self, phrases: list[str], position: int) -> Doubles:
-        """How far each raises a class's score; or, with no classes, raises (0) or lowers (1) the target's."""
-        sums = self.scores(phrases, self.weights, is_unit=False).astype(np.float64)
-        outputs = [0] if self.classes is None else self.classes.tolist()
-        return sums[:, outputs.index(position)] if position in outputs else -sums.sum(axis=1)
+        return self.scores(phrases, self.weights, is_unit=False) @ self.directions(np.array([position]))[:, 0]
 
     def words_in(self, text: str, position: int, count: int) -> dict[str, float]:
         """The text's own words and pairs that pull hardest. A pair has only what its words lack alone."""

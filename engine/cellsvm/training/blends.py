@@ -20,6 +20,7 @@ from cellsvm.training.parts import CellLog, HeldOut
 from cellsvm.training.planning import Plan
 from cellsvm.training.product import newton_step
 from cellsvm.training.recurrence import evidence_weights, recurring_shares, without_one_copy
+from cellsvm.training.text_member import fit_text_member
 from cellsvm_schema import report
 
 
@@ -63,6 +64,8 @@ def blend(plan: Plan, machines: list[Trained], rows: Distinct, backend: Backend,
     held_out, fitted = plan.additive.scores(rows, backend, pool)
     candidates = [_Candidate(Member("additive", plan.additive.whole), None, held_out, fitted, held_out)]
     is_audited = plan.split.is_audited(rows)
+    if plan.encoder.text_scores and plan.config.kernel == "auto" and len(rows):
+        candidates.append(_text_candidate(plan, problem, rows, backend, pool))
     candidates += [_candidate(own, rows, is_audited, candidates[0]) for own in machines]
 
     def honest_rows(weights: Doubles) -> Flags:
@@ -107,6 +110,14 @@ def blend(plan: Plan, machines: list[Trained], rows: Distinct, backend: Backend,
     return Assembled(
         scorer, HeldOut(rows, scores, fitted)[judged], [own.trained for own in kept if own.trained], members
     )
+
+
+def _text_candidate(plan: Plan, problem: Problem, rows: Distinct, backend: Backend, pool: Pool) -> _Candidate:
+    scorer = fit_text_member(plan.encoder, problem, rows)
+    scores = scorer.scores(rows.features, backend, pool)
+    softness = best_softness(problem, scores, rows) if problem.classes else None
+    scores = scores if softness is None else soft_logits(scores, softness)
+    return _Candidate(Member("text", scorer, softness=softness), None, scores, scores, scores)
 
 
 def _candidate(trained: Trained, rows: Distinct, is_audited: Flags, additive: _Candidate) -> _Candidate:
