@@ -18,6 +18,7 @@ from cellsvm.features.placing import mix, warp
 Scaling = Literal["standard", "minmax", "none", "tempered"]
 PLACED_AT_ONCE = 1 << 17  # values, which stay in the cache from the map to the mixing
 KNOT_LEVELS = np.array([0, 0.01, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 0.99, 1])
+ROWS_PER_UNIT = 10  # that must leave a feature's usual value, for each unit that it spans
 KNOT_ROWS = 2048
 NOTICEABLE = 0.01  # the relative change of a constant that counts as one standard deviation
 UNEVEN_UNITS = 10  # the ratio of two features' largest sizes
@@ -125,6 +126,14 @@ class Scalings:
         self._mean, self._deviation, self._low, self._high = _moments(features, weight)
         self._found: Doubles | None = None
 
+    def _within_evidence(self, space: Space) -> Space:
+        """Narrowed, so that a feature which few rows vary in cannot put a later row far from all the rest."""
+        usual = np.sort(self._features[:255], axis=0)[min(len(self._features), 255) // 2]
+        unusual = np.count_nonzero(self._features != usual, axis=0)
+        span = np.ptp(space.place(np.array([self._low, self._high], np.float32)), axis=0).astype(np.float64)
+        factor = np.where(2 * unusual < len(self._features), _ratio(unusual / ROWS_PER_UNIT, span), 1)
+        return replace(space, slopes=space.slopes * np.minimum(factor, 1, dtype=np.float32))
+
     def space(self, scaling: Scaling, in_pieces: bool = False) -> Space:
         """`in_pieces` gives the same map cut at the knots, for learning to bend."""
         if scaling == "tempered":
@@ -159,7 +168,7 @@ class Scalings:
         for shape in (ranks, knots.clip(knots[1], knots[-2])):
             shape = _ratio(shape - shape[0], np.broadcast_to(shape[-1] - shape[0], shape.shape))
             heights += shape / np.maximum(self._through(shape).place(some).std(axis=0), 1 / WIDEST) / 2
-        return self._through(heights)
+        return self._within_evidence(self._through(heights))
 
     def _through(self, heights: Doubles) -> Space:
         """With these heights at the knots, and flat beyond them."""
