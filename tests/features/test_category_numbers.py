@@ -16,7 +16,8 @@ def test_numbers_come_last(survey, shop):
     plain, numbered = survey(shop), survey(shop, numbered=True)
     encoder, width = numbered.encoder, numbered.encoder.spatial_width
     assert numbered_inputs(encoder) == ["colour", "member", "town"]
-    assert width == len(plain.encoder.sources) == check_encoder(unpack(Encoder, pack(encoder))) - 3
+    assert width == len(plain.encoder.sources) - 2  # the target means
+    assert width == check_encoder(unpack(Encoder, pack(encoder))) - 3
     assert encoder.kinds[:3].tolist() == [FeatureKind.MEASURE, FeatureKind.GAP_FLAG, FeatureKind.STAND_IN]
 
 

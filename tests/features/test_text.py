@@ -11,6 +11,10 @@ from cellsvm.features.codes import text_fold
 from cellsvm.features.ngrams import RUN, WORD, ngrams
 from cellsvm.table import as_table
 from cellsvm.table.spelling import fold
+from cellsvm.training import survey_table
+from cellsvm.training.setup import set_up
+from cellsvm_schema.config import Config
+from cellsvm_schema.roles import Roles
 
 ROWS = 400
 ENGLISH = [f"{first}{last}" for first in ("ba", "ko", "mi", "tu", "ve", "zo") for last in "dfglnprst"]
@@ -110,6 +114,7 @@ def test_the_words_that_mattered_are_named_and_a_saved_model_takes_raw_text(tmp_
     model.save(path := tmp_path / "model")
     assert b"hapaxlegomenon" not in path.read_bytes()
     opened, records = load(path), new.to_dict("records")
+    assert {member.name: member.weight for member in opened.report_.members}["text"] > 0
     assert opened.score(new, new.y) > 0.95
     assert opened.model_.encoder.text_scores[0][0].fold_weights is None
     np.testing.assert_array_equal(opened.model_.encoder.features(records), model.model_.encoder.features(new))
@@ -119,3 +124,22 @@ def test_a_numeric_target_has_words_for_higher_and_lower():
     frame = reviews()
     words = Regressor(gamma=1, C=1, n_jobs=1).fit(frame[["review"]], 1e20 * frame.y).report_.words["review"]
     assert (words["higher"][0], words["lower"][0]) == ("superb", "shoddy")
+
+
+@pytest.mark.parametrize("kernel", ["auto", "gaussian"])
+def test_no_feature_depends_on_the_labels_of_rows_reserved_for_a_guarantee(kernel):
+    frame, rng = reviews(rows=900), np.random.default_rng(1)
+    place = 2 * rng.integers(0, 40, 900) + (frame.y ^ (rng.random(900) < 0.2))
+    frame = frame.assign(
+        code=place, town=[f"t{each}" for each in place], idle=reviews(seed=2, rows=900).review
+    )
+    config = Config(scenario="neyman_pearson", false_alarm_rate=0.1, normal_class=0, kernel=kernel)
+    first = survey_table(as_table(frame), Roles(target="y"), config)
+    is_reserved = set_up(first).split.is_reserved(first.sample)
+    assert (first.encoder.features(frame)[is_reserved] == first.sample.features[is_reserved]).all()
+    assert abs(roc_auc_score(frame.y, first.sample.features[:, first.encoder.text_scores[0][1]]) - 0.5) > 0.45
+
+    frame.loc[is_reserved, "y"] = rng.permutation(frame.y[is_reserved])
+    second = survey_table(as_table(frame), Roles(target="y"), config)
+    assert set_up(second).split.reserved_share == set_up(first).split.reserved_share
+    np.testing.assert_array_equal(second.sample.features, first.sample.features)

@@ -191,3 +191,10 @@ def test_rows_that_cannot_fit_are_refused_with_the_estimate(monkeypatch, waves):
     monkeypatch.setattr(budget, "free_memory", lambda: 30e6)
     with pytest.raises(LimitError, match=r"needs about \d+ MB, but 30 MB is free"):
         Classifier(cells="none").fit(many.X, many.two)
+
+
+def test_a_value_that_one_row_had_does_not_throw_later_rows():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(600, 2)), 5.0 * (np.arange(600) == 0)])
+    model = Regressor(n_jobs=1).fit(X, 3 * X[:, 0] * X[:, 1] + rng.normal(size=600) / 4)
+    assert np.abs(model.predict(X + np.array([0, 0, 5]))[1:] - model.predict(X)[1:]).mean() < 0.25

@@ -14,6 +14,7 @@ from cellsvm.table.spelling import BOOLEANS
 MAX_ONE_HOT = 32
 ONE_HOT_BUDGET = 1024  # shared by all columns
 MAX_MEANS = 8
+MOST_BLENDED_CLASSES = 64  # the additive member fits each in turn; with more, target means stand in for it
 _COMMONEST = 4
 _FEWEST_CODES = 8  # a curve can pass through fewer, whatever their order
 _CLASSES_JUDGED = 2  # the largest; each one is another chance of a false alarm
@@ -83,10 +84,10 @@ def rank_categories(source: int, levels: list[str]) -> Categories:
 def acts_as_codes(values: Doubles, targets: Doubles) -> bool:
     """Whether the target jumps up and down between neighbouring values, by more than chance.
 
-    `targets` is [outputs, rows], standardised. A jump is the statistic of a permutation test on two
-    neighbours' rows, so its square averages 1 by chance, however rare a class or uneven the noise.
+    `targets` is [outputs, rows], standardised, with NaN where one may not be seen. A jump is the statistic
+    of a permutation test on two neighbours' rows, so its square averages 1 by chance, however rare a class.
     """
-    is_filled = ~np.isnan(values)
+    is_filled = ~np.isnan(values) & ~np.isnan(targets).any(axis=0)
     _, member, sizes = np.unique(values[is_filled], return_inverse=True, return_counts=True)
     if len(sizes) < _FEWEST_CODES or 2 * np.count_nonzero(sizes == 1) > len(member):
         return False
@@ -142,9 +143,13 @@ def with_target_means(encoder: Encoder, pieces: Iterable[Piece], classes: Ints |
     if not sums:
         return encoder
     for piece in pieces:
-        folds, raw = mean_fold(encoder.groups_in(piece.raw)), encoder.input_values(piece.raw)
+        group, raw = encoder.groups_in(piece.raw), encoder.input_values(piece.raw)
+        folds, weight = (
+            mean_fold(group),
+            piece.weight * ~encoder.reserve.holds(group) if encoder.reserve else piece.weight,
+        )
         targets = piece.target if classes is None else piece.target[:, None] == classes
-        amounts = np.column_stack([np.ones(len(folds)), targets]) * piece.weight[:, None]
+        amounts = np.column_stack([np.ones(len(folds)), targets]) * weight[:, None]
         for code, total in sums.values():
             np.add.at(total, (folds, code.look_up(raw)[0]), amounts)
     fitted = {at: replace(code, means=_smoothed_means(total)) for at, (code, total) in sums.items()}

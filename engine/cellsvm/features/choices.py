@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from cellsvm.core.arrays import Doubles, Ints
+from cellsvm.core.arrays import Doubles, Flags, Ints
 from cellsvm.features.amounts import MOST_FORMS, PLAIN, amount_of
 from cellsvm.features.batches import Piece
 from cellsvm.features.codes import CYCLES, Amounts, Dates
@@ -44,17 +44,19 @@ class Sample:
     def numbers(self, at: int) -> Doubles:
         return np.concatenate([block[at] for block in self.blocks])
 
-    def targets(self, classes: Ints | None) -> Doubles:
+    def targets(self, classes: Ints | None, is_seen: Flags | slice = slice(None)) -> Doubles:
         """[outputs, rows], standardised: whether a row has each of `classes`, or else its target's rank."""
-        target = np.concatenate([piece.target for piece in self.pieces])
+        target = np.concatenate([piece.target for piece in self.pieces])[is_seen]
         if classes is None:
             ordered = np.sort(target)
             values = (ordered.searchsorted(target) + ordered.searchsorted(target, "right"))[None]
         else:
             values = target == classes[:, None]
-        centred: Doubles = values - values.mean(axis=1, keepdims=True)
-        centred /= np.maximum(centred.std(axis=1, keepdims=True), 1e-300)
-        return centred
+        targets = np.full((len(values), len(self.weight)), np.nan)
+        if len(target):
+            centred = values - values.mean(axis=1, keepdims=True)
+            targets[:, is_seen] = centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-300)
+        return targets
 
     def take_quartiles(self, columns: Sequence[int]) -> Doubles:
         """[3, columns]. This uses up the numbers, so that they can be sorted in place."""

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from cellsvm.core.arrays import Doubles, Flags, Floats, Hashes, Ints
-from cellsvm.core.hashing import hash_rows, hash_texts, mix
+from cellsvm.core.hashing import hash_rows, hash_texts, mix, uniform_draws
 from cellsvm.core.rows import Rows
 from cellsvm.core.sparse_rows import Features
 from cellsvm.errors import DataError
@@ -43,6 +43,17 @@ def mean_fold(group: Hashes) -> Ints:
 
 
 @dataclass(frozen=True)
+class Reserve:
+    """The groups whose targets nothing may learn from, since a guarantee will rest on them."""
+
+    seed: int
+    share: float
+
+    def holds(self, group: Hashes) -> Flags:
+        return uniform_draws(group, self.seed, "reserve") < self.share
+
+
+@dataclass(frozen=True)
 class Encoder:
     inputs: list[InputColumn]  # every feature column in the table's order, unused ones too
     sources: Ints  # for each feature, its position in `inputs`
@@ -57,6 +68,8 @@ class Encoder:
     vocabulary: Vocabulary | None = None  # for a sparse column, which is then the only input
     reading: Reading | None = None  # of the training file
     histograms: list[Histogram | None] = field(default_factory=list)  # of each input that is used
+
+    reserve: Reserve | None = None
 
     @classmethod
     def of_sparse(
@@ -323,8 +336,13 @@ class Encoder:
         ]
         for _, _, span in compact:
             out[:, span] = 0
-        scored = [at for _, span in self.text_scores for at in range(span.start, span.stop)]
-        identity = hash_rows(np.ascontiguousarray(np.delete(out, scored, axis=1)) if scored else out)
+        # Whether a number is also a category, or a text is scored, depends on targets. No identity may.
+        is_learned = (self.kinds == FeatureKind.CATEGORY_NUMBER) & ~np.isin(
+            self.sources, self.sources[self.kinds == FeatureKind.STAND_IN]
+        )
+        for _, span in self.text_scores:
+            is_learned[span] = True
+        identity = hash_rows(out.compress(~is_learned, axis=1) if is_learned.any() else out)
         for code, _, _ in compact:  # different categories can have the same compact features
             categories, codes = raw.categories(code.source)
             identity = mix(identity ^ hash_texts(categories)[codes])
@@ -336,6 +354,9 @@ class Encoder:
                 out[:, span] = text.held_out(raw, text_fold(read_group(table_values, self.group, own)))
             identity = mix(identity ^ own)
         group = read_group(table_values, self.group, identity)
+        is_new = self.reserve.holds(group) if self.reserve else False  # encoded as later rows will be
         for code, means, span in compact:
-            out[:, span] = means[mean_fold(group), code.look_up(raw)[0]]
+            out[:, span] = means[np.where(is_new, -1, mean_fold(group)), code.look_up(raw)[0]]
+        for text, span in self.text_scores if self.reserve and scores_text else ():
+            out[is_new, span] = text.encode(raw)[0][is_new]
         return identity, group

@@ -64,7 +64,7 @@ class Fitting:
         warning = f"Left out as ids or idle text: {listed(left_out)}. To use one, name its kind in types."
         return self.stray_words + [warning] * bool(left_out)
 
-    def choose(self, means: int, time: int | None) -> None:
+    def choose(self, means: int, time: int | None, has_target: bool) -> None:
         """Give each column its code, a place in `numeric`, or the reason why it has neither."""
         for at in range(len(self.names)):
             if at not in self.words:
@@ -73,7 +73,7 @@ class Fitting:
         bound = one_hot_bound(sum(kind == "category" for kind in kinds.values()))
         for at, kind in kinds.items():
             self._choose_for_words(at, kind, bound, means)
-        if not self.numeric and not self.codes and not (means and self.texts):
+        if not self.numeric and not self.codes and not (has_target and self.texts):
             self.use_last_resorts()
 
     @property
@@ -110,6 +110,13 @@ class Fitting:
                 distinct, sizes = np.unique(values, return_counts=True)
                 counts[at] = dict(zip(map(text_of, distinct.tolist()), sizes.tolist(), strict=True))
                 self.coded_numbers.add(at)
+        for code in self.codes:
+            if isinstance(code, Categories) and code.means is not None and not code.means.size:
+                column = self.described[code.source]
+                treatment = column.treatment.replace(
+                    "encoded by their frequency", "encoded by an effect each"
+                )
+                self._describe(code.source, column.kind, treatment)
         self.codes += [number_categories(at, own) for at, own in counts.items()]
 
     def _describe(self, at: int, kind: ColumnKind, treatment: str, *, used: bool = True) -> None:

@@ -14,11 +14,11 @@ from cellsvm.core.arrays import Flags, Ints
 from cellsvm.core.rows import Rows
 from cellsvm.errors import DataError
 from cellsvm.features.batches import Batches, Piece, all_values
-from cellsvm.features.categories import MAX_MEANS, classes_with_means, with_target_means
+from cellsvm.features.categories import MAX_MEANS, MOST_BLENDED_CLASSES, classes_with_means, with_target_means
 from cellsvm.features.choices import Sample
 from cellsvm.features.classes import class_position, find_classes
 from cellsvm.features.columns import Columns, assign_roles
-from cellsvm.features.encoder import Encoder
+from cellsvm.features.encoder import Encoder, Reserve
 from cellsvm.features.fitting import Fitting
 from cellsvm.features.histograms import Histogram
 from cellsvm.features.outcomes import Clock, Outcomes, read_weight
@@ -39,6 +39,19 @@ class Remarks:
 
     warnings: list[str] = field(default_factory=list)
     words: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Secret:
+    """Rows whose targets the encoder must not see. A first survey, which sees none, tells their groups."""
+
+    reserve: Reserve
+    blind: Encoder | None = None
+
+    def holds(self, piece: Piece) -> Flags:
+        if self.blind is None:
+            return np.ones(len(piece.weight), bool)
+        return self.reserve.holds(self.blind.groups_in(piece.raw))
 
 
 @dataclass(frozen=True)
@@ -101,6 +114,7 @@ class _Census:
     is_sparse: bool
     reading: Reading
     numbers_categories: bool = False
+    secret: Secret | None = None
 
     def pieces(self) -> Iterator[Piece]:
         pieces = (Piece.usable_in(raw, self.outcomes) for raw in all_values(self.batches))
@@ -121,6 +135,7 @@ def take_survey(
     sample_size: Callable[[int], int],
     outcomes: Batches | None = None,
     numbers_categories: bool = False,
+    secret: Secret | None = None,
 ) -> Survey:
     """`outcomes` are the same batches, made quicker by leaving all but the target and the weight empty.
 
@@ -128,7 +143,9 @@ def take_survey(
     """
     census = _take_census(outcomes or batches, roles, config)
     may_blend = census.columns.time in (None, *census.columns.features)
-    census = replace(census, batches=batches, numbers_categories=numbers_categories and may_blend)
+    census = replace(
+        census, batches=batches, numbers_categories=numbers_categories and may_blend, secret=secret
+    )
     rows = int(census.counts.sum())
     sample, held_back = Sample(census.pieces), None
     survey = _survey_sparse if census.is_sparse else _survey_columns
@@ -283,12 +300,16 @@ def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> tuple[E
     ]
     words = dict(zip(wordy, _tally_words(census, [tally.sources[at] for at in wordy]), strict=True))
     classes = classes_with_means(census.counts) if outcomes.labels else None
-    fitting = Fitting(tally, words, sample, seeks_novelty=census.config.scenario == "one_class")
-    fitting.choose(
-        means=int(columns.target is not None) if classes is None else len(classes), time=columns.time
+    secret = census.secret
+    is_seen = ~np.concatenate(
+        [secret.holds(piece) if secret else piece.weight < 0 for piece in sample.pieces]
     )
+    fitting = Fitting(tally, words, sample, seeks_novelty=census.config.scenario == "one_class")
+    needs_means = not census.numbers_categories or len(census.counts) > MOST_BLENDED_CLASSES
+    outputs = int(columns.target is not None) if classes is None else len(classes)
+    fitting.choose(outputs * needs_means, columns.time, has_target=outputs > 0)
     if census.numbers_categories:
-        fitting.add_category_numbers(sample.targets(classes))
+        fitting.add_category_numbers(sample.targets(classes, is_seen))
     numbers = fitting.fit_numbers(may_move=census.config.scaling != "none")
     layout = list(sample.pieces[0].raw.names)
     clock = None if columns.time is None else _fit_clock(census, columns.time, sample)
@@ -296,10 +317,23 @@ def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> tuple[E
     def build() -> Encoder:
         (sources, is_indicator), codes = fitting.feature_sources(numbers), list(fitting.codes)
         return Encoder(
-            fitting.inputs, sources, is_indicator, numbers, codes, layout, outcomes, columns.group, clock
+            fitting.inputs,
+            sources,
+            is_indicator,
+            numbers,
+            codes,
+            layout,
+            outcomes,
+            columns.group,
+            clock,
+            reserve=secret.reserve if secret else None,
         )
 
-    telling = _learn_texts(census, fitting, build()) if columns.target is not None and fitting.texts else {}
+    telling = (
+        _learn_texts(census, fitting, build(), is_seen)
+        if columns.target is not None and fitting.texts
+        else {}
+    )
     if not fitting.numeric and not fitting.codes:
         fitting.use_last_resorts(has_numbers_left=False)
     encoder = build()
@@ -309,15 +343,19 @@ def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> tuple[E
     return with_target_means(encoder, census.pieces(), classes), Remarks(fitting.warnings, telling)
 
 
-def _learn_texts(census: _Census, fitting: Fitting, without: Encoder) -> dict[str, dict[str, list[str]]]:
+def _learn_texts(
+    census: _Census, fitting: Fitting, without: Encoder, is_seen: Flags
+) -> dict[str, dict[str, list[str]]]:
     """Adds the scores of each text column that earns them. Returns the words that mattered."""
     pieces, labels, telling = fitting.sample.pieces, without.classes, {}
     identity = without.rows_of(pieces).identity
     for at in fitting.texts:
         most = MAX_MEANS if without.inputs[at].kind == "category" else MOST_CLASSES
         classes = classes_with_means(census.counts, most) if labels else None
-        if learned := learn_text(at, fitting.words[at].source, pieces, identity, without.group, classes):
-            code, texts = learned
+        code, texts = learn_text(
+            at, fitting.words[at].source, pieces, is_seen, identity, without.group, classes
+        )
+        if texts or census.secret:  # dropping it would change the rows' groups, and so which are secret
             fitting.add_text_scores(code)
             sides = dict(enumerate(labels or ["higher", "lower"]))
             if classes is not None and len(classes) < len(sides) - 1:

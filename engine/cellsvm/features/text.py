@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cellsvm.core.arrays import Doubles, Hashes, Ints
+from cellsvm.core.arrays import Doubles, Flags, Hashes, Ints
 from cellsvm.core.hashing import hash_texts, mix
 from cellsvm.core.kernel import Kernel
 from cellsvm.core.pool import Pool
@@ -30,13 +30,23 @@ _NAMED_WORDS, _FEWEST_TEXTS, _TEXTS_READ, _CHARACTERS_READ = 10, 5, 1000, 1000
 
 
 def learn_text(
-    at: int, source: int, pieces: list[Piece], identity: Hashes, group: int | None, classes: Ints | None
-) -> tuple[TextScores, list[str]] | None:
-    """The code and some of the texts; None if held-out scores show no sign of the target.
+    at: int,
+    source: int,
+    pieces: list[Piece],
+    is_seen: Flags,
+    identity: Hashes,
+    group: int | None,
+    classes: Ints | None,
+) -> tuple[TextScores, list[str]]:
+    """The code and some of the texts. If held-out scores show no sign of the target, both are empty.
 
     `identity` is that of the rows' other features.
     """
-    rows, texts = _distinct_rows(source, pieces, identity, group)
+    nothing = np.zeros((TEXT_FOLDS, 0, 1 if classes is None else len(classes)), np.float32)
+    idle = TextScores(at, False, np.zeros(0, np.int64), np.ones(1, np.float32), nothing[0], classes, nothing)
+    if not is_seen.any() or not nothing.shape[2]:
+        return idle, []
+    rows, texts = _distinct_rows(source, pieces, is_seen, identity, group)
     filled = [text for text in texts[:_TEXTS_READ] if text]
     has_runs = sum(text.count(" ") + 1 for text in filled) < _SHORT_TEXT * len(filled)
     entries = np.array([min(len(text), LONGEST_TEXT) for text in texts]) * (0.4 + has_runs)
@@ -51,7 +61,7 @@ def learn_text(
     coefficients, held_out = _solve(design, y, rows)
     agreement = np.bincount(np.unique(rows.group, return_inverse=True)[1], (y * held_out).sum(axis=0))
     if agreement.sum() <= _SURE * np.sqrt(agreement @ agreement):
-        return None
+        return idle, []
     # An n-gram of one row alone is not kept, so the model cannot tell whether training had that row.
     kept = np.argsort(-frequency, kind="stable")[
         : min((frequency > 1).sum(), _MOST_WEIGHTS // max(len(y), 4))
@@ -74,7 +84,7 @@ def telling_words(code: TextScores, texts: list[str], sides: Mapping[int, object
 
 
 def _distinct_rows(
-    source: int, pieces: list[Piece], identity: Hashes, group: int | None
+    source: int, pieces: list[Piece], is_seen: Flags, identity: Hashes, group: int | None
 ) -> tuple[Distinct, list[str]]:
     """In random order, so that neither the rows' order nor their copies count."""
     texts, parts = list[str](), list[Rows]()
@@ -85,7 +95,7 @@ def _distinct_rows(
         own = mix(identity[number] ^ hash_texts(categories)[codes])
         groups = read_group(piece.raw, group, own)
         parts.append(Rows(number, number, piece.target, piece.weight, own, groups, piece.weight))
-    rows = merge_copies(Rows.join(parts))
+    rows = merge_copies(Rows.join(parts)[is_seen])
     return rows, [texts[number] for number in rows.number.tolist()]
 
 

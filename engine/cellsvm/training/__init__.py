@@ -14,7 +14,8 @@ from cellsvm.core.pool import SerialBlas
 from cellsvm.core.rows import Rows
 from cellsvm.errors import DataError
 from cellsvm.features.batches import Batches
-from cellsvm.features.survey import Survey, take_survey
+from cellsvm.features.encoder import Reserve
+from cellsvm.features.survey import Secret, Survey, take_survey
 from cellsvm.model import Model
 from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm.training import advice, feature_lines, planning
@@ -28,6 +29,7 @@ from cellsvm.training.planning import Plan
 from cellsvm.training.rehearsal import Rehearsal, rehearse
 from cellsvm.training.session import Session
 from cellsvm.training.setup import is_blend, set_up
+from cellsvm.training.split import confidence_of
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 
@@ -61,14 +63,25 @@ def survey_table(table: pa.Table, roles: Roles, config: Config) -> Survey:
 def survey_batches(batches: Batches, roles: Roles, config: Config, outcomes: Batches | None = None) -> Survey:
     size = CELL_ROWS if config.cell_size == "auto" else config.cell_size
     least = int(min(SAMPLE_ROWS, SAMPLED_PER_SECOND * (1 + (config.time_limit or math.inf))))
-    return take_survey(
-        batches,
-        roles,
-        config,
-        lambda rows: max(least, SAMPLED_PER_CELL * rows // size),
-        outcomes,
-        is_blend(config),
-    )
+
+    def survey(secret: Secret | None) -> Survey:
+        return take_survey(
+            batches,
+            roles,
+            config,
+            lambda rows: max(least, SAMPLED_PER_CELL * rows // size),
+            outcomes,
+            is_blend(config),
+            secret,
+        )
+
+    if confidence_of(config) is None or roles.target is None:
+        return survey(None)
+    blind = survey(Secret(Reserve(config.random_state, 1.0)))
+    if blind.encoder.vocabulary:
+        return blind
+    split = set_up(blind).split
+    return survey(Secret(Reserve(split.seed, split.reserved_share), blind.encoder))
 
 
 def check_job(table: pa.Table, roles: Roles, config: Config) -> Config:

@@ -10,6 +10,7 @@ import numpy as np
 from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.core.rows import Distinct
 from cellsvm.core.sparse_rows import SparseRows
+from cellsvm.features.categories import MOST_BLENDED_CLASSES
 from cellsvm.features.codes import FeatureKind
 from cellsvm.features.encoder import Encoder
 from cellsvm.problems.metrics import contest_losses, row_losses
@@ -22,7 +23,6 @@ from cellsvm.training.product import MOST_COLUMNS, learn_product
 from cellsvm.training.setup import Setup, is_blend, is_free, is_wide
 from cellsvm_schema.report import Choice
 
-MOST_CLASSES = 64  # for the additive member, which fits each in turn
 AUDITION_VALUES, FEWEST_AUDITIONED = 1 << 20, 2000  # rows times terms times outputs, and rows
 OUTCLASSED = 1.5  # times the radial member's squared error, from which the others would earn no weight
 LOG_EVIDENCE = 0.5  # standard errors
@@ -65,7 +65,7 @@ class _Casting:
         config, is_alone = self.config, self.config.kernel in ("additive", "product")
         problem, additive = self._with_target_scale(self.setup.problem)
         blends = is_blend(config) and not isinstance(self.sample.features, SparseRows)
-        if not is_alone and (not blends or problem.classes > MOST_CLASSES):
+        if not is_alone and (not blends or problem.classes > MOST_BLENDED_CLASSES):
             machine, notes, _ = self._radial(problem, np.arange(self.encoder.spatial_width))
             return Members(problem, [machine], None, self._noted(notes))
         machines, notes, mean = [], Notes(), problem.least_squares()

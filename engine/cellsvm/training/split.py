@@ -11,6 +11,7 @@ from cellsvm.core.arrays import Doubles, Flags, positions_by_key
 from cellsvm.core.hashing import uniform_draws
 from cellsvm.core.rows import Distinct, Rows
 from cellsvm.errors import DataError
+from cellsvm.features.encoder import Reserve
 from cellsvm.outputs.thresholds import DEFAULT_CONFIDENCE, rows_for_guarantee
 from cellsvm_schema.config import Config
 
@@ -51,7 +52,7 @@ class Split:
 
     def is_reserved(self, rows: Rows) -> Flags:
         """Whether a row is kept from all fitting and tuning."""
-        return uniform_draws(rows.group, self.seed, "reserve") < self.reserved_share
+        return Reserve(self.seed, self.reserved_share).holds(rows.group)
 
     def is_normal(self, rows: Rows) -> Flags:
         return np.ones(len(rows), bool) if self.normal_class is None else rows.target == self.normal_class

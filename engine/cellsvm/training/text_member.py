@@ -29,6 +29,9 @@ def fit_text_member(encoder: Encoder, problem: Problem, rows: Distinct) -> Addit
         np.concatenate([np.arange(span.start, span.stop) for span in spans]),
         np.zeros(0, np.int64),
     )
-    knots, starts = np.tile(np.float32([-REACH, REACH]), len(features)), 2 * np.arange(len(features) + 1)
+    knots, starts = (
+        np.tile(np.array([-REACH, REACH], np.float32), len(features)),
+        2 * np.arange(len(features) + 1),
+    )
     terms = Terms(features, np.diff(starts), knots, starts, none.reshape(0, 2), none, starts[:1].copy())
     return Additive(terms, values.reshape(-1, len(positions)).astype(np.float32))
