@@ -94,6 +94,10 @@ def test_retraining_keeps_a_selected_decision_survives_a_retry_and_names_what_it
 
     route, (data,) = f"/models/{first.id}/retrain", first.info.origin.datasets
     refused(fleet.http.post(route, content=csv(NEW.drop(columns="rate"))), 422, "no column 'rate'")
+    refused(fleet.http.post(route, content=csv(NEW[:0])), 422, "no rows")
+    refused(
+        fleet.http.post(route, content=csv(NEW.assign(rate=np.inf))), 422, "In row 301", "start at row 301"
+    )
     refused(fleet.http.post(route, json={}), 422)
     refused(fleet.http.post(route), 422, "`file`", "`dataset`")
     refused(fleet.http.post(route, files={"file": csv(NEW)}, data={"target": "town"}), 422, "target")

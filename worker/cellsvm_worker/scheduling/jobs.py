@@ -1,5 +1,6 @@
 """Jobs as their owner sees them: submit, follow, cancel, fetch the result and delete."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
@@ -133,10 +134,20 @@ class Jobs(Catalogue[Job]):
             else:
                 source = draft = stack.enter_context(self._datasets.draft(new))
                 table = draft.table()
+            if not table.rows:
+                raise DataError("The new table has no rows. Send one with data in it.")
             # Rows that come a second time would count double.
             old = [each for each in old if each.id != new and (each.sha256 or "") != source.sha256]
             parts = [*(self._datasets.table(each.id, each.reading) for each in old), table]
-            checked = self._check(JoinedTable(parts, encoder.layout, spec.ignore, trained), spec)
+            joined = JoinedTable(parts, encoder.layout, spec.ignore, trained)
+            try:
+                checked = self._check(joined, spec)
+            except DataError as error:
+                if old and re.search(r"\b[Rr]ow \d", str(error)):
+                    raise DataError(
+                        f"{error} The new rows start at row {joined.rows - table.rows + 1}."
+                    ) from None
+                raise
             job_id = ticket.claim()
             dataset = (
                 source if isinstance(source, Dataset) else self._datasets.add(dataset_id_of(job_id), source)
