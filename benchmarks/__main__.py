@@ -15,8 +15,9 @@ def main() -> int:
     arguments = parser.parse_args()
     sets = _choose_sets(parser, arguments)
     earlier = read_rows(arguments.reuse) if arguments.reuse else []
-    print(f"{cpu_model()}, one thread unless a contender's name says more.")
-    with Bench() as bench:
+    limit = ", with AVX2 only" if arguments.avx2 else ""
+    print(f"{cpu_model()}{limit}, one thread unless a contender's name says more.")
+    with Bench(arguments.avx2) as bench:
         runner = Runner(bench, arguments.folder, arguments.only, arguments.max_rows, arguments.json, earlier)
         all_suites = suites(sets)
         for name in arguments.suite or all_suites:
@@ -38,6 +39,7 @@ def _parser() -> ArgumentParser:
     add("--only", **several, choices=names, help="run only these of %(choices)s")
     add("--reserved", action="store_true", help="include the sets that were kept out of development")
     add("--max-rows", type=int, metavar="N", help="train on at most N rows of any set")
+    add("--avx2", action="store_true", help="leave AVX-512 unused")
     add("--json", type=Path, metavar="FILE", help="append each result as a line of JSON")
     add("--reuse", type=Path, metavar="FILE", help="take the peers' results from an earlier --json file")
     return parser

@@ -49,7 +49,8 @@ def by_frequency(labels: Array) -> Array:
 
 def find_sets(folder: Path) -> list[str]:
     """The names of the dense sets, smallest file first."""
-    files = sorted([*folder.glob("*.train.csv.gz"), *folder.glob("*.csv")], key=lambda f: f.stat().st_size)
+    unsplit = [file for file in folder.glob("*.csv") if TARGET in pd.read_csv(file, nrows=0)]
+    files = sorted([*folder.glob("*.train.csv.gz"), *unsplit], key=lambda file: file.stat().st_size)
     return [file.name.removesuffix(".train.csv.gz").removesuffix(".csv") for file in files]
 
 

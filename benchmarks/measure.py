@@ -19,6 +19,8 @@ from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from platformdirs import user_cache_path
+
 from benchmarks.data import Split
 from benchmarks.records import Contender, Measurement, Trial
 
@@ -26,17 +28,27 @@ REPEATS = 3
 MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+AVX2_ONLY = {
+    "NUMBA_CPU_NAME": "x86-64-v3",
+    "NUMBA_CPU_FEATURES": "",
+    "NUMBA_CACHE_DIR": str(user_cache_path("cellsvm-benchmarks") / "avx2"),
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_ENABLE_CPU_FEATURES": "X86_V3",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+}
 
 
 class Bench(ExitStack):
     """Owns the hosts, and the file through which a run receives its split."""
 
-    def __init__(self) -> None:
+    def __init__(self, avx2_only: bool = False) -> None:
         super().__init__()
         os.environ.update({f"{name}_NUM_THREADS": "1" for name in THREAD_LIMITS})
         os.environ.update(VECLIB_MAXIMUM_THREADS="1", TQDM_DISABLE="1")
         for name in BLAS_OVERRIDES:
             os.environ.pop(name, None)
+        os.environ.update(AVX2_ONLY if avx2_only else {})
         self._file = Path(self.enter_context(TemporaryDirectory())) / "split.pickle"
         self._hosts: dict[str, ProcessPoolExecutor] = {}
 

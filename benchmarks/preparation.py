@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from benchmarks.data import Split, by_frequency
 
 NORMAL, NOVEL = -1, 1
+MOST_INDICATORS = 64  # of one column; its rarer categories share the last
 
 
 def commonest_against_rest(split: Split) -> Split:
@@ -41,8 +43,18 @@ def single_precision(split: Split) -> Split:
 
 def unit_box(split: Split) -> Split:
     """Text coded as integers, then every column scaled to [0, 1]."""
-    codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-1)
     return _encoded(split, MinMaxScaler(), make_pipeline(codes, MinMaxScaler()))
+
+
+def unit_box_with_indicators(split: Split) -> Split:
+    """Numbers scaled to [0, 1], followed by text one-hot."""
+    indicators = OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=MOST_INDICATORS)
+    return _encoded(split, MinMaxScaler(), indicators)
+
+
+def has_text(split: Split) -> bool:
+    return not pd.DataFrame(split.X).select_dtypes(exclude="number").empty
 
 
 def standard_features(split: Split) -> Split:
@@ -51,8 +63,9 @@ def standard_features(split: Split) -> Split:
 
 
 def _encoded(split: Split, numbers: TransformerMixin, text: TransformerMixin) -> Split:
+    filling = SimpleImputer(strategy="median", keep_empty_features=True)
     encoder = make_column_transformer(
-        (numbers, make_column_selector(dtype_include="number")),
+        (make_pipeline(filling, numbers), make_column_selector(dtype_include="number")),
         (text, make_column_selector(dtype_exclude="number")),
     )
     train, test = (pd.DataFrame(X).rename(columns=str) for X in (split.X, split.X_test))

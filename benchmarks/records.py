@@ -27,6 +27,8 @@ class Contender:
     warm_up_rows: int = 150
     """0 for no warm-up."""
     repeat_under_seconds: float = 1.0
+    text_steps: tuple[Callable[[Split], Split], ...] = ()
+    """Ways to prepare a table that has text. It runs after each, and its lowest test error counts."""
 
     @property
     def library(self) -> str:

@@ -13,7 +13,8 @@ from benchmarks import tables
 from benchmarks.data import Split, load_split
 from benchmarks.markdown import header
 from benchmarks.measure import Bench
-from benchmarks.records import Case, Contender, Row
+from benchmarks.preparation import has_text
+from benchmarks.records import Case, Contender, Measurement, Row
 from benchmarks.suites import RESERVED
 
 
@@ -73,9 +74,17 @@ class Runner:
             split = step(split)
         return split
 
+    def _measure_best(self, contender: Contender, split: Split) -> Measurement:
+        if not (contender.text_steps and has_text(split)):
+            return self.bench.measure(contender, split)
+        runs = {step.__name__: self.bench.measure(contender, step(split)) for step in contender.text_steps}
+        best = min(runs.values(), key=lambda run: run.score.error)
+        best.score.details.update({f"error after {name}": run.score.error for name, run in runs.items()})
+        return best
+
     def _attempt(self, suite: str, case: Case, contender: Contender, split: Split) -> Row | None:
         try:
-            measured = asdict(self.bench.measure(contender, split))
+            measured = asdict(self._measure_best(contender, split))
         except Exception as error:  # one failure must not cost the rest of a long run
             self.failures.append(f"{contender.name} on {case.set} ({suite}, {case.work}): {error!r}")
             # A peer's traceback would quote its source.

@@ -26,6 +26,7 @@ RESERVED_CLASSES = {"pendigits": 7494, "letter": 16_000}
 ADDED_CLASSES = {"thyroid-ann": 1000, "mnist-10k": 500, "glass": 1000}
 ADDED_REGRESSION = ["power-plant", "kin8nm", "wine-quality-white"]
 ONE_FIT = ["cod-rna", "ijcnn1", "bank-marketing", "covtype", "mnist-10k"]
+EVERYDAY = ["dropout", "bank-churn", "coupons", "job-change", "card-default", "food-delivery", "wages"]
 PREDICTION = ["cod-rna", "covtype", "mnist-10k"]  # 8, 54 and 784 features
 
 GEMM = Contender("GEMM", "rates:gemm", warm_up_rows=0)
@@ -99,7 +100,8 @@ def _regression() -> list[Case]:
 
 
 def _one_fit() -> list[Case]:
-    contenders = (Contender("cellsvm", "ours:one_fit"), Contender("intelex", "intel:one_fit"))
+    tight = Contender("cellsvm-tight", "ours:one_fit", {"tol": 1e-5})
+    contenders = (Contender("cellsvm", "ours:one_fit"), tight, Contender("intelex", "intel:one_fit"))
     steps = (prepare.unit_box, prepare.single_precision)
     return [Case("one fit", name, contenders, 20_000, steps) for name in ONE_FIT]
 
@@ -122,6 +124,7 @@ def _threads() -> list[Case]:
         Case("one cell, hinge race", "covtype", by_threads(HINGE_RACE), 8000, scaled),
         Case("one cell, defaults", "covtype", by_threads({"cells": "none"}), 8000),
         Case("many cells, defaults", "covtype", by_threads({})),
+        *(Case("everyday tables, defaults", name, by_threads({}), 40_000) for name in EVERYDAY),
     ]
 
 

@@ -1,7 +1,10 @@
 """Summaries of rates, threads and duality gaps, as Markdown."""
 
+from statistics import geometric_mean
+
 from benchmarks.markdown import header, line, yes
 from benchmarks.records import Row
+from benchmarks.serial import CORES
 
 GAP_LIMIT = 0.001
 GIGA = 1e9
@@ -19,12 +22,19 @@ def gaps(rows: list[Row]) -> str:
 
 
 def threads(rows: list[Row]) -> str:
-    first, *others = rows
-    lines = [header("set", "rows", f"against {first.contender}", "times faster", "identical predictions")]
-    for row in others:
-        is_identical = row.details["checksum"] == first.details["checksum"]
-        lines.append(line(row.set, row.rows, row.contender, first.seconds / row.seconds, yes(is_identical)))
-    return "\n".join(lines) if others else ""
+    alone = {row.case: row for row in rows if "serial_share" in row.details}
+    columns = ("times faster", "identical predictions", "serial share", f"predicted on {CORES} cores")
+    lines = [header("set", "rows", "against one thread", *columns)]
+    speedups: dict[str, list[float]] = {}
+    for row in rows:
+        if (one := alone.get(row.case, row)) is not row:
+            speedups.setdefault(row.contender, []).append(speedup := one.seconds / row.seconds)
+            is_identical = yes(row.details["checksum"] == one.details["checksum"])
+            serial = f"{one.details['serial_share']:.1%}", one.details["predicted_speedup"]
+            lines.append(line(row.set, row.rows, row.contender, speedup, is_identical, *serial))
+    for name, each in speedups.items() if len(alone) > 1 else ():
+        lines.append(line("geometric mean", "", name, geometric_mean(each), "", "", ""))
+    return "\n".join(lines) if speedups else ""
 
 
 def prediction(rows: list[Row]) -> str:

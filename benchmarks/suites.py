@@ -1,5 +1,8 @@
 """The suites, as tables of cases."""
 
+from dataclasses import replace
+from typing import Any
+
 from benchmarks import preparation as prepare
 from benchmarks.grids import epsilon_grid
 from benchmarks.records import Case, Contender
@@ -12,8 +15,10 @@ RESERVED = frozenset(
 ARTIFICIAL_PREFIX = "banana-"
 
 OURS = Contender("cellsvm", "ours:predictor")
-LIQUID = Contender("liquidSVM", "liquid:predictor")
-LIQUID_CELLS = Contender("liquidSVM", "liquid:predictor", {"partition_choice": 6})
+LIQUID = Contender(
+    "liquidSVM", "liquid:predictor", text_steps=(prepare.unit_box, prepare.unit_box_with_indicators)
+)
+LIQUID_CELLS = replace(LIQUID, options={"partition_choice": 6})
 XRFM = Contender("xRFM", "rfm:predictor")
 LIGHTGBM = Contender("LightGBM", "boosting:predictor")
 BY_TASK_LOSS = Contender("cellsvm", "ours:by_task_loss")
@@ -65,16 +70,21 @@ def _scenarios() -> list[Case]:
     cases = []
     for entry, steps, sets in SCENARIOS:
         ours = Contender("cellsvm", f"ours:{entry}", warm_up_rows=GUARANTEE_WARM_UP_ROWS)
-        contenders = (ours, Contender("liquidSVM", f"liquid:{entry}"))
+        contenders = (ours, replace(LIQUID, entry=f"liquid:{entry}"))
         cases += [Case(entry, name, contenders, 2000, steps) for name in sets]
     return cases
+
+
+def _race_and_grid(entry: str, options: dict[str, Any]) -> list[Contender]:
+    """GridSearchCV solves every point, so only the second does the same work."""
+    return [Contender(f"cellsvm-{way}", entry, {**options, "search": way}) for way in ("race", "grid")]
 
 
 def _epsilon_regression() -> list[Case]:
     # Contiguous blocks are the folds that KFold makes.
     options = {"loss": "epsilon", "kernel": "gaussian", "scaling": "none", "fold_kind": "blocks"}
     contenders = (
-        Contender("cellsvm", OURS.entry, {**options, "epsilon": EPSILON, "grid": epsilon_grid}),
+        *_race_and_grid(OURS.entry, {**options, "epsilon": EPSILON, "grid": epsilon_grid}),
         Contender("sklearn", "scikit:epsilon_regression", {"epsilon": EPSILON}),
     )
     steps = (prepare.standard_features, prepare.standard_target)
@@ -83,7 +93,7 @@ def _epsilon_regression() -> list[Case]:
 
 def _one_class() -> list[Case]:
     options = {"kernel": "gaussian", "scaling": "none", "fold_kind": "blocks"}
-    contenders = (Contender("cellsvm", "ours:one_class", options), Contender("sklearn", "scikit:one_class"))
+    contenders = (*_race_and_grid("ours:one_class", options), Contender("sklearn", "scikit:one_class"))
     steps = (*BINARY, prepare.normal_rows_only, prepare.standard_features)
     return [Case("one-class", name, contenders, 3000, steps) for name in ("magic", "thyroid-ann")]
 

@@ -15,6 +15,7 @@ from benchmarks.grids import Grid, one_class_grid, one_point
 from benchmarks.preparation import NORMAL, NOVEL
 from benchmarks.records import Trial
 from benchmarks.scoring import Score
+from benchmarks.serial import audit_serial_share
 from cellsvm.core.resources import usable_cores
 
 COVERAGE = 0.9
@@ -29,8 +30,8 @@ def by_task_loss(split: Split) -> Trial:
     return Trial(predictor(split).fit, lambda model: scoring.task_loss(split, model))
 
 
-def one_fit(split: Split) -> Trial:
-    options = {"loss": "hinge", "kernel": "gaussian", "scaling": "none", "cells": "none", "folds": 1}
+def one_fit(split: Split, **options: Any) -> Trial:
+    options |= {"loss": "hinge", "kernel": "gaussian", "scaling": "none", "cells": "none", "folds": 1}
     return predictor(split, **one_point(split), **options)
 
 
@@ -49,10 +50,10 @@ def threaded(split: Split, n_jobs: int, **options: Any) -> Trial:
     trial = predictor(split, n_jobs=n_jobs, **options)
 
     def score(model: Any) -> Score:
-        checksum = crc32(model.decision_function(split.X_test).tobytes())
-        return replace(trial.score(model), details={"checksum": checksum})
+        scores = (model.predict if split.is_regression else model.decision_function)(split.X_test)
+        return replace(trial.score(model), details={"checksum": crc32(scores.tobytes())})
 
-    return Trial(trial.fit, score)
+    return Trial(trial.fit, score, lambda: audit_serial_share(trial.fit) if n_jobs == 1 else {})
 
 
 def self_assessment(split: Split) -> Trial:
@@ -90,10 +91,14 @@ def probabilities(split: Split) -> Trial:
 
 
 def one_class(split: Split, **options: Any) -> Trial:
-    return Trial(
-        lambda: cellsvm.OneClass(n_jobs=1, **one_class_grid(split), **options).fit(split.X),
-        lambda model: scoring.ranking_loss(split, -model.decision_function(split.X_test)),
-    )
+    grid = one_class_grid(split)
+
+    def score(model: Any) -> Score:
+        if options["search"] == "grid":
+            _require_whole_grid(model.cv_results_, len(grid["gamma"]) * len(grid["C"]))
+        return scoring.ranking_loss(split, -model.decision_function(split.X_test))
+
+    return Trial(lambda: cellsvm.OneClass(n_jobs=1, **grid, **options).fit(split.X), score)
 
 
 def guarantee(split: Split, sample_rows: int, resamples: int) -> Trial:

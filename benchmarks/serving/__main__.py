@@ -13,6 +13,7 @@ import httpx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from sklearn.svm import SVC
 
 from benchmarks.data import Array, load_split
 from benchmarks.markdown import header, line, yes
@@ -37,6 +38,7 @@ class Bench:
     peer_url: str
     seconds: int
     model: Model
+    svc: SVC  # as MLServer holds it
     frame: pd.DataFrame  # BATCH_ROWS of them
 
     @property
@@ -77,7 +79,8 @@ def main() -> None:
         url = stack.enter_context(cellsvm_service(scratch))
         _upload(url, "magic", ours.model_)
         batch = test.sample(BATCH_ROWS, replace=True, random_state=0)
-        bench = Bench(arguments.folder, url, peer_url, arguments.seconds, ours.model_, batch)
+        svc = SVC(C=C, gamma=GAMMA).fit(X.to_numpy(), y)
+        bench = Bench(arguments.folder, url, peer_url, arguments.seconds, ours.model_, svc, batch)
         answers = as_rows(url, "magic", np.ascontiguousarray(test)).once().json()["predictions"]
         peers = bench.of_peer(test.to_numpy()).once().json()["outputs"][0]["data"]
         print(f"{cpu_model()}.\n\n{header('server', 'support vectors', 'test error over HTTP, %')}")
@@ -119,22 +122,27 @@ def batches(bench: Bench) -> None:
     def rate(call: Call, connections: int, rows: int = BATCH_ROWS) -> int:
         return round(rows * measure(call, connections, bench.seconds).per_second)
 
-    def library_rate(rows: Any) -> int:
+    def library_rate(rows: Any, model: Model | SVC = bench.model) -> int:
         started, count = time.perf_counter(), 0
         while (seconds := time.perf_counter() - started) < bench.seconds:
-            count += len(bench.model.predict(rows).predictions)
+            model.predict(rows)
+            count += len(rows)
         return round(count / seconds)
 
-    print("\n" + header(f"JSON batches of {BATCH_ROWS:,}, one connection", "rows/s", "/ MLServer's", "20x"))
+    def show(name: str, served: int, alone: int) -> None:
+        """`alone` is the rate of the model in this process. The rest of the time is the server's own."""
+        print(line(name, served, served / peer, alone, f"{served / alone:.0%}", 1e6 / served - 1e6 / alone))
+
+    columns = "rows/s", "/ MLServer's", "the model alone", "its share of the time", "the rest, µs a row"
+    print("\n" + header(f"JSON batches of {BATCH_ROWS:,}, one connection", *columns))
     # So few of these fit in a run that the one cut off at its end would count against the peer.
     peer = round(BATCH_ROWS * 1000 / measure(bench.of_peer(bench.rows), 1, bench.seconds).median_ms)
-    print(line("MLServer", peer, "", ""))
+    show("MLServer", peer, library_rate(bench.rows, bench.svc))
+    alone = library_rate(bench.rows)
     records = as_rows(bench.url, "magic", bench.frame.to_dict("records"))
     for name, call in (bench.of_both_routes(bench.rows) | {"`/predict`, records": records}).items():
-        print(line(name, own := rate(call, 1), own / peer, yes(own >= 20 * peer)))
-    print(
-        line("CSV, for comparison", own := rate(as_csv(bench.url, "magic", bench.frame), 1), own / peer, "")
-    )
+        show(name, rate(call, 1), alone)
+    show("CSV, for comparison", rate(as_csv(bench.url, "magic", bench.frame), 1), alone)
 
     columns = "rows", "the library's rows/s", "share of it, one connection", "four connections"
     print("\n" + header("batches", *columns))
