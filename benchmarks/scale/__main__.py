@@ -23,6 +23,7 @@ from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 
 IRIS_JOBS = 20
+COLD_ROWS = 2000
 
 
 def workers(arguments: Namespace) -> None:
@@ -121,6 +122,32 @@ def iris(arguments: Namespace) -> None:
         service.call("POST", f"/jobs/{large['id']}/cancel")
 
 
+def cold(arguments: Namespace) -> None:
+    """From launching the service with an empty compile cache, on a table of numbers and categories."""
+    frame = pd.read_csv(arguments.folder / "bank-marketing.train.csv.gz").sample(COLD_ROWS, random_state=0)
+    request = {"files": {"file": frame.to_csv(index=False).encode()}, "data": {"target": TARGET}}
+    body = {"rows": frame.drop(columns=TARGET)[:1].to_dict("records")}
+    print(header("from the launch until", "seconds", "CPU seconds of the worker", "of all processes"))
+    started = time.perf_counter()
+    with serving(1, is_cold=True) as service:
+
+        def show(event: str) -> None:
+            used = [(kind, sum(process.cpu_times()[:4])) for kind, process in service.processes()]
+            own = next(seconds for kind, seconds in used if kind == "worker")
+            print(line(event, time.perf_counter() - started, own, sum(seconds for _, seconds in used)))
+
+        show("it is ready")
+        path = f"/models/{service.run('/train', **request)[0]['model']}/predict"
+        service.call("POST", path, json=body)
+        show("the first prediction")
+        slowest = 0.0
+        while any(kind == "compiler" for kind, _ in service.processes()):
+            slowest = max(slowest, _timed(lambda: service.call("POST", path, json=body))[0])
+            time.sleep(0.1)
+        show("everything is compiled")
+        print(f"\nThe slowest prediction meanwhile took {1000 * slowest:.0f} ms.")
+
+
 def faults(arguments: Namespace) -> None:
     """With default settings, two workers, and parts that take seconds."""
     with serving(2, "--threads", "1") as service:
@@ -174,7 +201,7 @@ def _print_tasks(what: str, runs: dict[str, dict[str, list[float]]]) -> None:
 
 
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (workers, growth, iris, faults)}
+    suites = {suite.__name__: suite for suite in (workers, growth, iris, cold, faults)}
     parser = ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("folder", type=Path, help="holds NAME.train.csv.gz and NAME.test.csv.gz")
     parser.add_argument("--suite", nargs="+", choices=list(suites), default=list(suites))

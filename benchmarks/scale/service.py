@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,8 +19,9 @@ import pandas as pd
 import psutil
 
 from cellsvm.table.content import chunks_of
+from cellsvm_worker.compiling import compile_everything
 
-KINDS = {"cellsvm_service": "API", "cellsvm_worker": "worker", "-server": "Redis"}
+KINDS = {"cellsvm_service": "API", "cellsvm_worker$": "worker", "compiling$": "compiler", "-server": "Redis"}
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,12 @@ class Service:
         return float(np.mean(np.array(answer["predictions"]) != test["y"]))
 
     def processes(self) -> list[tuple[str, psutil.Process]]:
-        children = [(" ".join(child.cmdline()), child) for child in self.process.children(recursive=True)]
-        return [(kind, child) for line, child in children for word, kind in KINDS.items() if word in line]
+        found = []
+        for child in self.process.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                line = " ".join(child.cmdline())
+                found += [(kind, child) for pattern, kind in KINDS.items() if re.search(pattern, line)]
+        return found
 
     def peak_mb(self) -> dict[str, float]:
         """The most that one process of each kind has ever held. Only Linux keeps that figure."""
@@ -78,14 +83,17 @@ class Service:
 
 
 @contextmanager
-def serving(workers: int, *flags: str) -> Iterator[Service]:
-    """Ready, with every worker warm. Its store is in the temporary folder, which must be on a disk."""
+def serving(workers: int, *flags: str, is_cold: bool = False) -> Iterator[Service]:
+    """Ready, and warm unless its compile cache is to be empty. The temporary folder must be on a disk."""
+    if not is_cold:
+        compile_everything()
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith(("CELLSVM_", "OPENBLAS_"))
     }
     with TemporaryDirectory(prefix="cellsvm-bench-") as name, (log := Path(name) / "log").open("w") as file:
         command = [str(Path(sys.executable).with_name("cellsvm")), "serve", "--port", "0", "--data-dir", name]
         command += ["--workers", str(workers), "--log-level", "debug", *flags]
+        environment |= {"NUMBA_CACHE_DIR": f"{name}/compiled"} if is_cold else {}
         process = subprocess.Popen(command, stdout=file, stderr=file, env=environment)
         try:
             while not (found := re.search(r"serving at (\S+)", log.read_text())):

@@ -14,6 +14,7 @@ import httpx
 import numpy as np
 
 from benchmarks.data import Array
+from cellsvm_worker.compiling import compile_everything
 
 START_SECONDS = 300
 # Run by MLServer's own Python, whose scikit-learn must be the one that reads the pickle.
@@ -29,6 +30,7 @@ print(len(model.support_))
 @contextmanager
 def cellsvm_service(folder: Path) -> Iterator[str]:
     """With default settings."""
+    compile_everything()
     port = _free_port()
     command = [
         Path(sys.executable).with_name("cellsvm"),

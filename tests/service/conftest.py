@@ -54,6 +54,7 @@ class Server:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._environment)
         self.url = self.wait_for_line(r"serving at (\S+)")[1]
         self.http = httpx.Client(base_url=self.url + "/api/v1", timeout=120)
+        wait_until(lambda: not self.has_child("cellsvm_worker.compiling"), seconds=280)
         return self
 
     def stop(self, number=signal.SIGTERM):

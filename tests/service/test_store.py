@@ -10,7 +10,6 @@ import pytest
 from cellsvm.table import read_table
 from cellsvm_schema.names import new_id
 from cellsvm_service.serving.model_cache import ModelCache
-from cellsvm_worker.compiling import warm_up_in_turn
 from cellsvm_worker.errors import Damaged, StoreError
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.storage.checksums import sealed
@@ -92,12 +91,10 @@ def test_locks_are_taken_as_nfs_requires(store, tmp_path, monkeypatch):
         granted.append(fcntl.fcntl(file, fcntl.F_GETFL) & os.O_ACCMODE in allowed[kind & ~fcntl.LOCK_NB])
 
     monkeypatch.setattr(fcntl, "flock", flock)
-    monkeypatch.setattr("cellsvm.warmup.warm_up", lambda training: None)
-    warm_up_in_turn(training=False)
     with store.draft() as held:
         os.utime(held, (0, 0))
         store.sweep_drafts()
-    assert granted == [True] * 3
+    assert granted == [True] * 2
 
 
 def test_drafts_are_swept_unless_they_are_held_or_brand_new(store, tmp_path):

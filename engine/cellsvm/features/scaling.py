@@ -83,19 +83,35 @@ def _ratio(top: Doubles | float, bottom: Doubles) -> Doubles:
     return ratio
 
 
-@njit(cache=True, nogil=True)
 def _moments(features: Floats, weight: Doubles) -> Doubles:
     """Each feature's weighted mean and standard deviation, its minimum and its maximum."""
     first = features[0].astype(np.float64)
     total, squares, low, high = np.zeros_like(first), np.zeros_like(first), first.copy(), first.copy()
+    whole = _add_moments(features, weight, first, total, squares, low, high)
+    shift = total / whole
+    return np.stack((first + shift, np.sqrt(np.maximum(squares / whole - shift**2, 0)), low, high))
+
+
+@njit(cache=True, nogil=True)
+def _add_moments(
+    features: Floats,
+    weight: Doubles,
+    first: Doubles,
+    total: Doubles,
+    squares: Doubles,
+    low: Doubles,
+    high: Doubles,
+) -> float:
+    """Returns the whole weight."""
+    whole = 0.0
     for row in range(len(features)):
+        whole += weight[row]
         for f in range(len(first)):
             value = features[row, f]
             total[f] += weight[row] * (value - first[f])
             squares[f] += weight[row] * (value - first[f]) ** 2
             low[f], high[f] = min(low[f], value), max(high[f], value)
-    shift = total / weight.sum()
-    return np.stack((first + shift, np.sqrt(np.maximum(squares / weight.sum() - shift**2, 0)), low, high))
+    return whole
 
 
 @njit(cache=True, nogil=True)

@@ -1,9 +1,11 @@
 """Compiles the numba code, or loads it from the cache, by running it on a small table."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from cellsvm.cells.tree import grow_tree
-from cellsvm.core.arrays import Floats
 from cellsvm.core.kernel import Kernel
 from cellsvm.core.pool import Pool
 from cellsvm.features.codes import TextScores
@@ -26,51 +28,74 @@ from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 
 JOBS: list[dict[str, object]] = [
-    {"feature_weights": "learned", "cell_size": 60},
     {"folds": 2, "cells": "overlap"},
     {"scenario": "feature_line"},
     {"scenario": "clustering"},
 ]
+POINTS = np.random.default_rng(0).standard_normal((120, 2), np.float32)
+
+
+def warm_up_default(training: bool) -> None:
+    """What the default model needs on a table of numbers and categories."""
+    for step in _default_steps(training):
+        step()
 
 
 def warm_up(training: bool) -> None:
-    """Without `training`, only what prediction needs."""
-    read_table(b"a,b\n1,2\n")  # loads its libraries now, and not in a job or a request
-    rng = np.random.default_rng(0)
-    points = rng.standard_normal((120, 2), np.float32)
-    table = as_table(np.column_stack([points, points.sum(axis=1) > 0]))
-    _warm_up_encoding_and_outputs(points)
+    """Everything, or without `training` all that prediction needs."""
+    for step in reversed(_default_steps(training)):  # so as to meet a process that is running them
+        step()
+    first, pool = np.zeros(1, np.int64), Pool(1)
+    TextScores(0, True, first, POINTS[0], POINTS[:1], None).scores([""], POINTS[:1])
+    Problem("hinge", 3, pairs=True).class_scores(np.ones((3, 1)))
+    for options in JOBS if training else ():
+        _train(options)
     warm_up_sparse(training)
-    axes, pair = np.arange(2), np.arange(2)[None]
-    terms = Terms(axes, axes + 1, points[0, :0], np.zeros(3, np.int64), pair, axes, axes * 2)
-    Additive(terms, np.ones((terms.starts[-1], 1), np.float32)).scores(points, CpuBackend(Pool(1)), Pool(1))
-    if not training:
-        space = Space(points[:2], points[:1], points[0], points[:2])
-        grow_tree(points, 2, 0, rng).for_scoring(points)
-        backend = CpuBackend(Pool(1))
-        backend.evaluate(
-            points, backend.load(points), Kernel("gaussian"), np.ones((1, len(points)), np.float32)
-        )
-        FeatureLines(space, points, np.arange(120), np.array([0, 60, 120]), "rnfls").scores(
-            points[:1], backend, Pool(1)
-        )
-        return
-    for options in JOBS:
-        roles = Roles(ignore=["c3"]) if options.get("scenario") == "clustering" else Roles(target="c3")
-        model = train(table, roles, Config.model_validate({**options, "n_jobs": 1}))
-        Model.from_bytes(model.to_bytes()).predict(points)
-    more = as_table(rng.standard_normal((1000, 2)))  # enough to be solved in neighbourhoods
-    train(more[: SUBSET + 1], Roles(target="c2"), Config(kernel="product", n_jobs=1))
-    once = Config(scenario="expectile", levels=[0.9], gamma=1, C=1, folds=1, n_jobs=1)
-    train(more, Roles(target="c2"), once)
-    wide = as_table(rng.standard_normal((8, MIRRORING_FEATURES + 2)))
-    train(wide, Roles(target="c1"), once)
+    lines = FeatureLines(_space(), POINTS, np.arange(120), np.array([0, 60, 120]), "rnfls")
+    lines.scores(POINTS[:1], CpuBackend(pool), pool)
+    if training:
+        rng = np.random.default_rng(0)
+        once = Config(scenario="expectile", levels=[0.9], gamma=1, C=1, folds=1, n_jobs=1)
+        for shape in ((1000, 2), (8, MIRRORING_FEATURES + 2)):  # solved in neighbourhoods; filled by symmetry
+            train(as_table(rng.standard_normal(shape)), Roles(target="c1"), once)
 
 
-def _warm_up_encoding_and_outputs(points: Floats) -> None:
-    ones, first = np.ones(1), np.zeros(1, np.int64)
+def _default_steps(training: bool) -> list[Callable[[], None]]:
+    radial = partial(_train, {"kernel": "laplace", "feature_weights": "learned", "cell_size": 60})
+    return [_train_mixed, _predict_default, _train_product, radial] if training else [_predict_default]
+
+
+def _train(options: dict[str, object]) -> None:
+    table = as_table(np.column_stack([POINTS, POINTS.sum(axis=1) > 0]))
+    roles = Roles(ignore=["c3"]) if options.get("scenario") == "clustering" else Roles(target="c3")
+    model = train(table, roles, Config.model_validate({**options, "n_jobs": 1}))
+    Model.from_bytes(model.to_bytes()).predict(POINTS)
+
+
+def _train_mixed() -> None:
+    """Its class depends on a pair of categories."""
+    rows = (f"{x},{y},{'ab'[k % 2]},{'pqr'[k % 3]},{k % 6 in (0, 1, 5)}\n" for k, (x, y) in enumerate(POINTS))
+    train(read_table("".join(["x,y,a,b,c\n", *rows]).encode()), Roles(target="c"), Config(n_jobs=1))
+
+
+def _train_product() -> None:
+    table = as_table(np.random.default_rng(0).standard_normal((SUBSET + 1, 2)))
+    train(table, Roles(target="c2"), Config(kernel="product", n_jobs=1))
+
+
+def _predict_default() -> None:
+    ones, first, axes, pool = np.ones(1), np.zeros(1, np.int64), np.arange(2), Pool(1)
+    backend = CpuBackend(pool)
+    read_table(b"a,b\n1,2\n")  # loads its libraries now, and not in a job or a request
     PlainRows(["x"], Numbers([0], ones, ones, ones, first), [], 2).encode([[1.0]])
-    fit_region(points, first, points[:2, :1], ones > 0).far_rows(points)
-    TextScores(0, True, first, points[0], points[:1], None).scores([""], points[:1])
-    scores = Problem("hinge", 3, pairs=True).class_scores(np.ones((3, 1)))
-    Link(KNOTS, np.ones(len(KNOTS) + 1), np.zeros(3)).logits(scores)
+    fit_region(POINTS, first, POINTS[:2, :1], ones > 0).far_rows(POINTS)
+    Link(KNOTS, np.ones(len(KNOTS) + 1), np.zeros(3)).logits(np.ones((3, 1)))
+    backend.evaluate(POINTS, backend.load(POINTS), Kernel("gaussian"), np.ones((1, len(POINTS)), np.float32))
+    terms = Terms(axes, axes + 1, POINTS[0, :0], np.zeros(3, np.int64), axes[None], axes, axes * 2)
+    Additive(terms, np.ones((terms.starts[-1], 1), np.float32)).scores(POINTS, backend, pool)
+    _space().place(POINTS)
+    grow_tree(POINTS, 2, 0, np.random.default_rng(0)).for_scoring(POINTS)
+
+
+def _space() -> Space:
+    return Space(POINTS[:2], POINTS[:1], POINTS[0], POINTS[:2])

@@ -19,6 +19,7 @@ from cellsvm.training import Part, Plan, Session, assemble, fit_part, is_divisib
 from cellsvm_schema.config import Config
 from cellsvm_schema.names import model_id_of
 from cellsvm_schema.resources import JobSpec
+from cellsvm_worker.compiling import is_warm
 from cellsvm_worker.errors import Damaged, NotFound
 from cellsvm_worker.running.steps import Step, Steps
 from cellsvm_worker.scheduling.surveying import require_room, survey_stored
@@ -53,6 +54,8 @@ class PartSession(Session):
 def start(step: Step) -> bool:
     spec, table = _spec(step), step.table()
     config = _config(step, spec.config)
+    while config.time_limit and not is_warm.wait(0.1):  # or compiling would use up the limit
+        step.control.check()
     is_one_task = not (step.request.is_large and is_divisible(config))
     require_room(table, spec.roles, is_read_whole=is_one_task)
     if is_one_task:

@@ -142,7 +142,9 @@ def backfit(
         np.zeros((len(values), 3, LANES), np.float32),
         np.zeros((len(positions), LANES, 2, PARTS)),
     )
-    most = np.diff(starts).max()
+    most = 0
+    for term in range(len(positions)):
+        most = max(most, starts[term + 1] - starts[term])
     H, b, f, sums = np.zeros((2, most)), np.zeros(most), np.zeros(most), np.zeros((most, LANES), np.float32)
     for sweep in range(sweeps):
         for term in range(len(positions)):
