@@ -97,13 +97,13 @@ def cases():
     small, large, sparse = numbers(60), numbers(150), sparse_numbers(80)
     two, three = classes(small, 2), classes(numbers(75), 3)
     blobs = small[0][:, :2] + 12 * (np.arange(len(small[0])) % 2)[:, None]
-    quick = {"grid_size": 3}
+    quick = {"grid_size": 3, "C": [0.3, 3]}  # under a huge C, answers depend on the processor's rounding
     fixed = {"gamma": 0.5, "C": 3}
     yield "mixed-classes", c.Classifier(), classes(mixed(200), 3), {"costs": {"low": {"high": 5}}}
     yield "mixed-numbers", c.Regressor(), mixed(200), None
     yield "mixed-novelty", c.OneClass(), (mixed(60)[0], None), {"false_alarm_rate": 0.2}
     yield "text", c.Regressor(**quick), (mixed(60)[0][["review"]], small[1]), None
-    yield "booleans", c.Classifier(), classes(small, 2, (False, True)), {"probability": 0.7}
+    yield "booleans", c.Classifier(**quick), classes(small, 2, (False, True)), {"probability": 0.7}
     yield "integers", c.Classifier(loss="squared", **quick), classes(small, 3, (3, -1, 20)), None
     for multiclass in ("ava", "ova", "dag"):
         yield multiclass, c.Classifier(loss="hinge", multiclass=multiclass, **fixed), three, None
@@ -113,7 +113,8 @@ def cases():
     yield "unvalidated", c.Classifier(folds=1, scaling="minmax", **fixed), two, None
     yield "learned-space", c.Regressor(feature_weights="learned", **quick), numbers(100, 5), None
     yield "per-fold", c.Regressor(refit="per_fold", loss="epsilon", **quick), small, None
-    yield "logarithm", c.Regressor(**quick), (small[0], np.exp(3 * small[1])), None
+    X, y = numbers(300)
+    yield "logarithm", c.Regressor(), (X, np.exp(y)), None
     for cells in ("tree", "voronoi", "overlap", "random", "bootstrap"):
         yield cells, c.Regressor(cells=cells, cell_size=40, **fixed), large, None
     yield "pure-cells", c.Classifier(cells="tree", cell_size=20, **fixed), classes(large, 3), None
@@ -240,7 +241,7 @@ def write_containers(folder):
     """Estimators within other objects, as pickle and joblib write them."""
     folder.mkdir()
     X, y = classes(numbers(60), 3)
-    pipeline = make_pipeline(StandardScaler(), cellsvm.Classifier(grid_size=3)).fit(X[:-ASKED], y[:-ASKED])
+    pipeline = make_pipeline(StandardScaler(), cellsvm.Classifier(C=3)).fit(X[:-ASKED], y[:-ASKED])
     own_kernel = cellsvm.Classifier(kernel=rbf_kernel, C=1).fit(X[:-ASKED], y[:-ASKED])
     held = {
         "pipeline": pipeline,
@@ -317,9 +318,13 @@ def write_store(folder, data_dir):
             "wrong": upload("a,b,c\n1,2,3\n1,2,word\n"),
         }
         on_shops = {"dataset": tables["shops"], "target": "kind", "name": "shops"}
-        on_large = {"dataset": tables["large"], "target": "y", "config": {"cells": "tree", "cell_size": 40}}
+        on_large = {
+            "dataset": tables["large"],
+            "target": "y",
+            "config": {"cells": "tree", "cell_size": 40, "C": 10},
+        }
         job(**on_shops)
-        job(**on_shops, ignore=["town"], group="brand", config={"kernel": "laplace", "grid_size": 3})
+        job(**on_shops, ignore=["town"], group="brand", config={"kernel": "laplace", "C": 3})
         post("/models/shops@1/select", json={"threshold": 0.2})
         for version in (1, 2):
             http.put("/models/shops/aliases/live", json={"version": version}).raise_for_status()
