@@ -42,3 +42,17 @@ def test_whole_numbers_are_also_categories_where_the_target_jumps_between_them(s
     assert np.array_equal(encoder.features(saved), encoder.features(frame))
     features, warnings = encoder.encode([[99, 5, 5]])
     assert (features.tolist(), warnings) == ([[99, 5, 5, -1]], [])
+
+
+def test_in_a_table_of_codes_one_that_shows_nothing_alone_is_a_code_too(survey):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 30, (6, 3000))
+    y = sum(rng.normal(size=30)[own] for own in codes[1:])
+    assert (
+        len(
+            numbered_inputs(
+                survey({**dict(zip("abcdef", codes, strict=True)), "y": y}, numbered=True).encoder
+            )
+        )
+        == 6
+    )

@@ -16,7 +16,7 @@ ONE_HOT_BUDGET = 1024  # shared by all columns
 MAX_MEANS = 8
 MOST_BLENDED_CLASSES = 64  # the additive member fits each in turn; with more, target means stand in for it
 _COMMONEST = 4
-_FEWEST_CODES = 8  # a curve can pass through fewer, whatever their order
+_FEWEST_CODES = 8
 _CLASSES_JUDGED = 2  # the largest; each one is another chance of a false alarm
 _SURE = 3.0  # standard errors
 _ZIGZAG = (
@@ -81,6 +81,14 @@ def rank_categories(source: int, levels: list[str]) -> Categories:
     return Categories(source, _numbered(levels), table, 0, role=FeatureKind.MEASURE, warns=False)
 
 
+def may_be_codes(values: Doubles) -> bool:
+    """Whether they are whole numbers that mostly recur, and more than a curve can pass through."""
+    if (values % 1 > 0).any():
+        return False
+    sizes = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    return bool(len(sizes) >= _FEWEST_CODES and 2 * np.count_nonzero(sizes == 1) <= sizes.sum())
+
+
 def acts_as_codes(values: Doubles, targets: Doubles) -> bool:
     """Whether the target jumps up and down between neighbouring values, by more than chance.
 
@@ -88,9 +96,9 @@ def acts_as_codes(values: Doubles, targets: Doubles) -> bool:
     of a permutation test on two neighbours' rows, so its square averages 1 by chance, however rare a class.
     """
     is_filled = ~np.isnan(values) & ~np.isnan(targets).any(axis=0)
-    _, member, sizes = np.unique(values[is_filled], return_inverse=True, return_counts=True)
-    if len(sizes) < _FEWEST_CODES or 2 * np.count_nonzero(sizes == 1) > len(member):
+    if not may_be_codes(values := values[is_filled]):
         return False
+    _, member, sizes = np.unique(values, return_inverse=True, return_counts=True)
     both = sizes[1:] + sizes[:-1]
     for own in targets[:_CLASSES_JUDGED, is_filled]:
         sums, squares = np.bincount(member, own), np.bincount(member, own**2)

@@ -14,6 +14,7 @@ from cellsvm.features.categories import (
     acts_as_codes,
     code_categories,
     code_with_novelty,
+    may_be_codes,
     number_categories,
     one_hot_bound,
     rank_categories,
@@ -23,7 +24,7 @@ from cellsvm.features.codes import Categories, Code, FeatureKind, TextScores, Te
 from cellsvm.features.numbers import Numbers, refuse_unfit, shift_and_factor
 from cellsvm.features.tallies import NumberTally, WordTally
 from cellsvm.table.dates import EITHER_ORDER, shown_order
-from cellsvm.table.kinds import KIND_OF_TYPE, kind_of_words, share_of_dates
+from cellsvm.table.kinds import KIND_OF_TYPE, MOSTLY, kind_of_words, share_of_dates
 from cellsvm.table.names import listed
 from cellsvm.table.spelling import shown, text_of
 from cellsvm_schema.reading import ColumnKind, InputColumn
@@ -104,12 +105,13 @@ class Fitting:
         sources = [code.source for code in self.codes if isinstance(code, Categories)]
         sources += [at for at, values in self.amounts.items() if acts_as_codes(values, targets)]
         counts = {at: {"": self.words[at].gaps, **self.words[at].counts} for at in sources}
-        for at in self.numeric:
-            values = self.sample.numbers(at)
-            if not (values % 1 > 0).any() and acts_as_codes(values, targets):
-                distinct, sizes = np.unique(values, return_counts=True)
-                counts[at] = dict(zip(map(text_of, distinct.tolist()), sizes.tolist(), strict=True))
-                self.coded_numbers.add(at)
+        whole = [at for at in self.numeric if may_be_codes(self.sample.numbers(at))]
+        coded = [at for at in whole if acts_as_codes(self.sample.numbers(at), targets)]
+        # In a table of codes, one that shows nothing alone often does in a pair.
+        self.coded_numbers = set(whole if len(coded) > MOSTLY * len(whole) else coded)
+        for at in sorted(self.coded_numbers):
+            distinct, sizes = np.unique(self.sample.numbers(at), return_counts=True)
+            counts[at] = dict(zip(map(text_of, distinct.tolist()), sizes.tolist(), strict=True))
         for code in self.codes:
             if isinstance(code, Categories) and code.means is not None and not code.means.size:
                 column = self.described[code.source]
