@@ -15,7 +15,7 @@ from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.storage.checksums import sealed
 from cellsvm_worker.storage.datasets import Datasets
 from cellsvm_worker.storage.models import Models
-from cellsvm_worker.storage.names import Version
+from cellsvm_worker.storage.names import Names, Version
 from cellsvm_worker.storage.store import Store
 
 
@@ -116,3 +116,21 @@ def test_the_model_cache_holds_no_more_than_its_bytes(server, iris_model, max_by
     first, again, _, last = asyncio.run(fetch_in_turn())
     assert again is first
     assert (last is first) == keeps_both
+
+
+def test_a_name_passes_over_its_deleted_versions_without_reading_them_again(server, iris_model, tmp_path):
+    store = Store(WorkerSettings(data_dir=tmp_path))
+    models, names = Models(store), Names(store)
+    model, _ = Models(Store(WorkerSettings(data_dir=server.data_dir))).load(iris_model, 2**30)
+    for model_id in (oldest := new_id("model"), late := new_id("model")):
+        models.stage(model_id, model)
+    models.publish(oldest, "many")
+    names.claim_version("many", late)  # and not yet published
+    for _ in range(50):
+        names.claim_version("many", new_id("model"))
+    assert models.resolve("many").id == oldest
+    read, reads = store.read, []
+    store.read = lambda key: reads.append(key) or read(key)
+    assert models.resolve("many").id == oldest and 0 < len(reads) < 10
+    store.create_record(f"models/{late}", models.get(oldest).model_copy(update={"id": late, "version": 2}))
+    assert models.resolve("many").id == late

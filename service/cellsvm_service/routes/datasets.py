@@ -6,7 +6,6 @@ from typing import Annotated
 import pyarrow as pa
 from anyio import from_thread
 from fastapi import APIRouter, Query, Request
-from fastapi.responses import StreamingResponse
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
@@ -17,6 +16,7 @@ from cellsvm_service.edge.rules import takes_upload
 from cellsvm_service.reading.forms import ReadFields
 from cellsvm_service.reading.idempotency import Key, ticket_for
 from cellsvm_service.reading.uploads import FILE_CONTENT, LONGEST_NAME, body_chunks, spooled, upload_of
+from cellsvm_service.serving.answers import Download
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
@@ -24,10 +24,6 @@ router = APIRouter(prefix="/datasets", tags=["datasets"])
 class DatasetQuery(ReadFields):
     name: Annotated[str, Field(max_length=LONGEST_NAME)] | None = None
     """What to call it. Unset: the name of the form's file."""
-
-
-class TableFile(StreamingResponse):
-    media_type = "application/octet-stream"
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": {"required": True, "content": FILE_CONTENT}})
@@ -66,11 +62,11 @@ def get_dataset(dataset_id: str, service: Context) -> Dataset:
     return service.datasets.get(dataset_id)
 
 
-@router.get("/{dataset_id}/file", response_class=TableFile, status_code=200)
-def download_dataset(dataset_id: str, service: Context) -> TableFile:
+@router.get("/{dataset_id}/file", response_class=Download, status_code=200)
+def download_dataset(dataset_id: str, service: Context) -> Download:
     """The table as it was read, in Parquet. A text file's cells stay as they were written."""
     size, chunks = service.datasets.stream_file(dataset_id)
-    return TableFile(
+    return Download(
         chunks,
         headers={
             "Content-Disposition": f'attachment; filename="{dataset_id}.parquet"',

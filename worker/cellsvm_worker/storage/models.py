@@ -33,6 +33,7 @@ class Models(Catalogue[ModelInfo]):
         self._store = store
         self._recall = recall
         self._names = Names(store)
+        self._gone: set[tuple[str, int]] = set()  # versions that can never come back
 
     def add(self, make: Callable[[], Model], name: str | None, ticket: Ticket) -> ModelInfo:
         """Store and publish a model that no job made."""
@@ -248,8 +249,18 @@ class Models(Catalogue[ModelInfo]):
         return self._find(found.model) if found else None
 
     def _versions(self, name: str) -> Iterator[ModelInfo]:
-        """Newest first."""
-        return filter(None, (self._version(name, number) for number in self._names.versions(name)))
+        """Newest first. One with no record may yet be published if it has a file, or the highest number."""
+        for place, number in enumerate(self._names.versions(name)):
+            if (name, number) in self._gone:
+                continue
+            if info := self._version(name, number):
+                yield info
+            elif (
+                place
+                and (owner := self._names.model_of(name, number))
+                and not self._store.has(_file_key(owner))
+            ):
+                self._gone.add((name, number))
 
     def _describe(self, name: str) -> NameInfo | None:
         if (newest := next(self._versions(name), None)) is None or newest.version is None:
