@@ -23,7 +23,7 @@ from cellsvm.training.product import MOST_COLUMNS, learn_product
 from cellsvm.training.setup import Setup, is_blend, is_free, is_wide
 from cellsvm_schema.report import Choice
 
-AUDITION_VALUES, FEWEST_AUDITIONED = 1 << 20, 2000  # rows times terms times outputs, and rows
+AUDITION_VALUES, FEWEST_AUDITIONED = 1 << 21, 2000  # rows times terms times outputs, and rows
 OUTCLASSED = 1.5  # times the radial member's squared error, from which the others would earn no weight
 LOG_EVIDENCE = 0.5  # standard errors
 Result = TypeVar("Result")
@@ -68,22 +68,26 @@ class _Casting:
         if not is_alone and (not blends or problem.classes > MOST_BLENDED_CLASSES):
             machine, notes, _ = self._radial(problem, np.arange(self.encoder.spatial_width))
             return Members(problem, [machine], None, self._noted(notes))
-        machines, notes, mean = [], Notes(), problem.least_squares()
-        steps: list[Callable[[], Any]] = [lambda: additive or self._additive(mean, self.auditioned)]
+        mean = problem.least_squares()
+
+        def plan_others() -> tuple[CrossFitted, list[Machine]]:
+            first = additive or self._additive(mean, self.auditioned)
+            is_narrow = len(self.measures) + len(self.categories) <= MOST_COLUMNS
+            if config.kernel == "product" or (not is_alone and is_narrow and not self.means.is_late()):
+                return first, [self._timed("product", lambda: self._product(first, mean, rivals=not is_alone))]
+            return first, []
+
+        steps: list[Callable[[], Any]] = [plan_others]
         if not is_alone:
             steps.append(lambda: self._radial(replace(problem, odds=()), self.spatial, rivals=1))
-        additive, *radial = self.pool.map(lambda step: step(), steps)
-        for machine, notes, error in radial:
+        (additive, machines), *radial = self.pool.map(lambda step: step(), steps)
+        notes = Notes()
+        for machine, notes, errors in radial:
+            if not problem.odds and self._is_outclassed(additive, mean, errors):
+                return Members(problem, [machine], None, self._noted(notes))
             machines.append(machine)
-            if not problem.odds and self._is_outclassed(additive, mean, error):
-                return Members(problem, machines, None, self._noted(notes))
         if len(self.auditioned) < len(self.sample) and not self.means.is_late():
             additive = self._additive(mean, self.sample)
-        width = len(self.measures) + len(self.categories)
-        if config.kernel == "product" or (
-            not is_alone and width <= MOST_COLUMNS and not self.means.is_late()
-        ):
-            machines.insert(0, self._timed("product", lambda: self._product(additive, mean, len(machines))))
         return Members(problem, machines, additive, self._noted(notes))
 
     def _noted(self, notes: Notes) -> Notes:
@@ -107,7 +111,7 @@ class _Casting:
 
     def _product(self, additive: CrossFitted, problem: Problem, rivals: int) -> Machine:
         learned = learn_product(
-            self.sample,
+            self.auditioned,
             lambda rows: self._held_out(additive, rows),
             problem,
             self.measures,

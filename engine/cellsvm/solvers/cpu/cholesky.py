@@ -11,7 +11,7 @@ import numpy as np
 from cellsvm.core.arrays import Doubles, Floats
 from cellsvm.core.pool import Pool
 from cellsvm.solvers.cpu import linear_algebra
-from cellsvm.solvers.cpu.kernels import aligned, inner_loop
+from cellsvm.solvers.cpu.kernels import aligned, inner_loop, padded
 from cellsvm.solvers.cpu.vectors import PANEL, Writer, tile
 
 ROWS = 4
@@ -73,7 +73,8 @@ def _factorise(matrix: Floats, size: int, strip: Floats) -> bool:
 
 
 @inner_loop
-def _add_inverse_diagonal(factor: Floats, left: int, size: int, strip: Floats, diagonal: Doubles) -> None:
+def _invert_strip(factor: Floats, left: int, size: int, strip: Floats, diagonal: Doubles) -> None:
+    """Fills strip[left:] with columns of the inverse of U', and adds their squares to the diagonal."""
     strip[left:] = 0
     sums = diagonal[left:]
     for row in range(left, size):
@@ -94,6 +95,17 @@ def factorise(matrix: Floats, size: int, pool: Pool) -> bool:
     return _factorise(matrix, size, aligned(size + ROWS, PANEL))
 
 
+def inverse(factor: Floats, size: int) -> Floats:
+    """Of the matrix that was factorised."""
+    columns, diagonal = np.zeros((size + ROWS, padded(size)), np.float32), np.zeros(size + PANEL)
+    strip = aligned(size + ROWS, PANEL)
+    for left in range(0, size, PANEL):
+        _invert_strip(factor, left, size, strip, diagonal)
+        columns[left:, left : left + PANEL] = strip[left:]
+    product: Floats = columns[:size, :size].T @ columns[:size, :size]
+    return product
+
+
 def inverse_diagonal(factor: Floats, start: int, size: int, pool: Pool) -> Doubles:
     """The diagonal, from `start` on, of the inverse of the matrix that was factorised."""
     first, diagonal = start - start % ROWS, np.zeros(size + PANEL)
@@ -101,7 +113,7 @@ def inverse_diagonal(factor: Floats, start: int, size: int, pool: Pool) -> Doubl
     def add(span: slice) -> None:
         strip = aligned(size + ROWS, PANEL)
         for left in range(first + span.start, first + span.stop, PANEL):
-            _add_inverse_diagonal(factor, left, size, strip, diagonal)
+            _invert_strip(factor, left, size, strip, diagonal)
 
     pool.slices(add, size - first, SHARED_COLUMNS)
     return diagonal[start:size]

@@ -16,12 +16,11 @@ from cellsvm.core.pool import Pool
 
 TILE = 512
 LARGEST_UNTILED = 1024
-LEAF = 64  # above this, LAPACK's triangular inverse is several times slower than halving it
 
 
 @cache
 def _routine(name: str, arguments: int) -> Any:
-    library = "lapack" if name in ("spotrf", "strtri", "slauum") else "blas"
+    library = "lapack" if name == "spotrf" else "blas"
     address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address)
 
@@ -86,29 +85,6 @@ def solve(factor: Floats, right_sides: Floats) -> None:
             _call("strsv", "L", transpose, "N", len(factor), factor, right_sides[:, 0])
         else:
             _call("strsm", "L", "L", transpose, "N", *right_sides.shape, 1.0, factor, right_sides)
-
-
-def multiply_triangle(side: str, sign: float, triangle: Floats, block: Floats) -> None:
-    """Overwrites `block` with its product with the lower triangle, which stands on that side (L or R)."""
-    _call("strmm", side, "L", "N", "N", *block.shape, sign, triangle, block)
-
-
-def invert_factor(factor: Floats, pool: Pool) -> None:
-    """Overwrites the lower triangle with its inverse."""
-    if len(factor) <= LEAF:
-        _lapack("strtri", "L", "N", len(factor), factor)
-        return
-    half = -(-len(factor) // 32) * 16
-    first, corner, second = factor[:half, :half], factor[half:, :half], factor[half:, half:]
-    invert_factor(first, pool)
-    invert_factor(second, pool)
-    pool.slices(lambda span: multiply_triangle("R", 1.0, first, corner[span]), len(second), TILE)
-    pool.slices(lambda span: multiply_triangle("L", -1.0, second, corner[:, span]), half, TILE)
-
-
-def square_inverse_factor(inverse: Floats) -> None:
-    """Overwrites the lower triangle with that of inverse.T @ inverse: the factorised matrix's inverse."""
-    _lapack("slauum", "L", len(inverse), inverse)
 
 
 def multiply_by_upper(symmetric: Floats, columns: Floats) -> Floats:

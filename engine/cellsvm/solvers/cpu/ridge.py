@@ -17,7 +17,7 @@ from cellsvm.errors import DataError
 from cellsvm.solvers.backend import Request, Solution
 from cellsvm.solvers.cpu import cholesky, linear_algebra
 from cellsvm.solvers.cpu.history import Past, remembering
-from cellsvm.solvers.cpu.kernels import padded
+from cellsvm.solvers.cpu.kernels import aligned, padded
 from cellsvm.solvers.cpu.sources import CpuPoints, DenseSource, Scratch, fill_matrix
 from cellsvm.solvers.folds import NEVER
 
@@ -61,20 +61,11 @@ def factorise_with_ridge(
     raise DataError("The kernel matrix is not positive definite. Use a valid kernel, or a smaller C.")
 
 
-@njit(cache=True, nogil=True)
-def _mirror(matrix: Floats) -> None:
-    for i in range(len(matrix)):
-        for j in range(i):
-            matrix[i, j] = matrix[j, i]
-
-
 def invert_with_ridge(values: Floats, ridge: Doubles, pool: Pool) -> Floats:
-    inverse = np.empty(values.shape, np.float32)
-    factor, _ = factorise_with_ridge(inverse, ridge, lambda: np.copyto(inverse, values), pool)
-    linear_algebra.invert_factor(factor, pool)
-    linear_algebra.square_inverse_factor(factor)
-    _mirror(inverse)
-    return inverse
+    size = len(values)
+    matrix = aligned(padded(size), padded(size))
+    factorise_with_ridge(matrix, ridge, lambda: np.copyto(matrix[:size, :size], values), pool)
+    return cholesky.inverse(matrix, size)
 
 
 def _solved(factor: Floats, y: Doubles) -> Floats:
