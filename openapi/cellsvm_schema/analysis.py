@@ -95,7 +95,7 @@ class ExplainOptions(_Record):
     influential_rows: Annotated[int, Field(ge=0, le=MAX_INFLUENTIAL_ROWS)] = 5
     """How many training rows to name."""
     random_state: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    """The seed of the sampled orders of the columns."""
+    """The seed of the sampled orders of a sparse row's features. A table's columns have fixed orders."""
 
 
 class Influence(_Record):

@@ -30,8 +30,9 @@ def test_contributions_add_up_to_the_score_that_predict_gives(any_model, fresh):
         assert all(1 <= influence.row <= 600 for influence in row.influential_rows)
 
 
-def shapley(game, row, score):
-    return game.contributions(row, score, score(row[None])[0], score(game.background))
+def shapley(background, owner, orders, row, score):
+    game = Game(background, owner, lambda rows: score(rows)[:, None], orders)
+    return game.contributions(row[None], np.zeros(1, int), score(row[None]))[0]
 
 
 def test_few_columns_get_the_mean_gain_over_all_orders():
@@ -45,16 +46,22 @@ def test_few_columns_get_the_mean_gain_over_all_orders():
     for order in permutations(range(4)):
         values = [score(np.where(np.isin(owner, order[:k]), row, background)).mean() for k in range(5)]
         gains[list(order)] += np.diff(values) / 24
-    assert shapley(Game(background, owner, 0), row, score) == pytest.approx(gains)
+    assert shapley(background, owner, 0, row, score) == pytest.approx(gains)
 
 
 def test_sampled_orders_are_exact_for_interactions_of_two_columns():
     rng = np.random.default_rng(0)
     background, row, pairs = rng.normal(size=(6, 20)), rng.normal(size=20), rng.normal(size=(20, 20))
-    game = Game(background, np.arange(20), 0)
     expected = ((row - background) * ((row + background) @ (pairs + pairs.T)) / 2).mean(axis=0)
-    assert not game.is_exact
-    assert shapley(game, row, lambda rows: ((rows @ pairs) * rows).sum(axis=1)) == pytest.approx(expected)
+    found = shapley(background, np.arange(20), 6, row, lambda rows: ((rows @ pairs) * rows).sum(axis=1))
+    assert found == pytest.approx(expected)
+
+
+def test_walks_from_a_few_background_rows_are_exact_for_a_sum_of_effects():
+    rng = np.random.default_rng(0)
+    background, row = rng.normal(size=(32, 20)), rng.normal(size=20)
+    found = shapley(background, np.arange(20), 4, row, lambda rows: np.sin(rows).sum(axis=1))
+    assert found == pytest.approx(np.sin(row) - np.sin(background).mean(axis=0))
 
 
 def test_the_column_that_drives_the_target_contributes_most(wide):
@@ -65,12 +72,11 @@ def test_the_column_that_drives_the_target_contributes_most(wide):
     assert row.base + sum(row.contributions.values()) == pytest.approx(row.score, abs=1e-9)
 
 
-def test_an_explanation_follows_its_seed_and_not_its_batch(wide):
+def test_an_explanation_follows_neither_the_seed_nor_its_batch(wide):
     model, frame = wide
     alone = explain(model, frame[2:3]).explanations[0]
     reseeded = explain(model, frame[2:3], ExplainOptions(random_state=1)).explanations[0]
-    assert explain(model, frame[:4]).explanations[2] == alone != reseeded
-    assert reseeded.contributions == pytest.approx(alone.contributions, abs=0.05)
+    assert explain(model, frame[:4]).explanations[2] == alone == reseeded
 
 
 def test_the_other_class_has_the_opposite_explanation(trained, fresh):

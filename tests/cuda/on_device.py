@@ -73,6 +73,9 @@ def on_gpu(control=None):
 
 
 def true_kernel(kernel, left, right):
+    if kernel.name == "product":  # with one category, which is last
+        reach = cdist(np.float64(left[:, :-1]), np.float64(right[:, :-1]), "cityblock")
+        return np.exp(-kernel.gamma * (reach + kernel.prices[0] * (left[:, -1:] != right[:, -1])))
     reach = cdist(np.float64(left), np.float64(right)) ** (2 if kernel.name == "gaussian" else 1)
     return np.exp(-kernel.gamma * reach) * (1 + kernel.gamma * reach * (kernel.name == "matern"))
 
@@ -122,11 +125,17 @@ def true_gap(request, solution):
     ("gaussian", 1, 1, 1),
     ("laplace", pairs.BLOCK_QUERIES + 1, pairs.TILE + 1, pairs.CHUNK + 1),
     ("matern", 3, 9 * pairs.TILE - 1, 3 * pairs.CHUNK),
+    ("product", 3, pairs.TILE + 1, pairs.CHUNK + 2),
     on_a_gpu=[("gaussian", 100_001, 77, 54)],
 )
 def test_expansions_match_float64(name, queries, vectors, features):
-    rng, backend, kernel = np.random.default_rng(0), on_gpu(), Kernel(name, 1 / features)
+    rng, backend, kernel = (
+        np.random.default_rng(0),
+        on_gpu(),
+        Kernel(name, 1 / features, prices=(3.0,) * (name == "product")),
+    )
     left, right = (100 + rng.standard_normal((count, features), np.float32) for count in (queries, vectors))
+    left[:, -1], right[:, -1] = left[:, -1] > 100, right[:, -1] > 100
     left[0], coefficients = right[0], rng.standard_normal((3, vectors), np.float32)
     found = backend.evaluate(left, backend.load(right), kernel, coefficients)
     np.testing.assert_allclose(found, coefficients @ true_kernel(kernel, right, left), atol=2e-5)

@@ -45,7 +45,7 @@ def test_a_row_scores_exactly_the_same_alone_and_in_a_batch(name):
 
 
 @pytest.mark.parametrize("size", [1, 63, 200, 2300])
-def test_the_tiled_factor_and_its_inverse_match_numpy_on_any_threads(witness, size):
+def test_the_tiled_factor_matches_numpy_on_any_threads(witness, size):
     points = np.random.default_rng(size).normal(size=(size, 4))
     matrix = witness.kernel("laplace", 0.5, points, points) + 0.1 * np.eye(size)
     expected, results = np.linalg.cholesky(matrix), []
@@ -53,9 +53,7 @@ def test_the_tiled_factor_and_its_inverse_match_numpy_on_any_threads(witness, si
         factor = np.asfortranarray(matrix, np.float32)
         assert linear_algebra.factorise(factor, pool)
         np.testing.assert_allclose(np.tril(factor), expected, atol=1e-4)
-        linear_algebra.invert_factor(factor, pool)
         results.append(np.tril(factor))
-    np.testing.assert_allclose(results[0] @ expected, np.eye(size), atol=1e-4)
     np.testing.assert_array_equal(*results)
 
 

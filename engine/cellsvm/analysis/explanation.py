@@ -5,8 +5,15 @@ from typing import Any
 import numpy as np
 
 from cellsvm.analysis.influence import influential_rows
-from cellsvm.analysis.shapley import MOST_EXACT_COLUMNS, Game, Score, coalitions_per_background_row
-from cellsvm.core.arrays import Doubles, Floats
+from cellsvm.analysis.shapley import (
+    COALITIONS,
+    MOST_EXACT_COLUMNS,
+    Game,
+    Score,
+    orders_within,
+    scores_per_row,
+)
+from cellsvm.core.arrays import Doubles, Floats, Ints
 from cellsvm.core.sparse_rows import Features, SparseRows
 from cellsvm.errors import DataError, LimitError
 from cellsvm.features.classes import class_position
@@ -18,56 +25,61 @@ from cellsvm.outputs.prediction import Prediction
 from cellsvm_schema.analysis import ExplainOptions, Explanation, RowExplanation
 
 # Work is counted as rows scored, times the vectors that each meets, times the features and outputs.
-WORK_PER_ROW = 4e9  # beyond it, fewer background rows are used
+WORK_PER_ROW = 2e7  # beyond it, fewer orders of the columns are walked
 MOST_WORK = 3e11  # in one call
 MOST_ROWS = 1000
 MOST_WORDS = 10
 SPARSE_VALUE_WORK = 500  # to put one value of a sparse row in place
-FEWEST_BACKGROUND_ROWS = 4
 
 
 def explain(
     model: Model, data: Any, options: ExplainOptions | None = None, threads: int | None = None
 ) -> Explanation:
-    """`data` is whatever `predict` takes. Rows are explained one by one, so none depends on another."""
+    """`data` is whatever `predict` takes. No row's explanation depends on another row."""
     options = options or ExplainOptions()
     if not model.encoder.vocabulary:  # too many rows are refused before they are encoded
-        _affordable_background(model, len(np.unique(model.encoder.sources)), row_count(data))
+        _affordable_orders(model, row_count(data))
     labels = _labels(model)
     asked, rows = _asked_column(model, labels, options), model.encoder.features(data)
 
     def score(features: Features) -> Doubles:
         return _columns(_answer(model, model.scores(features, threads)))
 
-    vocabulary, seed = model.encoder.vocabulary, options.random_state
+    vocabulary, machine = model.encoder.vocabulary, model.scores(rows, threads)
     players = (
-        _NonZeros(model, vocabulary, rows, score, seed) if vocabulary else _Columns(model, rows, score, seed)
+        _NonZeros(model, vocabulary, rows, score, options.random_state)
+        if vocabulary
+        else _Columns(model, score)
     )
-
+    answer, base = _answer(model, machine), players.bases.mean(axis=0)
+    predictions, columns = (
+        answer.predictions.tolist(),
+        answer.predictions if asked is None else np.full(len(rows), asked),
+    )
+    scores = _columns(answer)[np.arange(len(rows)), columns]
+    contributions = players.shares(rows, columns, scores)
     scored = [code for code, _ in model.encoder.text_scores]
     texts = {code.source: model.encoder.texts_of(data, code.source) for code in scored}
 
     def explain_row(at: int) -> RowExplanation:
-        machine = model.scores(row := rows[at : at + 1], threads)
-        answer = _answer(model, machine)
-        prediction = answer.predictions.tolist()[0]
-        column = prediction if asked is None else asked
-        own, bases = _columns(answer)[0, column], players.bases[:, column]
-        names, shares = players.shares(row, lambda mixed: score(mixed)[:, column], own, bases)
-        count = options.influential_rows
+        prediction, column, count = predictions[at], int(columns[at]), options.influential_rows
+        names, shares = contributions[at]
+        order = np.argsort(-np.abs(shares), kind="stable").tolist()
         return RowExplanation(
             prediction=labels.classes[prediction] if labels else prediction,
             label=labels.classes[column] if labels else None,
-            score=own,
-            base=bases.mean(),
-            contributions={names[k]: shares[k] for k in np.argsort(-np.abs(shares), kind="stable")},
+            score=scores[at],
+            base=base[column],
+            contributions=dict(zip(map(names.__getitem__, order), shares[order].tolist(), strict=True)),
             words={
                 model.inputs[code.source].name: code.words_in(
                     texts[code.source][at], column if labels else 0, MOST_WORDS
                 )
                 for code in scored
             },
-            influential_rows=influential_rows(model, row, machine[:, 0], column, count) if count else [],
+            influential_rows=influential_rows(model, rows[at : at + 1], machine[:, at], column, count)
+            if count
+            else [],
         )
 
     return Explanation(
@@ -81,14 +93,14 @@ def explain(
 class _Columns:
     """A table's columns, each set against the background rows' values."""
 
-    def __init__(self, model: Model, rows: Floats, score: Score, seed: int) -> None:
+    def __init__(self, model: Model, score: Score) -> None:
         sources, owner = np.unique(model.encoder.sources, return_inverse=True)
-        self._game = Game(_affordable_background(model, len(sources), len(rows)), owner, seed)
+        self._game = Game(model.background, owner, score, _affordable_orders(model, 0))
         self._names = [model.inputs[source].name for source in sources]
-        self.bases, self.is_exact = score(self._game.background), self._game.is_exact
+        self.bases, self.is_exact = self._game.bases, not self._game.orders
 
-    def shares(self, row: Floats, score: Score, own: float, bases: Doubles) -> tuple[list[str], Doubles]:
-        return self._names, self._game.contributions(row[0], score, own, bases)
+    def shares(self, rows: Floats, asked: Ints, own: Doubles) -> list[tuple[list[str], Doubles]]:
+        return [(self._names, shares) for shares in self._game.contributions(rows, asked, own)]
 
 
 class _NonZeros:
@@ -98,18 +110,23 @@ class _NonZeros:
         lengths = SparseRows.of(rows).lengths
         per_value = SPARSE_VALUE_WORK + model.scorer.vectors_met
         work = per_value * sum(
-            length * coalitions_per_background_row(length) for length in lengths.tolist() if length
+            length * scores_per_row(orders_within(COALITIONS, length, 1), length, 1)
+            for length in lengths.tolist()
+            if length
         )
         if len(rows) > MOST_ROWS or work > MOST_WORK:
             raise LimitError(
                 f"There are {len(rows):,} rows with up to {lengths.max():,} features each, more than "
                 f"one call explains. Send fewer, {MOST_ROWS:,} at most, or use the report's importances."
             )
-        self._vocabulary, self._seed = vocabulary, seed
+        self._vocabulary, self._score, self._seed = vocabulary, score, seed
         self.bases = score(vocabulary.shaped(SparseRows.empty(vocabulary.width)))
         self.is_exact = bool((lengths <= MOST_EXACT_COLUMNS).all())
 
-    def shares(self, row: Features, score: Score, own: float, bases: Doubles) -> tuple[list[str], Doubles]:
+    def shares(self, rows: Features, asked: Ints, own: Doubles) -> list[tuple[list[str], Doubles]]:
+        return [self._of(rows[at : at + 1], asked[at, None], own[at, None]) for at in range(len(rows))]
+
+    def _of(self, row: Features, asked: Ints, own: Doubles) -> tuple[list[str], Doubles]:
         row, vocabulary = SparseRows.of(row), self._vocabulary
         if not (count := len(row.columns)):
             return [], np.zeros(0)
@@ -117,10 +134,11 @@ class _NonZeros:
         def score_present(is_present: Floats) -> Doubles:
             kept = SparseRows.of(is_present)
             mixed = SparseRows(kept.starts, row.columns[kept.columns], row.values[kept.columns], row.width)
-            return score(vocabulary.shaped(mixed))
+            return self._score(vocabulary.shaped(mixed))
 
-        game = Game(np.zeros((1, count), np.float32), np.arange(count), self._seed)
-        shares = game.contributions(np.ones(count, np.float32), score_present, own, bases)
+        absent, orders = np.zeros((1, count), np.float32), orders_within(COALITIONS, count, 1)
+        game = Game(absent, np.arange(count), score_present, orders, self._seed)
+        (shares,) = game.contributions(np.ones_like(absent), asked, own)
         return list(map(vocabulary.name, row.columns.tolist())), shares
 
 
@@ -131,7 +149,7 @@ def _answer(model: Model, machine_scores: Doubles) -> Prediction:
 def _columns(answer: Prediction) -> Doubles:
     """[rows, classes or levels or 1] of the scores that `predict` reports."""
     assert answer.scores is not None
-    return answer.scores.reshape(len(answer.scores), -1)
+    return answer.scores if answer.scores.ndim == 2 else answer.scores[:, None]
 
 
 def _labels(model: Model) -> Labels | None:
@@ -153,15 +171,13 @@ def _asked_column(model: Model, labels: Labels | None, options: ExplainOptions) 
     return int(np.abs(np.array(levels) - (options.level or 0.5)).argmin()) if levels else 0
 
 
-def _affordable_background(model: Model, columns: int, rows: int) -> Floats:
-    """How many are used depends on the model alone. Refuses more rows than one call may explain."""
+def _affordable_orders(model: Model, rows: int) -> int:
+    """They depend on the model alone. Refuses more rows than one call may explain."""
+    columns, background = len(np.unique(model.encoder.sources)), len(model.background)
     per_vector = max(len(model.encoder.sources), 16) + len(model.classes or model.levels or ())
     per_score = max(model.scorer.vectors_met, 1) * per_vector
-    per_background_row = per_score * coalitions_per_background_row(columns)
-    background: Floats = model.background[
-        : max(int(WORK_PER_ROW / per_background_row), FEWEST_BACKGROUND_ROWS)
-    ]
-    most = min(int(MOST_WORK / (per_background_row * len(background))), MOST_ROWS)
+    orders = orders_within(WORK_PER_ROW / per_score, columns, background)
+    most = min(int(MOST_WORK / (per_score * scores_per_row(orders, columns, background))), MOST_ROWS)
     if not most:
         raise LimitError(
             f"With {columns:,} columns, and {model.scorer.vectors_met:,.0f} vectors or lines to meet for "
@@ -173,4 +189,4 @@ def _affordable_background(model: Model, columns: int, rows: int) -> Floats:
             f"There are {rows:,} rows, but this model explains at most {most:,} in one call. Send fewer at a "
             "time: a row's explanation does not depend on the others."
         )
-    return background
+    return orders

@@ -26,11 +26,14 @@ def influential_rows(
         return [Influence(row=number + 1) for number in nearest[:count]]
     output, sign = _deciding_output(model.outputs, scores, column)
     numbers, pulls = model.scorer.pulls(row, output)
+    numbers, owner = np.unique(numbers, return_inverse=True)
+    pulls = np.asarray(np.bincount(owner, pulls, len(numbers)), np.float64)
     sizes = np.abs(pulls)
+    strongest = np.argpartition(-sizes, count)[:count] if count < len(sizes) else np.arange(len(sizes))
     total = sizes.sum()
     return [
         Influence(row=numbers[k] + 1, share=sign * pulls[k] / total)
-        for k in np.argsort(-sizes, kind="stable")[:count]
+        for k in strongest[np.lexsort((strongest, -sizes[strongest]))]
         if sizes[k]
     ]
 

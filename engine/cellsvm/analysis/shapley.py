@@ -1,9 +1,11 @@
 """Shapley values of a row's columns, for any scoring function (Strumbelj and Kononenko, JMLR 2010).
 
 A coalition's value is the score of a row that has its own values in those columns and a background
-row's in the others. With few columns every coalition is scored. With more, the columns are switched
-one at a time in sampled orders, each also walked backwards, which is exact for interactions of two
-columns. Either way the values add up to the row's score minus the background rows' mean score.
+row's in the others. Where there is time, every coalition is scored against every background row. Otherwise
+the columns are switched one at a time, in orders that are each also walked backwards, which is exact for
+interactions of two columns. The background rows' own values average to 0, so what they average to when
+only a few of them are walked from is that shortcut's bias, and is taken off. Either way the values add up
+to the row's score minus the background rows' mean score.
 """
 
 from collections.abc import Callable
@@ -16,18 +18,25 @@ from scipy.special import comb
 from cellsvm.core.arrays import Doubles, Flags, Floats, Ints
 
 MOST_EXACT_COLUMNS = 8
-COALITIONS = 2**MOST_EXACT_COLUMNS  # about how many are scored for each background row
-VALUES_AT_ONCE = 1 << 22
+COALITIONS = 2**MOST_EXACT_COLUMNS  # about the most that are scored for each background row
+FEWEST_ORDERS = 4  # or as many as there are background rows
+VALUES_AT_ONCE = 1 << 20
 
-Score = Callable[[Floats], Doubles]
-
-
-def _order_pairs(columns: int) -> int:
-    return max(COALITIONS // (2 * columns), 1)
+Score = Callable[[Floats], Doubles]  # to [rows, answers]
 
 
-def coalitions_per_background_row(columns: int) -> int:
-    return 1 << columns if columns <= MOST_EXACT_COLUMNS else 2 * _order_pairs(columns) * columns
+def orders_within(affordable: float, columns: int, background: int) -> int:
+    """How many orders that many scores allow for a row, or 0 if they allow every coalition."""
+    if columns <= MOST_EXACT_COLUMNS and background << columns <= max(affordable, COALITIONS):
+        return 0
+    orders = max(
+        int(min(affordable, COALITIONS * background) / (2 * columns)), min(FEWEST_ORDERS, background)
+    )
+    return orders if orders < background else orders - orders % background
+
+
+def scores_per_row(orders: int, columns: int, background: int) -> int:
+    return 2 * orders * columns or background << columns
 
 
 @dataclass(frozen=True)
@@ -36,64 +45,77 @@ class Game:
 
     background: Floats
     owner: Ints  # for each feature, its column, from 0
-    seed: int
+    score: Score
+    orders: int  # 0 to score every coalition
+    seed: int = 0
 
     @cached_property
     def columns(self) -> int:
         return int(self.owner.max()) + 1
 
-    @property
-    def is_exact(self) -> bool:
-        return self.columns <= MOST_EXACT_COLUMNS
+    @cached_property
+    def bases(self) -> Doubles:
+        return self.score(self.background)
 
-    def contributions(self, row: Floats, score: Score, own: float, bases: Doubles) -> Doubles:
-        """`own` is the row's score, and `bases` are the background rows'."""
-        return (
-            self._enumerated(row, score, own, bases)
-            if self.is_exact
-            else self._walked(row, score, own, bases)
-        )
-
-    def _enumerated(self, row: Floats, score: Score, own: float, bases: Doubles) -> Doubles:
-        codes, bits, donors = np.arange(1 << self.columns), 1 << np.arange(self.columns), len(bases)
-        members = codes[:, None] & bits > 0
-        values = self._values(
-            row, score, len(codes) * donors, lambda k: (members[k // donors], k % donors)
-        ).reshape(-1, donors)
-        means = values.mean(axis=1)
-        means[0], means[-1] = bases.mean(), own
-        others = np.minimum(members.sum(axis=1), self.columns - 1)
-        gains = means[codes[:, None] | bits] - means[:, None]  # 0 for a column that is already in
-        shares: Doubles = 1 / (self.columns * comb(self.columns - 1, others)) @ gains
+    def contributions(self, rows: Floats, asked: Ints, own: Doubles) -> Doubles:
+        """[rows, columns] for each row's `asked` answer, of which `own` is its score."""
+        if not self.orders:
+            return self._enumerated(rows, asked, own)
+        shares = self._walked(rows, asked[:, None], own[:, None])[:, :, 0]
+        if self.orders < len(self.background):
+            answers, place = np.unique(asked, return_inverse=True)
+            every = np.tile(answers, (len(self.background), 1))
+            shares -= self._walked(self.background, every, self.bases[:, answers]).mean(axis=0).T[place]
         return shares
 
-    def _walked(self, row: Floats, score: Score, own: float, bases: Doubles) -> Doubles:
-        turns, steps = self._turns, self.columns - 1
-        donors = np.arange(len(turns)) % len(bases)
+    def _enumerated(self, rows: Floats, asked: Ints, own: Doubles) -> Doubles:
+        codes, bits, donors = np.arange(1 << self.columns), 1 << np.arange(self.columns), len(self.background)
+        members = codes[:, None] & bits > 0
         values = self._values(
-            row,
-            score,
+            rows, asked[:, None], len(codes) * donors, lambda k: (members[k // donors], k % donors)
+        )
+        means = values.reshape(len(rows), len(codes), donors).mean(axis=2)
+        means[:, 0], means[:, -1] = self.bases.mean(axis=0)[asked], own
+        others = np.minimum(members.sum(axis=1), self.columns - 1)
+        gains = means[:, codes[:, None] | bits] - means[:, :, None]  # 0 for a column that is already in
+        shares: Doubles = (gains / (self.columns * comb(self.columns - 1, others))[:, None]).sum(axis=1)
+        return shares
+
+    def _walked(self, rows: Floats, asked: Ints, own: Doubles) -> Doubles:
+        """[rows, columns, answers], where `asked` and `own` are [rows, answers]."""
+        turns, steps = self._turns, self.columns - 1
+        donors = np.arange(len(turns)) % self.orders % len(self.background)
+        values = np.empty((len(rows), len(turns), steps + 2, asked.shape[1]))
+        values[:, :, 0], values[:, :, -1] = self.bases[donors[:, None], asked[:, None]], own[:, None]
+        values[:, :, 1:-1] = self._values(
+            rows,
+            asked,
             len(turns) * steps,
             lambda k: (turns[k // steps] <= (k % steps)[:, None], donors[k // steps]),
-        ).reshape(-1, steps)
-        gains = np.diff(values, axis=1, prepend=bases[donors, None], append=own)
-        shares: Doubles = np.take_along_axis(gains, turns, axis=1).mean(axis=0)
+        ).reshape(values[:, :, 1:-1].shape)
+        gains = np.take_along_axis(np.diff(values, axis=2), turns[None, :, :, None], axis=2)
+        shares: Doubles = gains.cumsum(axis=1)[:, -1] / len(turns)  # in one order, whatever the shape
         return shares
 
     @cached_property
     def _turns(self) -> Ints:
         """[walks, columns] of the step at which each column is switched."""
-        in_order = np.tile(np.arange(self.columns), (_order_pairs(self.columns) * len(self.background), 1))
+        in_order = np.tile(np.arange(self.columns), (self.orders, 1))
         forwards = np.random.default_rng(self.seed).permuted(in_order, axis=1)
         return np.concatenate([forwards, self.columns - 1 - forwards])
 
     def _values(
-        self, row: Floats, score: Score, count: int, coalitions: Callable[[Ints], tuple[Flags, Ints]]
+        self, rows: Floats, asked: Ints, count: int, coalitions: Callable[[Ints], tuple[Flags, Ints]]
     ) -> Doubles:
-        """`coalitions` gives the columns and the background row of each of the `count`, a block at a time."""
-        step, values = max(VALUES_AT_ONCE // len(row), 1), np.empty(count)
-        for start in range(0, count, step):
-            members, donors = coalitions(np.arange(start, min(start + step, count)))
-            mixed = np.where(members[:, self.owner], row, self.background[donors])
-            values[start : start + step] = score(np.ascontiguousarray(mixed))
+        """[rows, count, answers]. `coalitions` gives the columns and the background row of each."""
+        at_once = VALUES_AT_ONCE // max(len(self.owner), self.bases.shape[1]) + 1
+        values = np.empty((len(rows), count, asked.shape[1]))
+        for start in range(0, count, at_once):
+            members, donors = coalitions(np.arange(start, min(start + at_once, count)))
+            is_own, others, step = members[:, self.owner], self.background[donors], at_once // len(donors)
+            for first in range(0, len(rows), step):
+                some = slice(first, first + step)
+                mixed = np.where(is_own, rows[some, None], others)
+                scores = self.score(mixed.reshape(-1, len(self.owner))).reshape(len(mixed), len(donors), -1)
+                values[some, start : start + at_once] = np.take_along_axis(scores, asked[some, None], axis=2)
         return values

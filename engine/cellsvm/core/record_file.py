@@ -36,12 +36,12 @@ def file_chunks(record: object) -> Iterator[Bytes]:
     lazy_tensors = LazyTensors()
     lazy_tensors.written = []
     tensors = to_tensors(record, lazy_tensors)
-    yield from tensor_chunks(tensors, join_lazily(lazy_tensors.written or [LazyRecords.of(object, [])]), VERSION)
+    yield from tensor_chunks(
+        tensors, join_lazily(lazy_tensors.written or [LazyRecords.of(object, [])]), VERSION
+    )
 
 
-def tensor_chunks(
-    tensors: Tensors, lazy_records: LazyRecords[Any], version: int
-) -> Iterator[Bytes]:
+def tensor_chunks(tensors: Tensors, lazy_records: LazyRecords[Any], version: int) -> Iterator[Bytes]:
     tensors |= {SIZES: lazy_records.sizes, CHECKSUMS: lazy_records.checksums}
     metadata = {FORMAT: json.dumps({"version": version, "checksum": _checksum(tensors)})}
     head = ByteSource.of(safetensors.numpy.save(tensors, metadata))

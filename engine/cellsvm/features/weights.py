@@ -28,7 +28,7 @@ MOST_MIXED = 128
 ROWS_PER_MIXED = 4  # for each entry of the mixing, to learn it at the full rate
 RIDGES = 3e-4, 0.1  # the smallest, and the first
 SCALE_RATE, PIECE_RATE, MIXING_RATE = 0.08, 0.04, 0.05
-DAMPING = 1e-3
+DAMPING = 0.3
 MOMENTUM, MEMORY = 0.8, 0.97  # Adam's
 
 
@@ -79,9 +79,9 @@ def loss_gradient(
 class Adam:
     """Kingma and Ba's steps (2015), slowing down over the second half of them."""
 
-    def __init__(self, rates: Doubles, steps: int, damping: float) -> None:
-        """A slope below `damping` times the typical one takes a shorter step, since it may be only noise."""
-        self.rates, self.steps, self.damping = rates, steps, damping
+    def __init__(self, rates: Doubles, steps: int) -> None:
+        """A slope below DAMPING times the typical one takes a shorter step, since it may be only noise."""
+        self.rates, self.steps = rates, steps
         self.number, (self.momentum, self.power) = 0, np.zeros((2, len(rates)))
 
     def step(self, gradient: Doubles) -> Doubles:
@@ -92,7 +92,7 @@ class Adam:
         self.momentum += (1 - MOMENTUM) * (gradient - self.momentum)
         self.power += (1 - MEMORY) * (gradient * gradient - self.power)
         pace *= (1 - MEMORY**self.number) ** 0.5 / (1 - MOMENTUM**self.number)
-        floor = self.damping * np.sqrt(self.power[self.rates > 0].mean()) + 1e-30
+        floor = DAMPING * np.sqrt(self.power[self.rates > 0].mean()) + 1e-30
         step: Doubles = pace * self.rates * self.momentum / (np.sqrt(self.power) + floor)
         return step
 
@@ -168,7 +168,7 @@ def learn_space(
     visits = min(max(count // ROWS_PER_VISIT, FEWEST_VISITS), MOST_VISITS)
     together = 2 if visits == MOST_VISITS else 1  # where there are enough, steps are fewer and steadier
     neighbourhoods = _neighbourhoods(learner, examples, visits, np.random.default_rng(seed), pool)
-    adam = Adam(learner.rates, visits // together, DAMPING)
+    adam = Adam(learner.rates, visits // together)
     for _ in range(adam.steps):
         if not (batch := list(islice(neighbourhoods, together))):
             break

@@ -102,8 +102,7 @@ class Blend(Scorer):
             slope = 1 if member.softness is None else 2 / np.hypot(1, member.softness)  # at even odds
             numbers.append(own)
             pulls.append(weight * slope * sizes)
-        distinct, owner = np.unique(np.concatenate(numbers), return_inverse=True)
-        return distinct, np.bincount(owner, np.concatenate(pulls), len(distinct)).astype(np.float64)
+        return np.concatenate(numbers), np.concatenate(pulls)
 
     def check(self, features: int, is_sparse: bool) -> None:
         finite("blend", self.weights, len(self.members))

@@ -3,7 +3,7 @@
 Each cell has its own copy of its vectors, so that it can be stored and loaded without the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -22,7 +22,7 @@ from cellsvm.core.sparse_rows import SKETCH_WIDTH, Features
 from cellsvm.features.scaling import Space
 from cellsvm.scorers.scorer import Scorer
 from cellsvm.solvers.backend import Backend, Points
-from cellsvm.solvers.cpu.backend import CpuBackend
+from cellsvm.solvers.cpu.sources import CpuPoints, kernel_row
 
 ROUTES_AT_ONCE = 1 << 21
 
@@ -75,9 +75,18 @@ class Support:
         return scores
 
     def _evaluate(self, at: int, term: Term, points: Floats, backend: Backend) -> Doubles:
+        return backend.evaluate(points, self._load(at, backend.load), term.kernel, term.coefficients)
+
+    def nearness(self, at: int, point: Features) -> Floats:
+        """A term's kernel values between its vectors and one point."""
+        vectors = self._load(at, CpuPoints)
+        assert isinstance(vectors, CpuPoints)
+        return kernel_row(point, vectors, self.terms[at].kernel)[: len(vectors)]
+
+    def _load(self, at: int, load: Callable[[Floats], Points]) -> Points:
         if at not in self._loaded:
-            self._loaded[at] = backend.load(self.vectors if self._is_one_term else self.vectors[term.rows])
-        return backend.evaluate(points, self._loaded[at], term.kernel, term.coefficients)
+            self._loaded[at] = load(self.vectors if self._is_one_term else self.vectors[self.terms[at].rows])
+        return self._loaded[at]
 
     @cached_property
     def _is_one_term(self) -> bool:
@@ -213,22 +222,16 @@ class Expansion(Scorer):
         return total / np.bincount(routes.row, minlength=len(points))
 
     def pulls(self, row: Features, output: int) -> tuple[Ints, Doubles]:
-        point, one = self.space.place(row), np.ones((1, 1), np.float32)
+        point = self.space.place(row)
         cells = self.router.for_scoring(point).cell if len(self.cells) > 1 else [0]
-        voters = chain(
-            [(self.shared, 1.0)] if self.shared else [],
-            ((self.cells[cell], 1 / len(cells)) for cell in cells),
-        )
-        backend, numbers, pulls = CpuBackend(Pool(1)), [np.zeros(0, np.int64)], [np.zeros(0)]
-        centre = backend.load(point)
-        for support, vote in voters:
-            for term in support.terms:
+        voters = [(self.cells[cell], 1 / len(cells)) for cell in cells]
+        numbers, pulls = [np.zeros(0, np.int64)], [np.zeros(0)]
+        for support, vote in [(self.shared, 1.0), *voters] if self.shared else voters:
+            for at, term in enumerate(support.terms):
                 for coefficients in term.coefficients[term.outputs == output]:
-                    nearness = backend.evaluate(support.vectors[term.rows], centre, term.kernel, one)[0]
                     numbers.append(support.numbers[term.rows])
-                    pulls.append(vote * coefficients * nearness)
-        distinct, owner = np.unique(np.concatenate(numbers), return_inverse=True)
-        return distinct, np.bincount(owner, np.concatenate(pulls), len(distinct)).astype(np.float64)
+                    pulls.append(vote * coefficients * support.nearness(at, point))
+        return np.concatenate(numbers), np.concatenate(pulls)
 
     def check(self, features: int, is_sparse: bool) -> None:
         features = self.space.check(features, is_sparse)

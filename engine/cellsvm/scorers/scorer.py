@@ -72,7 +72,7 @@ class Scorer(Protocol):
         return self
 
     def pulls(self, row: Features, output: int) -> tuple[Ints, Doubles]:
-        """For explanations: the numbers of some training rows, and what each adds to one score of one row."""
+        """For explanations: some training rows' numbers, which may recur, and what each adds to a score."""
         return np.zeros(0, np.int64), np.zeros(0)
 
     def nearest(self, row: Features, group: int) -> Ints:

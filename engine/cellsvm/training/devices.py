@@ -46,7 +46,7 @@ def suits_gpu(config: Config, shape: Shape, is_started: bool) -> bool:
 def _obstacle(config: Config, shape: Shape) -> str | None:
     if config.scenario in ("feature_line", "clustering"):
         return f"scenario {config.scenario!r}"
-    if config.kernel not in ("auto", "gaussian", "laplace", "matern"):
+    if config.kernel not in ("auto", "product", "gaussian", "laplace", "matern"):
         return "with a callable kernel" if callable(config.kernel) else f"with the {config.kernel} kernel"
     return "on sparse rows" if shape.is_sparse else None
 

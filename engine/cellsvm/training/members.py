@@ -74,7 +74,9 @@ class _Casting:
             first = additive or self._additive(mean, self.auditioned)
             is_narrow = len(self.measures) + len(self.categories) <= MOST_COLUMNS
             if config.kernel == "product" or (not is_alone and is_narrow and not self.means.is_late()):
-                return first, [self._timed("product", lambda: self._product(first, mean, rivals=not is_alone))]
+                return first, [
+                    self._timed("product", lambda: self._product(first, mean, rivals=not is_alone))
+                ]
             return first, []
 
         steps: list[Callable[[], Any]] = [plan_others]

@@ -16,7 +16,7 @@ from cellsvm.scorers.blend import soft_logits
 from cellsvm.training.recurrence import evidence_weights
 
 EVENNESS, WHOLENESS = 10.0, 2.0  # in log likelihood: the pull towards equal weights, and towards a sum of 1
-SHIFT_PULL = 0.05  # keeps the intercept of a class with no held-out row finite
+SHIFT_PULL = 0.25  # keeps the intercept of a class with no held-out row finite
 LEAST_SHARE = 0.04  # of the weights; a member with less is not worth its time
 LEAST_TOTAL = 0.05  # a few rows may favour no member at all, yet their order is better than none
 MOST_VALUES = 60_000  # rows times outputs; a few weights need no more
@@ -36,14 +36,14 @@ class Mixture:
 
     def recentred(self, problem: Problem, members: list[Doubles], rows: Distinct) -> "Mixture":
         """With the intercept that makes each class as likely on these rows as it is common among them."""
-        if not problem.classes or not len(rows):
+        if not problem.classes or len(np.unique(rows.target)) < 2:
             return self
         scores, y, shift = self.scores(members), problem.targets(rows.target), np.zeros(problem.outputs)
         weight = evidence_weights(rows)
         counts = (y > 0) @ weight
         for _ in range(RECENTRING_STEPS):
             expected = counts + misfit(problem, scores + shift[:, None], y, weight)[1].sum(axis=1)
-            shift += np.log((counts + 0.5) / (expected + 0.5))
+            shift += np.log((counts + 0.5) / (expected + 0.5)) * (counts > 0)
         return replace(self, intercept=self.intercept + shift)
 
 
@@ -69,7 +69,7 @@ def fit_mixture(problem: Problem, members: list[Doubles], target: Doubles, weigh
     """`members` are their scores of rows in random order. `weight` counts a row that is drawn once as 1."""
     rows = slice(max(MOST_VALUES // problem.outputs, 2000))
     y, weight = problem.targets(target[rows]), weight[rows]
-    if not len(weight):
+    if not len(weight) or (problem.classes and (y == y[:, :1]).all()):  # there is nothing to tell apart
         return Mixture(np.full(len(members), 1 / len(members)), np.zeros(problem.outputs), 0.0)
     scores = np.array([_at_levels(problem, own[:, rows], y, weight) for own in members])
     shifts = (scores - np.array([np.broadcast_to(own[:, rows], scores.shape[1:]) for own in members]))[

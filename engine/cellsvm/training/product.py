@@ -25,15 +25,15 @@ from cellsvm.solvers.cpu.ridge import invert_with_ridge
 from cellsvm.solvers.cpu.sources import CpuPoints, fill_between
 
 MOST_COLUMNS = 256  # beyond this, no few subsets could tell the useful ones apart
-SUBSET, STEPS = 320, 16  # each step takes a neighbourhood, and rows from everywhere
+SUBSET, STEPS = 320, 20  # each step takes a neighbourhood, and rows from everywhere
 LEARNED_ROWS = 1 << 15
 MOST_COPIES = 4  # of a row in a subset, where they show how far a repeat can be trusted
 FIRST_DISTANCE, FIRST_SIGNAL = 3.0, 0.3  # the weights' sum, and the share of the residuals to be explained
 RANK_UNIT = 3.0  # so that two rows are about as far apart in a rank as in a category
-RATE, DAMPING = 0.35, 0.3
+RATE = 0.35
 ROWS_PER_WEIGHT = 40  # to learn the weights at the full rate
 NEGLIGIBLE = 0.05  # of the mean weight
-FLATTEST = 0.005  # a logit's curvature is taken to be no less
+FLATTEST = 0.001  # a logit's curvature is taken to be no less
 SMALLEST_RIDGE = 2e-4
 
 
@@ -145,7 +145,7 @@ def learn_product(
     )
     rates = np.full(len(logs), RATE)
     rates[:-2] *= min(len(rows) / (ROWS_PER_WEIGHT * len(taken)), 1) ** 0.5
-    adam, rng = Adam(rates, STEPS, DAMPING), np.random.default_rng(seed)
+    adam, rng = Adam(rates, STEPS), np.random.default_rng(seed)
 
     def gradient(keys: NDArray[Any]) -> Doubles:
         """On the rows with the lowest keys."""

@@ -91,6 +91,14 @@ def fill_between(queries: Floats, points: CpuPoints, kernel: Kernel, out: Floats
         )
 
 
+def kernel_row(query: Floats, points: CpuPoints, kernel: Kernel) -> Floats:
+    """For one query, padded."""
+    rows = aligned(padded(1), padded(len(points)))
+    fill_between(query, points, kernel, rows)
+    row: Floats = rows[0]
+    return row
+
+
 def fill_matrix(points: CpuPoints, kernel: Kernel, out: Floats, pool: Pool) -> None:
     """Overwrites out[padded(points), padded(points)]."""
     step = _rows_per_task(len(points))
@@ -230,10 +238,7 @@ class ComputedSource:
         return evaluate(self.points.rows, self.points, self.kernel, vectors, self.pool)
 
     def row(self, point: int) -> Floats:
-        rows = aligned(padded(1), padded(len(self.points)))
-        fill_between(self.points.rows[point : point + 1], self.points, self.kernel, rows)
-        row: Floats = rows[0]
-        return row
+        return kernel_row(self.points.rows[point : point + 1], self.points, self.kernel)
 
     def first_rows(self, count: int) -> Floats:
         rows = aligned(padded(count), padded(len(self.points)))

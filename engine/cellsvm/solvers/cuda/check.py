@@ -42,15 +42,17 @@ def _comparisons(backend: CudaBackend) -> Iterator[tuple[str, float, float]]:
             solved = backend.by_factors(precision, {(0, 0): squared}).get((0, 0))
             difference = _difference(solved, expected) if solved else np.inf
             yield f"{precision.__name__} factors of {count} points", difference, ROUNDED
-    rng, kernel = np.random.default_rng(0), Kernel("matern", FEATURES**-0.5)
+    rng = np.random.default_rng(0)
     rows, coefficients = (
         rng.standard_normal(shape, np.float32) for shape in [(POINTS, FEATURES), (2, POINTS)]
     )
-    sums: list[Doubles] = [
-        each.evaluate(rows, each.load(rows), kernel, coefficients / np.float32(POINTS**0.5))
-        for each in (backend, backend.cpu)
-    ]
-    yield "an expansion", float(np.abs(sums[0] - sums[1]).max()), ROUNDED
+    rows[:, -2:] = rows[:, -2:] > 0
+    for kernel in (Kernel("matern", FEATURES**-0.5), Kernel("product", 1 / FEATURES, prices=(2.0, 5.0))):
+        sums: list[Doubles] = [
+            each.evaluate(rows, each.load(rows), kernel, coefficients / np.float32(POINTS**0.5))
+            for each in (backend, backend.cpu)
+        ]
+        yield f"a {kernel.name} expansion", float(np.abs(sums[0] - sums[1]).max()), ROUNDED
 
 
 def _requests(backend: CudaBackend, count: int) -> tuple[Request, Request]:

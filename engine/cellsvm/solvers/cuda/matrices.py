@@ -28,12 +28,17 @@ def rounded_up(count: int, step: int) -> int:
     return -(-count // step) * step
 
 
+def kernel_fields(kernel: Kernel, features: int, rows: Arena) -> tuple[float, ...]:
+    """The first fields of a task."""
+    return pairs.KINDS[kernel.name], kernel.gamma, features, len(kernel.prices), rows.add(kernel.price_list)
+
+
 def fill(device: Device, squares: Sequence[Square], rows: Arena, matrices: Array) -> Array:
     """Returns the uploaded `rows`, to which the squares' own have been added."""
     table = np.zeros((len(squares), pairs.FIELDS))
     for task, square in zip(table, squares, strict=True):
         points = len(square.rows), rows.add(square.rows)
-        kernel = pairs.KINDS[square.kernel.name], square.kernel.gamma, square.rows.shape[1]
+        kernel = kernel_fields(square.kernel, square.rows.shape[1], rows)
         task[: pairs.OUTPUTS] = *kernel, *points, *points, square.at, square.size
     uploaded, largest = rows.upload(device), max(square.size for square in squares)
     blocks = -(-largest // pairs.BLOCK_QUERIES), -(-largest // pairs.TILE), len(squares)
@@ -65,7 +70,7 @@ class ExpansionJob(Job[Doubles]):
         for job in jobs:
             (count, features), (outputs, stride) = job.vectors.shape, job.coefficients.shape
             queries, vectors, coefficients = map(rows.add, (job.queries, job.vectors, job.coefficients))
-            kernel = pairs.KINDS[job.kernel.name], job.kernel.gamma, features
+            kernel = kernel_fields(job.kernel, features, rows)
             for number, first in enumerate(range(0, count, job.stretch)):
                 own = min(job.stretch, count - first), vectors + first * features
                 out = starts[-1] + number * job.sums

@@ -16,14 +16,15 @@ BLOCK_QUERIES = 2 * THREADS
 AT_ONCE, IN_FLIGHT = THREADS // CHUNK, 4  # rows that a block stages with one load, and loads that overlap
 STAGE_WIDTH = BLOCK_QUERIES + 2  # spreads a query's features over the banks of shared memory
 FARTHEST = 40  # a kernel value stops falling here, so that an infinite distance gives no NaN
+STEEP = 1e20
 
-KINDS = {"gaussian": 0, "laplace": 1, "matern": 2}
-GAUSSIAN, LAPLACE, MATERN = KINDS.values()
+KINDS = {"gaussian": 0, "laplace": 1, "matern": 2, "product": 3}
+GAUSSIAN, LAPLACE, MATERN, PRODUCT = KINDS.values()
 
 # A task's row. A matrix's is the first part, in which the queries are the vectors.
-KIND, GAMMA, FEATURES, VECTORS, VECTORS_AT, QUERIES, QUERIES_AT, OUT_AT, STRIDE = range(9)
-OUTPUTS, COEFFICIENTS_AT = range(9, 11)
-FIELDS = 11
+KIND, GAMMA, FEATURES, PRICES, PRICES_AT, VECTORS, VECTORS_AT, QUERIES, QUERIES_AT, OUT_AT, STRIDE = range(11)
+OUTPUTS, COEFFICIENTS_AT = range(11, 13)
+FIELDS = 13
 
 
 @on_device
@@ -47,6 +48,7 @@ def _measure_tile(
     thread, features = cuda.threadIdx.x, int(inputs[task + FEATURES])
     last_query, last_vector = int(inputs[task + QUERIES]) - 1, int(inputs[task + VECTORS]) - 1
     queries_at, vectors_at = int(inputs[task + QUERIES_AT]), int(inputs[task + VECTORS_AT])
+    is_product, measures = int(inputs[task + KIND]) == PRODUCT, features - int(inputs[task + PRICES])
     for v in range(TILE):
         squared[0, v] = squared[1, v] = 0
     for start in range(0, features, CHUNK):
@@ -57,6 +59,14 @@ def _measure_tile(
         cuda.syncthreads()
         for f in range(min(CHUNK, features - start)):
             first, second = queries[f, thread], queries[f, thread + THREADS]
+            if is_product:  # any difference between categories is so steep that it reaches their price
+                steepness, price = np.float32(1), np.float32(STEEP)
+                if start + f >= measures:
+                    steepness, price = price, rows[int(inputs[task + PRICES_AT]) + start + f - measures]
+                for v in range(TILE):
+                    squared[0, v] += min(abs(first - vectors[f, v]) * steepness, price)
+                    squared[1, v] += min(abs(second - vectors[f, v]) * steepness, price)
+                continue
             for v in range(TILE):
                 one, other = first - vectors[f, v], second - vectors[f, v]
                 squared[0, v] += one * one
@@ -70,7 +80,7 @@ def _compute_tile(
     """Overwrites values[2, TILE]. Its loops are short enough to be unrolled, or it would leave registers."""
     _measure_tile(inputs, task, rows, first_query, first_vector, values)
     kind, gamma = int(inputs[task + KIND]), np.float32(inputs[task + GAMMA])
-    if kind != GAUSSIAN:
+    if GAUSSIAN < kind < PRODUCT:
         for v in range(TILE):
             values[0, v], values[1, v] = math.sqrt(values[0, v]), math.sqrt(values[1, v])
     rise = np.float32(1 if kind == MATERN else 0)
