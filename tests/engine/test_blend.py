@@ -140,7 +140,7 @@ def test_the_report_describes_the_blend(lender):
     assert others.auc == pytest.approx(roc_auc_score(truth, chances), abs=0.06)
     assert others.log_loss == pytest.approx(log_loss(truth, chances), rel=0.15)
     assert report.baselines.constant == pytest.approx(loans(4000)[1].mean(), abs=0.001)
-    assert list(report.importances)[0] == "debt" and set(list(report.importances)[1:3]) == {"age", "town"}
+    assert next(iter(report.importances)) == "debt" and set(list(report.importances)[1:3]) == {"age", "town"}
     effects = {effect.column: effect for effect in report.pictures.effects}
     assert effects["debt"].answers[-1] > 5 * effects["debt"].answers[0] and effects["debt"].values[0] > 0
     assert all(name.startswith("t") for name in effects["town"].values)
@@ -203,7 +203,7 @@ def test_naming_a_kernel_or_a_parameter_gives_one_machine(options):
 
 
 def test_a_members_kernel_refuses_the_options_of_one_machine():
-    with pytest.raises(ValueError, match="C=1.0 does not apply to kernel='additive'"):
+    with pytest.raises(ValueError, match=r"C=1\.0 does not apply to kernel='additive'"):
         Config(kernel="additive", C=1.0)
 
 
