@@ -148,7 +148,7 @@ _BY_SCHEMA: dict[str, Any] = {
         "id": "4f1c9a27",
         "host": "trainer-1",
         "pid": 7,
-        "version": "0.1.0",
+        "version": "0.2.0",
         "started": _THEN,
         "threads": 8,
         "devices": [{"kind": "cpu", "name": "8 cores", "memory_bytes": 2**34}],
@@ -168,7 +168,7 @@ _BY_SCHEMA: dict[str, Any] = {
         "outputs": [_TENSOR | {"shape": [-1]}],
         "inputs": [{"name": name, "datatype": "FP64", "shape": [-1]} for name in _ROW],
     },
-    "ServerMetadata": {"name": "cellsvm", "version": "0.1.0", "extensions": ["binary_tensor_data"]},
+    "ServerMetadata": {"name": "cellsvm", "version": "0.2.0", "extensions": ["binary_tensor_data"]},
     "ServerHealth": {"live": True, "ready": True},
     "ModelHealth": {"name": "iris", "ready": True},
 }
