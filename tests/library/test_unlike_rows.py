@@ -1,5 +1,7 @@
 """Later rows and unseen ids, each against fresh rows of that kind."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -128,6 +130,16 @@ def test_new_ids_get_the_error_and_intervals_of_new_ids(spell):
     new, old = (model.predict_interval(X[rows]) for rows in (~is_known, is_known))
     assert inside(new, y[~is_known]) > 0.8
     assert np.diff(old).max() < 0.6 * np.diff(new).min()
+
+
+def test_a_guaranteed_threshold_meets_the_scores_that_it_was_set_for():
+    rng = np.random.default_rng(0)
+    person, x = np.arange(900) // 3, rng.normal(size=900)
+    X, y = pd.DataFrame({"id": person, "x": x}), x + 2 * rng.normal(size=300)[person] > 1
+    model, new = cellsvm.NeymanPearsonClassifier().fit(X, y).model_, X.assign(id=person + 0.5)
+    assert model.report.summary.validation_unseen.column == "id"
+    scores = [each.predict(new, ["scores"]).scores for each in (model, replace(model, unlike=None))]
+    assert scores[0] == pytest.approx(scores[1])
 
 
 def plain(rows=300):

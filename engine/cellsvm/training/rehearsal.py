@@ -159,6 +159,8 @@ def _best_mix(
     corners = list(np.eye(len(views) * shape[1], math.prod(shape)).reshape(-1, *shape))
     if problem.classes or not looks_ahead:  # the mean score; a number's level does not return to it
         corners.append(np.zeros(shape))
+    if isinstance(outputs, ClassOutputs) and outputs.threshold:  # which was set for the usual scores
+        return Mix(corners[0])
     start = Mix(corners[0], DAMPED * looks_ahead)
 
     def cost(mix: Mix) -> float:
