@@ -77,4 +77,5 @@ def _grid(encoder: Encoder, source: int, probes: Floats) -> Grid:
         return [], own
     spellings = {row: name for name, row in reversed(categories[-1].rows.items()) if name}
     names = [spellings[row] for row in sorted(spellings)[:VALUES]]
-    return names, np.hstack([code.features[[code.find(name)[0] for name in names]] for code in categories])
+    features = np.hstack([code.features[[code.find(name)[0] for name in names]] for code in categories])
+    return list(map(categories[0].as_written, names)), features

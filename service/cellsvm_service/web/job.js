@@ -5,7 +5,7 @@ import { SCENARIO_NAMES, grouped, rounded } from "../report/format.js";
 import { call, download, find, get, listen, pause, route } from "./api.js";
 import { loadCharts } from "./chart_library.js";
 import { deleteButton } from "./deleting.js";
-import { action, failureNote } from "./messages.js";
+import { action, failureNote, inConsoleWords } from "./messages.js";
 import { addressOf, link } from "./navigation.js";
 import { linkTo, stemOf } from "./titles.js";
 import { formQuery } from "./train_form.js";
@@ -85,7 +85,7 @@ function jobProgress(first, signal, outcome) {
     fill(
       notes,
       job.error && failureNote({ message: job.error }),
-      job.warnings?.map((warning) => warningNote(warning)),
+      job.warnings?.map((warning) => warningNote(inConsoleWords(warning))),
     );
     fill(buttons, outcome(job, errors));
   };

@@ -17,6 +17,19 @@ const MENTION = new RegExp(
 );
 const ID = /\b((?:dataset|job|model)_[0-9a-f]{24})\b/;
 
+// The API's words for what is no field here.
+const PHRASES = new Map([
+  ["name it in ignore", "clear its box under Use"],
+  ["Move that column to ignore", "Clear that column's box under Use"],
+  ["put them in ignore", "clear their boxes under Use"],
+  ["keep it out of ignore", "tick its box under Use"],
+  ["this column in ignore", "this column's box cleared under Use"],
+  ["name it as group", "choose it as Group under More options"],
+  ["validation_later", "the figure on later rows"],
+  ["validation_unseen", "the figure on unseen rows"],
+]);
+const PHRASE = new RegExp([QUOTED, ...PHRASES.keys()].join("|"), "g");
+
 export const TYPE_NAMES = {
   number: "number",
   category: "category",
@@ -39,12 +52,18 @@ function mark(node) {
     details.open ||= details.contains(node);
 }
 
+export function inConsoleWords(message) {
+  return message.replace(PHRASE, (found) => PHRASES.get(found) ?? found);
+}
+
 function inFormWords(message, fields) {
   const named = (option) => {
     mark(fields.get(option));
     return fields.get(option).querySelector("label").textContent;
   };
-  const plain = message.replace(/^config: /, "").replaceAll(": Input should", ": It should");
+  const plain = inConsoleWords(message)
+    .replace(/^config: /, "")
+    .replaceAll(": Input should", ": It should");
   return plain.replace(MENTION, (found, ...rest) => {
     const [position, , { column, type, otherType, subject, verb = "", option, value }] = rest.slice(-3);
     if (column) {

@@ -8,11 +8,12 @@ import { loadCharts } from "./chart_library.js";
 import { deleteButton } from "./deleting.js";
 import { driftView } from "./drift.js";
 import { callersOf, refsOf } from "./lists.js";
-import { action } from "./messages.js";
+import { action, inConsoleWords } from "./messages.js";
 import { link } from "./navigation.js";
 import { originView } from "./origin.js";
 import { scoringView } from "./scoring.js";
 import { titleOf } from "./titles.js";
+import { formQuery } from "./train_form.js";
 import { tryingView } from "./trying.js";
 import { button, heading, tabbed, when } from "./widgets.js";
 
@@ -70,6 +71,16 @@ export async function modelScreen(visit) {
   ];
 }
 
-async function reportTab({ id }, { signal }) {
-  return reportView(await get(route`/models/${id}/report`, { signal }));
+async function reportTab({ id, name, origin }, { signal }) {
+  const report = await get(route`/models/${id}/report`, { signal });
+  const warnings = report.warnings.map(inConsoleWords);
+  if (warnings.length && origin?.datasets.length === 1 && origin.datasets[0].id) {
+    const choices = await formQuery({ ...origin, name, types: report.reading?.types });
+    warnings.push([
+      warnings.pop(),
+      " ",
+      link("Change the choices and train again", "datasets", origin.datasets[0].id, choices),
+    ]);
+  }
+  return reportView({ ...report, warnings });
 }

@@ -27,10 +27,11 @@ const SCENARIO_HELP = {
 const ROLE_HELP = {
   weight: "A column of row weights.",
   group: "Rows that share this column's value stay in one fold.",
-  time: "A column that orders the rows, so that validation is only on later ones.",
+  time: "A column that orders the rows. The model is also validated on later ones.",
 };
 const LEADING_OPTIONS = ["levels", "false_alarm_rate", "confidence", "normal_class", "rule"];
 const TARGET_NAME = /^(target|label|class|y)$/i;
+const JOBS_SEARCHED = 50;
 
 function showOptionsFor(scenario, fields) {
   const possible = scenario === "auto" ? ["classification", "regression"] : [scenario];
@@ -60,7 +61,7 @@ export async function formQuery({ name, roles, config, types }) {
 /** Where the address holds no choices, those of the data set's last training are put there. Gives a note of that. */
 async function resumed({ id }, visit) {
   if (visit.query.size) return null;
-  const { items } = await get(route`/jobs`, { signal: visit.signal });
+  const { items } = await get(route`/jobs`, { query: { limit: JOBS_SEARCHED }, signal: visit.signal });
   const last = items.find(({ kind, dataset }) => kind === "train" && dataset === id);
   if (!last) return null;
   const query = new URLSearchParams(await formQuery(last));
@@ -101,7 +102,10 @@ export async function trainForm(dataset, firstRows, visit) {
     fill(scenarioField.querySelector(".hint"), SCENARIO_HELP[scenario.value]);
     targetField.hidden = withoutTarget.includes(scenario.value);
     showOptionsFor(scenario.value, options);
-    columns.setRoles(new Map(givenRoles().map(([role, column]) => [column, role])));
+    // A time stays a feature, and so does a group beside it, so their boxes stay open.
+    const features = givenRoles().some(([role]) => role === "time") ? ["time", "group"] : [];
+    const taken = givenRoles().filter(([role]) => !features.includes(role));
+    columns.setRoles(new Map(taken.map(([role, column]) => [column, role])));
     keep();
     visit.keep({ scenario: scenario.value }); // or the usual choices would look like none
   };

@@ -283,3 +283,32 @@ def test_many_classes_show_their_mistakes_and_long_labels_stay_apart(server, vis
     legend = texts(page.drawn("ROC curve"), ".legendtext")
     assert sum("10 (" in entry or "11 (" in entry for entry in legend) == 2
     expect(page.get_by_text("The 8 classes with the most mistakes")).to_be_visible()
+
+
+def test_a_report_warns_first_and_shows_later_rows_effects_words_and_members(server, visit):
+    random, days = np.random.default_rng(0), pd.date_range("2023-01-01", periods=400)
+    size, mood = random.normal(size=len(days)), random.integers(0, 2, len(days))
+    filler = (" ".join(random.choice([f"w{at}" for at in range(60)], 6)) for _ in days)
+    rows = pd.DataFrame({"day": days, SIZE: size, KIND: random.choice(["<b>U</b>", "V"], len(days))})
+    rows["note"] = [f"{words} {('dreadful', 'splendid')[at]}" for words, at in zip(filler, mood, strict=True)]
+    rows["y"] = size + 2 * mood + 2 * (rows[KIND] == "V") + random.normal(scale=0.3, size=len(days))
+    job = server.train(rows, target="y")
+    report = server.http.get(f"/models/{job['model']}/report").json()
+    page = visit(f"/#/models/{job['model']}")
+    later = report["summary"]["validation_later"]["estimate"]
+    expect(page.locator(".tiles")).to_contain_text(f"RMSE on rows with a later “day”{later:.3g}")
+    assert texts(page.drawn("Later rows"), ".legendtext") == ["90% interval", "Predicted", "True"]
+    assert set(texts(page.drawn(f"Effect of {KIND}"), ".xtick")) == {"<b>U</b>", "V"}
+    expect(page.get_by_role("row", name="note higher")).to_contain_text("splendid")
+    members = page.get_by_role("region", name="Members").locator("td.name")
+    expect(members).to_have_text([member["name"] for member in report["members"]])
+    page.follow("Try a prediction")
+    page.field("note").fill("simply dreadful")
+    page.press("Predict")
+    assert "dreadful" in texts(page.drawn("Words in note"), ".ytick")
+
+    leaky = server.train(rows[[SIZE, "y"]].assign(copy=rows["y"]), target="y")
+    page.goto(f"{server.url}/#/models/{leaky['model']}")
+    expect(page.locator(".report > :first-child")).to_contain_text(re.compile("'copy' alone gives.*its box"))
+    page.follow("Change the choices and train again")
+    expect(page.field("Target")).to_have_value("y")
