@@ -143,3 +143,18 @@ def test_pages_cover_a_list_once_newest_first(server, iris, kind):
     assert len(pages) > 1
     assert items == server.http.get(f"/{kind}?limit=1000").json()["items"]
     assert items[0]["created"] > items[-1]["created"]
+
+
+def test_a_jobs_types_override_the_data_sets_and_outlast_retraining(server, refused, iris):
+    def kind_after(response):
+        inputs = server.http.get(f"/models/{response.json()['model']}").json()["inputs"]
+        return inputs[0]["kind"]
+
+    old, new = (rows.to_csv(index=False) for rows in (iris[::2], iris[1::2]))
+    dataset = server.http.post("/datasets", content=old, params={"types": '{"sepal_length": "category"}'})
+    spec = {"dataset": dataset.json()["id"], "target": "species", "name": "retyped", "config": {"C": 1}}
+    refused(server.http.post("/jobs", json=spec | {"types": {"sepal": "number"}}), 422, "'sepal'", "types")
+    typed = spec | {"types": {"Sepal Length": "number"}}
+    assert kind_after(server.http.post("/jobs?wait=100", json=typed)) == "number"
+    assert kind_after(server.http.post("/models/retyped/retrain?wait=100", content=new)) == "number"
+    assert kind_after(server.http.post("/jobs?wait=100", json=spec)) == "category"

@@ -240,13 +240,13 @@ def test_every_screen_fits_a_dark_phone(server, visit):
 def test_docs_load_from_this_origin_and_call_a_route(server, visit):
     page = visit("/docs")
     page.locator(".opblock-summary-path", has_text="/healthz").click()
-    page.press("Try it out")
-    page.press("Execute")
+    page.locator(".try-out__btn").click()
+    page.locator(".execute").click()
     expect(page.locator(".live-responses-table")).to_contain_text("alive")
     for operation in ("create_dataset", "train"):
         block = page.locator(f".opblock[id$='-{operation}']")
         block.locator(".opblock-summary-path").click()
-        block.get_by_role("button", name="Try it out").click()
+        block.locator(".try-out__btn").click()
         row = block.locator("[data-param-name=types], [data-property-name=types]")
         expect(row.locator("input").first).to_have_attribute("type", "text")
     expect(block.locator("[data-property-name=file] input")).to_have_attribute("type", "file")
