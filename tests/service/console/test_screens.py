@@ -19,11 +19,11 @@ LABELS = ["<b>no</b>", "&lt;%{x}<br>"]
 CLASS_CHARTS = ["Confusion matrix", "ROC curve", "Calibration", "Feature importances"]
 SEARCH = ["Feature importances", "Search surface"]
 CHARTS = {
-    "classification": [*CLASS_CHARTS, "Search surface"],
+    "classification": [*CLASS_CHARTS, f"Effect of {SIZE}"],
     "neyman_pearson": [*CLASS_CHARTS, "Search surface"],
     "roc": [*CLASS_CHARTS, "Search surface"],
     "feature_line": CLASS_CHARTS,
-    "regression": ["True against predicted", "Residuals", *SEARCH],
+    "regression": ["True against predicted", "Residuals", "Feature importances", f"Effect of {SIZE}"],
     "quantile": ["Quantile bands", "Calibration", *SEARCH],
     "expectile": ["Expectile bands", "Calibration", *SEARCH],
     "one_class": ["Scores", "Feature importances"],

@@ -28,10 +28,11 @@ export function confusionChart({ classes, counts }) {
   const only = (isRight) =>
     shares.map((row, y) => row.map((share, x) => ((x === y) === isRight ? share : null)));
   // Mistakes have a scale of their own, or among many classes they would all be too faint to see.
-  const worst = Math.max(...only(false).flat(), Number.EPSILON);
+  const worst = Math.max(...only(false).flat());
+  const darkest = Math.max(worst, 2 / names.length);
   const caption = [
     "Held-out rows, shaded by their share of the true class. ",
-    worst > Number.EPSILON && `Mistakes are orange, and the darkest is ${percent(worst)}.`,
+    worst > 0 && `Mistakes are orange, and reach ${percent(worst)}.`,
   ];
   return chart("Confusion matrix", caption, (width) => {
     const cell = (width - 100) / names.length;
@@ -42,11 +43,11 @@ export function confusionChart({ classes, counts }) {
       showarrow: false,
       font: {
         size: cell > 70 ? 15 : 11,
-        color: colour(shares[y][x] > 0.6 * (x === y ? 1 : worst) ? "card" : "text"),
+        color: colour(shares[y][x] > 0.6 * (x === y ? 1 : darkest) ? "card" : "text"),
       },
     });
     const labels = counts.flatMap((row, y) => row.flatMap((count, x) => (count ? [label(count, x, y)] : [])));
-    const shading = (z, zmax, darkest) => ({
+    const shading = (z, zmax, shade) => ({
       type: "heatmap",
       z,
       zmin: 0,
@@ -55,15 +56,20 @@ export function confusionChart({ classes, counts }) {
       hoverongaps: false,
       colorscale: [
         [0, colour("page")],
-        [1, darkest],
+        [1, shade],
       ],
       showscale: false,
       xgap: 2,
       ygap: 2,
     });
     return {
-      traces: [shading(only(true), 1, colour("accent")), shading(only(false), worst, seriesColour(1))],
-      x: { title: "Predicted", ...namedAxis(names, 14) },
+      traces: [shading(only(true), 1, colour("accent")), shading(only(false), darkest, seriesColour(1))],
+      x: {
+        title: "Predicted",
+        ...namedAxis(names, 14),
+        tickfont: { size: Math.min(cell, 12) },
+        ...(names.every((name) => String(name).length === 1) && { tickangle: 0 }),
+      },
       y: { title: "True", ...namedAxis(names, 14), autorange: "reversed" },
       height: Math.max(310, 80 + 15 * names.length),
       layout: { annotations: cell >= NARROWEST_COUNTED_CELL ? labels : [] },

@@ -9,18 +9,18 @@ const ISO_DATE = /^\d{4}-\d\d-\d\d/;
 function effectPlot({ values, answers, label }, range) {
   const write = label === null ? (value) => rounded(value, 4) : percent;
   const areNumbers = typeof values[0] === "number";
-  const isCurve = areNumbers || values.every((value) => ISO_DATE.test(value));
+  const isOrdered = areNumbers || values.every((value) => ISO_DATE.test(value));
   const hovertext = values.map(
     (value, at) => `${areNumbers ? rounded(value, 4) : literal(value)}: ${write(answers[at])}`,
   );
   const [line, marker] = [
     { color: seriesColour(0), width: 2 },
-    { color: seriesColour(0), size: isCurve ? 5 : 10 },
+    { color: seriesColour(0), size: areNumbers ? 5 : 10 },
   ];
-  const trace = { x: isCurve ? values : [...values.keys()], y: answers, hovertext, line, marker };
+  const trace = { x: isOrdered ? values : [...values.keys()], y: answers, hovertext, line, marker };
   return {
-    traces: [{ ...trace, mode: isCurve ? "lines+markers" : "markers", cliponaxis: false }],
-    x: isCurve ? { type: areNumbers ? "linear" : "date", nticks: 5 } : namedAxis(values, 14),
+    traces: [{ ...trace, mode: areNumbers ? "lines+markers" : "markers", cliponaxis: false }],
+    x: isOrdered ? { type: areNumbers ? "linear" : "date", nticks: 5 } : namedAxis(values, 14),
     y: { range, tickformat: label === null ? "" : "~%" },
     height: 210,
   };

@@ -36,7 +36,7 @@ export function forwardChart(
       fillcolor: `${seriesColour(0)}33`,
     },
   ];
-  return chart("Later rows", caption, () => ({
+  const node = chart("Later rows", caption, () => ({
     traces: [
       ...(low ? band() : []),
       line("Predicted", predictions, seriesColour(0)),
@@ -46,4 +46,6 @@ export function forwardChart(
     y: label === null ? {} : { tickformat: ".0%" },
     layout: { showlegend: true },
   }));
+  node.classList.add("wide");
+  return node;
 }

@@ -1,7 +1,7 @@
 // The few figures that a reader wants first.
 
 import { el } from "./dom.js";
-import { counted, grouped, inMetric, levelName, metricName, percent, rounded, shortened } from "./format.js";
+import { counted, grouped, inMetric, levelName, metricName, percent, shortened } from "./format.js";
 
 function tile(name, value, ...details) {
   const detail = details.filter(Boolean).join(", ");
@@ -64,7 +64,7 @@ function alarmTiles({
 function lastTile({ validation, classes, support_vectors: vectors, kernel }) {
   const { auc, average_precision: precision } = validation?.others ?? {};
   if (classes?.length === 2 && auc != null) {
-    return tile("AUC", rounded(auc), precision !== null && `average precision ${rounded(precision)}`);
+    return tile("AUC", auc.toFixed(3), precision !== null && `average precision ${precision.toFixed(3)}`);
   }
   const isShown = vectors > 0 && kernel !== "blend";
   return isShown && tile("Support vectors", grouped(vectors), kernel && `${kernel} kernel`);
