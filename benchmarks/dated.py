@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.data import TARGET, Array, find_sets
+from benchmarks.data import TARGET, Array, Split, find_sets
 from benchmarks.markdown import header, line
 from cellsvm.model import Model
 from cellsvm.table import as_table
@@ -17,7 +17,7 @@ from cellsvm.training import train
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 
-DATE, FOLDS, PATIENCE = "date", 5, 50
+DATE = "date"
 
 
 def rmse(predictions: Array, rows: pd.DataFrame) -> float:
@@ -26,7 +26,7 @@ def rmse(predictions: Array, rows: pd.DataFrame) -> float:
 
 def boosted(past: pd.DataFrame, future: pd.DataFrame) -> float:
     """The error of five early-stopped LightGBM folds, with the date as calendar columns."""
-    import lightgbm
+    from benchmarks.contenders.boosting import FiveFolds
 
     X = pd.concat([past, future], ignore_index=True).drop(columns=TARGET)
     date = pd.to_datetime(X.pop(DATE))
@@ -36,17 +36,8 @@ def boosted(past: pd.DataFrame, future: pd.DataFrame) -> float:
         hour=date.dt.hour,
         elapsed=(date - date.min()) / pd.Timedelta(days=1),
     )
-    known, y = X[: len(past)], past[TARGET]
-    fold, answers = np.random.default_rng(0).permutation(len(past)) % FOLDS, []
-    for k in range(FOLDS):
-        model = lightgbm.LGBMRegressor(
-            n_estimators=3000, learning_rate=0.05, colsample_bytree=0.7, n_jobs=1, random_state=k, verbose=-1
-        )
-        stop = lightgbm.early_stopping(PATIENCE, verbose=False)
-        held = [(known[fold == k], y[fold == k])]
-        model.fit(known[fold != k], y[fold != k], eval_set=held, callbacks=[stop])
-        answers.append(model.predict(X[len(past) :]))
-    return rmse(np.mean(answers, axis=0), future)
+    split = Split(X[: len(past)], past[TARGET].to_numpy(), X[len(past) :], future[TARGET].to_numpy(), True)
+    return rmse(FiveFolds(split).predict(split.X_test), future)
 
 
 def _covered(model: Model, rows: pd.DataFrame) -> float:

@@ -58,6 +58,8 @@ def _check_code(code: Code) -> int:
         shaped("text", code.keys, None)
         finite("text", code.rarity, len(code.keys) + 1)
         finite("text", code.weights, len(code.keys), 1 if code.classes is None else len(code.classes))
+        require(all(len(own) == code.weights.shape[1] for own in code.categories.values()), "text")
+        require(np.isfinite(list(code.categories.values())).all(), "text")
         require(code.fold_weights is None and (code.classes is None or code.classes.ndim == 1), "text")
     elif isinstance(code, Amounts):
         require(code.forms and all(0 <= at <= MOST_FORMS for at in code.forms.values()), "amounts")

@@ -227,6 +227,9 @@ class TextScores:
     weights: Floats  # [keys, outputs]
     classes: Ints | None  # of the outputs; None for the one output of a numeric target
     fold_weights: Floats | None = None  # [k] was fitted without fold k's rows. Only training keeps them
+    # A category that training met keeps its held-out scores. Its own rows speak through its number instead,
+    # and a score that differed between its rows would tell the members their targets.
+    categories: dict[str, list[float]] = field(default_factory=dict)
     kind: Literal["text_scores"] = "text_scores"
 
     @property
@@ -239,11 +242,17 @@ class TextScores:
 
     def encode(self, raw: RawValues) -> tuple[Floats, Ints]:
         texts, codes = raw.categories(self.source)
-        return self.scores(texts, self.weights)[codes], NO_ROWS
+        if not self.categories:
+            return self.scores(texts, self.weights)[codes], NO_ROWS
+        new = [text for text in texts if text not in self.categories]
+        found = dict(zip(new, self.scores(new, self.weights).tolist(), strict=True)) if new else {}
+        scores = np.array([self.categories.get(text) or found[text] for text in texts], np.float32)
+        return scores.reshape(-1, self.weights.shape[1])[codes], NO_ROWS
 
     def held_out(self, raw: RawValues, folds: Ints) -> Floats:
         """Each row's scores from the fit that left its fold out."""
-        assert self.fold_weights is not None
+        if self.fold_weights is None:
+            return self.encode(raw)[0]
         (texts, codes), scores = (
             raw.categories(self.source),
             np.empty((len(raw), len(self.kinds)), np.float32),

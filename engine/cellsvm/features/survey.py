@@ -350,10 +350,11 @@ def _learn_texts(
     pieces, labels, telling = fitting.sample.pieces, without.classes, {}
     identity = without.rows_of(pieces).identity
     for at in fitting.texts:
-        most = MAX_MEANS if without.inputs[at].kind == "category" else MOST_CLASSES
+        is_category = without.inputs[at].kind == "category"
+        most = MAX_MEANS if is_category else MOST_CLASSES
         classes = classes_with_means(census.counts, most) if labels else None
         code, texts = learn_text(
-            at, fitting.words[at].source, pieces, is_seen, identity, without.group, classes
+            at, fitting.words[at].source, pieces, is_seen, identity, without.group, classes, is_category
         )
         if texts or census.secret:  # dropping it would change the rows' groups, and so which are secret
             fitting.add_text_scores(code)

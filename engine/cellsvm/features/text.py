@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from cellsvm.core.arrays import Doubles, Flags, Hashes, Ints
+from cellsvm.core.arrays import Doubles, Flags, Hashes, Ints, positions_by_key
 from cellsvm.core.hashing import hash_texts, mix
 from cellsvm.core.kernel import Kernel
 from cellsvm.core.pool import Pool
@@ -37,6 +38,7 @@ def learn_text(
     identity: Hashes,
     group: int | None,
     classes: Ints | None,
+    is_category: bool,
 ) -> tuple[TextScores, list[str]]:
     """The code and some of the texts. If held-out scores show no sign of the target, both are empty.
 
@@ -47,6 +49,8 @@ def learn_text(
     if not is_seen.any() or not nothing.shape[2]:
         return idle, []
     rows, texts = _distinct_rows(source, pieces, is_seen, identity, group)
+    if is_category := is_category and group is None:
+        rows = replace(rows, group=hash_texts(texts))
     filled = [text for text in texts[:_TEXTS_READ] if text]
     has_runs = sum(text.count(" ") + 1 for text in filled) < _SHORT_TEXT * len(filled)
     entries = np.array([min(len(text), LONGEST_TEXT) for text in texts]) * (0.4 + has_runs)
@@ -70,6 +74,12 @@ def learn_text(
     weights = np.array([transposed @ coefficients[:, fit].T for fit in range(TEXT_FOLDS + 1)], np.float32)
     rarity = _rarity(np.append(frequency[kept], 1), len(rows)).astype(np.float32)
     code = TextScores(at, has_runs, keys[kept], rarity, weights[-1].copy(), classes, weights[:-1])
+    if is_category:
+        names, scores = sorted(set(texts)), dict[str, list[float]]()
+        for fold, places in positions_by_key(text_fold(hash_texts(names))):
+            own = [names[place] for place in places.tolist()]
+            scores |= zip(own, code.scores(own, weights[fold]).tolist(), strict=True)
+        code = replace(code, fold_weights=None, categories=scores)
     return code, texts[:_TEXTS_READ]
 
 
