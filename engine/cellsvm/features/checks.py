@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from cellsvm.core.checks import finite, positions, require, shaped
 from cellsvm.features.amounts import MOST_FORMS
 from cellsvm.features.codes import Amounts, Categories, Code, Dates, FeatureKind, TextScores

@@ -27,7 +27,7 @@ PARTITIONS = 5  # neighbourhoods are found again as the space changes
 MOST_MIXED = 128
 ROWS_PER_MIXED = 4  # for each entry of the mixing, to learn it at the full rate
 RIDGES = 3e-4, 0.1  # the smallest, and the first
-SCALE_RATE, PIECE_RATE, MIXING_RATE = 0.08, 0.04, 0.05
+SCALE_RATE, PIECE_RATE, MIXING_RATE = 0.06, 0.03, 0.05
 DAMPING = 0.3
 MOMENTUM, MEMORY = 0.8, 0.97  # Adam's
 

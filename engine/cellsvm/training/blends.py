@@ -1,7 +1,6 @@
 """Puts the trained members together as a blend."""
 
 from dataclasses import dataclass, field, replace
-from functools import reduce
 
 import numpy as np
 
@@ -54,13 +53,8 @@ def blend(plan: Plan, machines: list[Trained], rows: Distinct, backend: Backend,
     """`rows` are validated ones."""
     assert plan.additive
     problem = replace(plan.problem, odds=())
-    rows = rows[
-        reduce(
-            np.logical_and,
-            (np.isin(rows.number, own.held_out.rows.number) for own in machines),
-            np.ones(len(rows), bool),
-        )
-    ]
+    for own in machines:
+        rows = rows[np.isin(rows.number, own.held_out.rows.number)]
     held_out, fitted = plan.additive.scores(rows, backend, pool)
     candidates = [_Candidate(Member("additive", plan.additive.whole), None, held_out, fitted, held_out)]
     is_audited = plan.split.is_audited(rows)
@@ -68,22 +62,7 @@ def blend(plan: Plan, machines: list[Trained], rows: Distinct, backend: Backend,
         candidates.append(_text_candidate(plan, problem, rows, backend, pool))
     candidates += [_candidate(own, rows, is_audited, candidates[0]) for own in machines]
 
-    def honest_rows(weights: Doubles) -> Flags:
-        is_learned = any(
-            own.trained.machine.is_learned
-            for own, weight in zip(candidates, weights, strict=True)
-            if own.trained and weight
-        )
-        return is_audited if is_learned else np.ones(len(rows), bool)
-
-    judged = honest_rows(np.ones(len(candidates)))
-    mixture = _weigh(problem, candidates, rows, judged)
-    if (
-        not judged.all() and honest_rows(mixture.weights).all()
-    ):  # the learned member is out, so all rows count
-        judged = honest_rows(mixture.weights)
-        mixture = _weigh(problem, candidates[:-1], rows, judged)
-        mixture = replace(mixture, weights=np.append(mixture.weights, 0))
+    mixture, judged = _mix(problem, candidates, rows, is_audited)
     is_sure = recurring_shares(rows) == 1
     mixture = mixture.recentred(
         problem, [np.where(is_sure, own.fitted, own.held_out) for own in candidates], rows
@@ -137,14 +116,27 @@ def _candidate(trained: Trained, rows: Distinct, is_audited: Flags, additive: _C
     return _Candidate(Member(machine.name, trained.expansion, corrects, softness), trained, *scores)
 
 
-def _weigh(problem: Problem, candidates: list[_Candidate], rows: Distinct, judged: Flags) -> Mixture:
-    """A row that recurs in training stands partly for later rows that will, and partly for new ones."""
-    weight, share = evidence_weights(rows) * judged, recurring_shares(rows)
+def _mix(
+    problem: Problem, candidates: list[_Candidate], rows: Distinct, is_audited: Flags
+) -> tuple[Mixture, Flags]:
+    """Also the rows that it can be judged on. A member that has learned from the others comes last."""
+    weight, share = evidence_weights(rows), recurring_shares(rows)
+    # A row that recurs in training stands partly for later rows that will, and partly for new ones.
     weights = np.column_stack([weight * (1 - share), weight * share])
     row, recurs = np.nonzero(weights)
-    recurring = [np.where(share == 1, own.fitted, own.recurring) for own in candidates]
+    target, weight, last = rows.target[row], weights[row, recurs], candidates[-1].trained
     scores = [
-        np.where(recurs, seen[:, row], own.held_out[:, row])
-        for own, seen in zip(candidates, recurring, strict=True)
+        np.where(recurs, np.where(share == 1, own.fitted, own.recurring)[:, row], own.held_out[:, row])
+        for own in candidates
     ]
-    return fit_mixture(problem, scores, rows.target[row], weights[row, recurs])
+    if not (last and last.machine.is_learned):
+        return fit_mixture(problem, scores, target, weight), np.ones(len(rows), bool)
+    some = is_audited[row]
+    mixture = fit_mixture(problem, [own[:, some] for own in scores], target[some], weight[some])
+    if not mixture.weights[-1]:
+        mixture, judged = _mix(problem, candidates[:-1], rows, is_audited)
+        return replace(mixture, weights=np.append(mixture.weights, 0)), judged
+    if problem.classes:  # the other rows flatter it, so they can only be believed where they ask for doubt
+        (doubt,) = np.minimum(fit_mixture(problem, [mixture.scores(scores)], target, weight).weights, 1)
+        mixture = replace(mixture, weights=doubt * mixture.weights, intercept=doubt * mixture.intercept)
+    return mixture, is_audited

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -36,8 +35,6 @@ from cellsvm.training.wide_pilot import WidePilot, weight_vector_tuples
 
 ROUTED_PER_CELL = 2000  # more sampled rows than this would not place the cells any better
 PILOT_SHARE = 0.35  # of a time limit
-
-Errors = Callable[[], tuple[Distinct, Doubles]]  # gives some rows of the sample, and their held-out scores
 
 
 @dataclass(frozen=True)
@@ -117,54 +114,61 @@ def plan_product(
     )
 
 
-def plan_radial(
-    setup: Setup, columns: Ints, is_indicator: Flags, means: Means, rivals: int
-) -> tuple[Machine, Notes, Errors]:
-    """On those `columns` of the encoded rows. It shares the time with that many `rivals`."""
-    config, whole = setup.config, setup.sample
-    takes_all = isinstance(whole.features, SparseRows) or len(columns) == whole.features.shape[1]
-    if not takes_all:
-        setup = replace(setup, sample=replace(whole, features=whole.features.take(columns, axis=1)))
-        is_indicator = is_indicator[columns]
-    features, problem = stored_width(setup.sample.features), setup.problem
-    matrix = largest_matrix(config, means.held_rows, features, problem.outputs)
-    workload = _workload(setup, features, rivals)
-    budget = set_budget(config, workload, matrix, means.threads, means.deadline)
-    contests = Contests(setup, budget, means.session, means.pilot_deadline)
-    pilot = (WidePilot if is_wide(config, setup.sample) else Pilot)(contests, is_indicator)
-    recipe, sizing = pilot.choose(), config
-    if tuples := is_wide(config, setup.sample) and weight_vector_tuples(setup, recipe.kernel):
-        sizing = config.model_copy(update={"cells": "none"})
-        outputs = problem.classes - 1 if problem.pairs else problem.outputs  # that a row takes part in
-        matrix = min(largest_matrix(sizing, means.rows, features + 2 * int(tuples), outputs), SMALL_MATRIX)
-        workload = replace(workload, tuples=tuples * outputs)
-    recipe, cells_search = _prepare_search(recipe, contests, is_linear_time=bool(tuples))
-    assert recipe.lattice and recipe.spot
+class RadialPlanner:
+    """Runs the pilot on some `columns` of the encoded rows. The cells can then be laid for what it found."""
 
-    budget = set_budget(sizing, workload, matrix, means.threads, means.deadline)
-    router, placed, folding = _lay_cells(setup, recipe.space, budget, means)
-    refines = budget.cells > 1 and config.metric == "auto" and not config.polish
-    machine = Machine(
-        "radial",
-        recipe.space if takes_all else replace(recipe.space, columns=columns),
-        recipe.problem,
-        router,
-        folding,
-        budget,
-        _lattice_for_cells(recipe, contests, router, placed),
-        recipe.spot,
-        cells_search,
-        recipe.loss if refines and recipe.loss < math.inf else None,
-        recipe.space_name == "learned",
-    )
+    def __init__(self, setup: Setup, columns: Ints, is_indicator: Flags, means: Means, rivals: int) -> None:
+        config, self.whole, self.means, self.columns = setup.config, setup.sample, means, None
+        if not isinstance(self.whole.features, SparseRows) and len(columns) < self.whole.features.shape[1]:
+            setup = replace(
+                setup, sample=replace(self.whole, features=self.whole.features.take(columns, axis=1))
+            )
+            is_indicator, self.columns = is_indicator[columns], columns
+        self.setup, self.features = setup, stored_width(setup.sample.features)
+        self.matrix = largest_matrix(config, means.held_rows, self.features, setup.problem.outputs)
+        workload = _workload(setup, self.features, rivals)
+        budget = set_budget(config, workload, self.matrix, means.threads, means.deadline)
+        self.contests = Contests(setup, budget, means.session, means.pilot_deadline)
+        self.pilot = (WidePilot if is_wide(config, setup.sample) else Pilot)(self.contests, is_indicator)
+        recipe = self.pilot.choose()
+        self.tuples = is_wide(config, setup.sample) and weight_vector_tuples(setup, recipe.kernel)
+        self.recipe, self.cells_search = _prepare_search(recipe, self.contests, bool(self.tuples))
 
-    def errors() -> tuple[Distinct, Doubles]:
-        if recipe.problem.loss != "squared" or not contests.is_large:
-            return whole[:0], np.zeros((0, 0))
-        numbers, _, _, scores = contests.held_out(recipe, audited=True)
-        return whole.numbered(numbers), scores
+    def held_out(self) -> tuple[Distinct, Doubles] | None:
+        """Some audited rows and their scores, if there are enough of them to go by."""
+        if self.recipe.problem.loss != "squared" or not self.contests.is_large:
+            return None
+        numbers, _, _, scores = self.contests.held_out(self.recipe, audited=True)
+        return self.whole.numbered(numbers), scores
 
-    return machine, take_notes(pilot, recipe, budget, cells_search), errors
+    def machine(self, rivals: int) -> tuple[Machine, Notes]:
+        """It shares the time with that many `rivals`."""
+        setup, recipe, means, matrix = self.setup, self.recipe, self.means, self.matrix
+        config, workload = setup.config, _workload(setup, self.features, rivals)
+        assert recipe.spot
+        if tuples := self.tuples:
+            config, problem = config.model_copy(update={"cells": "none"}), setup.problem
+            outputs = problem.classes - 1 if problem.pairs else problem.outputs  # that a row takes part in
+            matrix = min(
+                largest_matrix(config, means.rows, self.features + 2 * int(tuples), outputs), SMALL_MATRIX
+            )
+            workload = replace(workload, tuples=tuples * outputs)
+        budget = set_budget(config, workload, matrix, means.threads, means.deadline)
+        router, placed, folding = _lay_cells(setup, recipe.space, budget, means)
+        refines = budget.cells > 1 and config.metric == "auto" and not config.polish
+        return Machine(
+            "radial",
+            replace(recipe.space, columns=self.columns),
+            recipe.problem,
+            router,
+            folding,
+            budget,
+            _lattice_for_cells(recipe, self.contests, router, placed),
+            recipe.spot,
+            self.cells_search,
+            recipe.loss if refines and recipe.loss < math.inf else None,
+            recipe.space_name == "learned",
+        ), take_notes(self.pilot, recipe, budget, self.cells_search)
 
 
 def _prepare_search(recipe: Recipe, contests: Contests, is_linear_time: bool) -> tuple[Recipe, bool]:

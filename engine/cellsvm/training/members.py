@@ -17,10 +17,11 @@ from cellsvm.problems.metrics import contest_losses, row_losses
 from cellsvm.problems.problem import Problem
 from cellsvm.problems.target import log_scale
 from cellsvm.training.additive import CrossFitted, fit_additive
-from cellsvm.training.machines import Errors, Machine, Means, plan_product, plan_radial
+from cellsvm.training.machines import Machine, Means, RadialPlanner, plan_product
 from cellsvm.training.notes import Notes
 from cellsvm.training.product import MOST_COLUMNS, learn_product
 from cellsvm.training.setup import Setup, is_blend, is_free, is_wide
+from cellsvm_schema.config import MEMBER_KERNELS
 from cellsvm_schema.report import Choice
 
 AUDITION_VALUES, FEWEST_AUDITIONED = 1 << 21, 2000  # rows times terms times outputs, and rows
@@ -62,35 +63,41 @@ class _Casting:
         self.auditioned = self.sample[: max(AUDITION_VALUES // max(width, 1), FEWEST_AUDITIONED)]
 
     def members(self) -> Members:
-        config, is_alone = self.config, self.config.kernel in ("additive", "product")
+        config, is_alone = self.config, self.config.kernel in MEMBER_KERNELS
         problem, additive = self._with_target_scale(self.setup.problem)
         blends = is_blend(config) and not isinstance(self.sample.features, SparseRows)
         if not is_alone and (not blends or problem.classes > MOST_BLENDED_CLASSES):
-            machine, notes, _ = self._radial(problem, np.arange(self.encoder.spatial_width))
+            machine, notes = self._radial(problem, np.arange(self.encoder.spatial_width), rivals=0).machine(
+                rivals=0
+            )
             return Members(problem, [machine], None, self._noted(notes))
         mean = problem.least_squares()
+        steps: list[Callable[[], Any]] = [
+            lambda: self._additive_and_product(additive, mean),
+            lambda: None if is_alone else self._radial(replace(problem, odds=()), self.spatial, rivals=1),
+        ]
+        (additive, machines), radial = self.pool.map(lambda step: step(), steps)
+        if radial and not problem.odds and self._is_outclassed(additive, mean, radial):
+            machine, notes = radial.machine(rivals=0)
+            return Members(problem, [machine], None, self._noted(notes))
+        may_grow = len(self.auditioned) < len(self.sample) and not self.means.is_late()
+        steps = [
+            lambda: self._additive(mean, self.sample) if may_grow else additive,
+            lambda: radial.machine(rivals=1) if radial else (None, Notes()),
+        ]
+        additive, (machine, notes) = self.pool.map(lambda step: step(), steps)
+        return Members(problem, machines + [machine] * bool(machine), additive, self._noted(notes))
 
-        def plan_others() -> tuple[CrossFitted, list[Machine]]:
-            first = additive or self._additive(mean, self.auditioned)
-            is_narrow = len(self.measures) + len(self.categories) <= MOST_COLUMNS
-            if config.kernel == "product" or (not is_alone and is_narrow and not self.means.is_late()):
-                return first, [
-                    self._timed("product", lambda: self._product(first, mean, rivals=not is_alone))
-                ]
-            return first, []
-
-        steps: list[Callable[[], Any]] = [plan_others]
-        if not is_alone:
-            steps.append(lambda: self._radial(replace(problem, odds=()), self.spatial, rivals=1))
-        (additive, machines), *radial = self.pool.map(lambda step: step(), steps)
-        notes = Notes()
-        for machine, notes, errors in radial:
-            if not problem.odds and self._is_outclassed(additive, mean, errors):
-                return Members(problem, [machine], None, self._noted(notes))
-            machines.append(machine)
-        if len(self.auditioned) < len(self.sample) and not self.means.is_late():
-            additive = self._additive(mean, self.sample)
-        return Members(problem, machines, additive, self._noted(notes))
+    def _additive_and_product(
+        self, fitted: CrossFitted | None, problem: Problem
+    ) -> tuple[CrossFitted, list[Machine]]:
+        additive, kernel = fitted or self._additive(problem, self.auditioned), self.config.kernel
+        is_narrow = len(self.measures) + len(self.categories) <= MOST_COLUMNS
+        if kernel == "product" or (kernel == "auto" and is_narrow and not self.means.is_late()):
+            return additive, [
+                self._timed("product", lambda: self._product(additive, problem, int(kernel == "auto")))
+            ]
+        return additive, []
 
     def _noted(self, notes: Notes) -> Notes:
         return replace(notes, choices=self.choices, seconds=self.seconds, was_cut_short=self.means.is_late())
@@ -100,9 +107,9 @@ class _Casting:
         self.seconds[member] = self.seconds.get(member, 0) + time.perf_counter() - start
         return result
 
-    def _radial(self, problem: Problem, columns: Ints, rivals: int = 0) -> tuple[Machine, Notes, Errors]:
+    def _radial(self, problem: Problem, columns: Ints, rivals: int) -> RadialPlanner:
         setup, is_indicator = replace(self.setup, problem=problem), self.encoder.is_indicator
-        return self._timed("radial", lambda: plan_radial(setup, columns, is_indicator, self.means, rivals))
+        return self._timed("radial", lambda: RadialPlanner(setup, columns, is_indicator, self.means, rivals))
 
     def _additive(self, problem: Problem, rows: Distinct) -> CrossFitted:
         settings = problem, self.config.random_state, self.pool, self.means.is_late
@@ -148,15 +155,15 @@ class _Casting:
         self.choices.append(Choice(name="target", value="a logarithm" if wins else "as it is", reason=reason))
         return problems[not wins], fits[not wins]
 
-    def _is_outclassed(self, additive: CrossFitted, problem: Problem, errors: Errors) -> bool:
-        rows, radial = errors()
-        if not len(rows):
+    def _is_outclassed(self, additive: CrossFitted, problem: Problem, planner: RadialPlanner) -> bool:
+        if not (held_out := planner.held_out()):
             return False
+        rows, theirs = held_out
         scores = self._held_out(additive, rows)
         scores = np.tanh(scores / 2) if problem.classes else scores
         own, radial = (
             contest_losses(problem, None, rows.target, each, rows.weight) @ rows.weight
-            for each in (scores, radial)
+            for each in (scores, theirs)
         )
         if own <= OUTCLASSED * radial:
             return False

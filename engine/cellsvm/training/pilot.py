@@ -21,7 +21,7 @@ from cellsvm_schema.report import Choice
 
 FEWEST_TO_COMPARE = 500  # points; with fewer, chance decides most contests between kernels or spaces
 NOISELESS = 0.02  # the unexplained share of the variance under which it does not
-FEWEST_AUDITED = 5
+FEWEST_TO_LEARN, FEWEST_AUDITED = 100, 5
 SOME_EVIDENCE, STRONG_EVIDENCE = 0.5, 2.0  # standard errors
 NOISY = 0.3  # the unexplained share from which smoother kernels are not tried
 SMOOTHER: dict[str, list[KernelName]] = {"laplace": ["matern", "gaussian"], "matern": ["gaussian"]}
@@ -41,7 +41,8 @@ class Pilot:
         )
         kind = SparseScalings if isinstance(self.sample.features, SparseRows) else Scalings
         self.scalings: Any = kind(self.sample.features, self.sample.weight, self.is_indicator)
-        self._is_free = is_free(self.config)
+        self._is_free, self._points = is_free(self.config), int(self.sample.point_starts().sum())
+        self._has_many_rows = self._points >= FEWEST_TO_COMPARE
 
     def choose(self) -> Recipe:
         """A recipe for the real problem, with its lattice. It has a loss if the pilot has raced it."""
@@ -88,13 +89,9 @@ class Pilot:
         self.contests.draw_leaves(space)
         return Recipe(scaling, space, problem, first)
 
-    @property
-    def _has_many_rows(self) -> bool:
-        return int(self.sample.point_starts().sum()) >= FEWEST_TO_COMPARE
-
     def _learn_weights(self, recipe: Recipe) -> Recipe:
         config, is_audited = self.config, self.setup.split.is_audited(self.sample)
-        is_wanted = config.feature_weights == "auto" and self._is_free and self._has_many_rows
+        is_wanted = config.feature_weights == "auto" and self._is_free and self._points >= FEWEST_TO_LEARN
         if not is_wanted and config.feature_weights != "learned":
             return recipe
         if min(is_audited.sum(), (~is_audited).sum()) < FEWEST_AUDITED:
@@ -113,9 +110,19 @@ class Pilot:
         space, ridge = learn_space(
             examples, start, config.random_state, self.contests.session.pool, self.contests.is_late
         )
+        learned = recipe.but(space_name="learned", space=space)
+        if (
+            config.feature_weights == "auto" and not self._has_many_rows
+        ):  # it would leave few rows to validate on
+            learned, recipe = self._raced(learned), self._raced(recipe)
+            verdict = self.contests.duel(learned, recipe)
+            return (
+                learned
+                if self._settle("feature_weights", ("learned", "none"), verdict, STRONG_EVIDENCE)
+                else recipe
+            )
         self._note("feature_weights", "learned", "They were learned on three quarters of the rows.")
         self.contests.draw_leaves(space)
-        learned = recipe.but(space_name="learned", space=space)
         if not self._is_free or recipe.kernel.name != "laplace":
             return learned
         # Learning has found the Laplace kernel's parameters too.
