@@ -1,4 +1,8 @@
-"""Errors that are the user's to mend, and so get a sentence rather than a traceback."""
+"""How a command ends early: by Ctrl-C, or by an error that gets a sentence rather than a traceback."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 BAD_USAGE, UNREACHABLE, TIMED_OUT = 2, 3, 4
 
@@ -31,3 +35,27 @@ class Failure(Exception):
             case OSError():
                 return cls(f"{error.filename}: {error.strerror}." if error.filename else str(error))
         return None
+
+
+@contextmanager
+def on_interrupt(handle: Callable[[], None]) -> Iterator[None]:
+    """`handle` gets the first Ctrl-C. A second one always interrupts."""
+
+    def handler(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        handle()
+
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as in a script's background job
+        yield
+        return
+    signal.signal(signal.SIGINT, handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def end_as_interrupted() -> None:
+    """A shell goes on with its script after an exit code, but stops after a death by this signal."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGINT)

@@ -12,9 +12,8 @@ from cellsvm.model import Model
 from cellsvm.model.importing import open_model
 from cellsvm.table import read_batches
 from cellsvm.table.metadata import joined
-from cellsvm_cli.failure import Failure
+from cellsvm_cli.failure import Failure, on_interrupt
 from cellsvm_cli.files import source_of
-from cellsvm_cli.interrupts import on_interrupt
 from cellsvm_schema.progress import ROWS, Advance, on_terminal, progress_bar
 from cellsvm_schema.reading import ReadOptions
 

@@ -9,8 +9,7 @@ import warnings
 from importlib import import_module
 from typing import Any
 
-from cellsvm_cli.failure import Failure
-from cellsvm_cli.interrupts import end_as_interrupted
+from cellsvm_cli.failure import Failure, end_as_interrupted
 from cellsvm_cli.terminal import note
 
 COMMANDS = {

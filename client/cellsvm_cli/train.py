@@ -8,10 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cellsvm_cli.failure import BAD_USAGE, Failure
+from cellsvm_cli.failure import BAD_USAGE, Failure, on_interrupt
 from cellsvm_cli.files import STANDARD_INPUT, check_writable, new_file, source_of
 from cellsvm_cli.flags import add_flags, add_reading_flags, as_keywords, chosen
-from cellsvm_cli.interrupts import on_interrupt
 from cellsvm_cli.service import add_url_flag, cancelled_on_interrupt, connect, stored_dataset
 from cellsvm_cli.terminal import add_json_flag, note, printable, sections, show
 from cellsvm_schema.config import Config

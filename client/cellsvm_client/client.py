@@ -14,12 +14,10 @@ from cellsvm_client.kinds import Destination, File, TableLike, is_file
 from cellsvm_client.models import ModelHandle, TrainingJob, handle_on
 from cellsvm_client.options import nest_config
 from cellsvm_schema.config import Config
-from cellsvm_schema.examples import FirstRows
 from cellsvm_schema.lifecycle import AliasChange
 from cellsvm_schema.progress import on_terminal
-from cellsvm_schema.resources import Dataset, Job, ModelInfo, Page
+from cellsvm_schema.resources import Dataset, FirstRows, Job, ModelInfo, Page, Worker
 from cellsvm_schema.serving import Alias, InputSchema, NameInfo
-from cellsvm_schema.workers import Worker
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 COLUMN_ROLES = ("target", "weight", "group", "time")

@@ -24,10 +24,9 @@ from cellsvm_client.kinds import (
     is_list,
 )
 from cellsvm_schema.analysis import MOST_EXPLAINED_ROWS, Evaluation, Explanation
-from cellsvm_schema.examples import Example
 from cellsvm_schema.lifecycle import Comparison, Drift, Promotion
 from cellsvm_schema.report import Report
-from cellsvm_schema.resources import Dataset, Job, ModelInfo, Output, Predictions, PredictOptions
+from cellsvm_schema.resources import Dataset, Example, Job, ModelInfo, Output, Predictions, PredictOptions
 from cellsvm_schema.serving import MEDIA_TYPES, Alias, AnswerFormat, InputSchema, WarnedRows
 from cellsvm_schema.warning import warn_of
 

@@ -1,4 +1,4 @@
-"""What the REST API takes and gives: data sets, jobs, models and predictions."""
+"""What the REST API takes and gives: data sets, jobs, models, predictions and workers."""
 
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
@@ -194,3 +194,38 @@ class Predictions(Resource):
 
 class Health(Resource):
     status: Literal["alive", "ready"]
+
+
+class FirstRows(Resource):
+    rows: list[list[str | None]]
+    """Each follows the data set's `columns`. A long cell is cut short, and a sparse one is null."""
+
+
+class Example(Resource):
+    row: dict[str, Cell]
+    """A value to start from for each dense column that prediction reads: a median, or a category."""
+    categories: dict[str, list[str]]
+    """Some of the categories that training met, as they were first written."""
+
+
+class Device(Resource):
+    kind: Literal["cpu", "cuda"]
+    name: str
+    memory_bytes: int
+    """What was free for the worker when it started."""
+
+
+class Worker(Resource):
+    id: str
+    host: str
+    pid: int
+    version: str
+    """Its release of cellsvm."""
+    started: datetime
+    threads: int
+    """The most that it gives to one task."""
+    devices: list[Device]
+    job: str | None = None
+    """The job that it is working on. Null while it is idle."""
+    resident_bytes: int
+    """The memory that it holds now."""

@@ -8,9 +8,8 @@ from sklearn.metrics import confusion_matrix, roc_auc_score, roc_curve
 
 from cellsvm import Classifier, Clustering, ExpectileRegressor, OneClass, QuantileRegressor, Regressor, load
 from cellsvm.analysis.example import example_of
-from cellsvm.report.class_pictures import MOST_CLASSES, MOST_CURVES, _calibration, _roc_curve
 from cellsvm.report.page import report_page
-from cellsvm.report.pictures import cluster_pictures
+from cellsvm.report.pictures import MOST_CLASSES, MOST_CURVES, _calibration, _roc_curve, cluster_pictures
 
 
 def rows(count=400, seed=0):

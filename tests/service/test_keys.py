@@ -13,8 +13,7 @@ from cellsvm.features.region import fit_region
 from cellsvm_client import ApiError, Client
 from cellsvm_service.app import create_app
 from cellsvm_service.edge.rules import rule_finder
-from cellsvm_worker.monitoring.logs import EventFormatter
-from cellsvm_worker.monitoring.redaction import remember_secrets
+from cellsvm_worker.monitoring.logs import EventFormatter, remember_secrets
 from cellsvm_worker.settings import Settings
 
 FULL, PREDICTION, OTHER_PREDICTION, METRICS = (f"{role}-key-of-the-tests" for role in "FPOM")

@@ -9,7 +9,7 @@ from redis import RedisError
 from cellsvm.core.resources import usable_cores
 from cellsvm.errors import DeviceError
 from cellsvm.solvers.cuda.access import gpu_lanes
-from cellsvm_schema.workers import Device
+from cellsvm_schema.resources import Device
 from cellsvm_worker.compiling import warm_up_in_turn
 from cellsvm_worker.errors import StartError
 from cellsvm_worker.monitoring.logs import start_logging

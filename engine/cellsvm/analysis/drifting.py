@@ -17,8 +17,8 @@ from cellsvm.errors import DataError
 from cellsvm.features.histograms import Histogram
 from cellsvm.model import Model
 from cellsvm.outputs.classes import ClassOutputs
-from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
+from cellsvm.outputs.unsupervised import NoveltyOutputs
 from cellsvm.table import as_table
 from cellsvm_schema.lifecycle import ColumnShift, Drift, Shift
 

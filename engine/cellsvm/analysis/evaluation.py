@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cellsvm.analysis.decisions import cost_matrix, positive_class
+from cellsvm.analysis.selection import cost_matrix, positive_class
 from cellsvm.core.arrays import Doubles, Ints
 from cellsvm.errors import DataError
 from cellsvm.model import Model

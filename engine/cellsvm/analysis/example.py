@@ -5,8 +5,7 @@ from datetime import datetime, timedelta
 
 from cellsvm.features.codes import Amounts, Categories, Dates
 from cellsvm.features.encoder import Encoder
-from cellsvm_schema.examples import Example
-from cellsvm_schema.resources import Cell
+from cellsvm_schema.resources import Cell, Example
 
 
 def example_of(encoder: Encoder) -> Example:

@@ -12,11 +12,13 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from cellsvm import analysis
+from cellsvm.core.kernel import KernelFunction
 from cellsvm.errors import DataError
 from cellsvm.estimators.arguments import Arguments, gather, has_names, typed, with_target
 from cellsvm.estimators.options import checked, config_of, constructor_for, described, threads_of
 from cellsvm.features.row_warnings import RowWarning
 from cellsvm.model import Model
+from cellsvm.model.importing import open_model
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.training import train
 from cellsvm_schema.analysis import Costs, EvaluateOptions, Evaluation, ExplainOptions, Explanation, Selection
@@ -183,3 +185,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _extra(self, X: Any, name: Extra, coverage: float = 0.9) -> NDArray[Any]:
         values: NDArray[Any] = getattr(self._answer(X, [name], coverage), name)
         return values
+
+
+def load(path: str | Path, kernel: KernelFunction | None = None) -> Estimator:
+    """The fitted estimator in a model file of ours, LIBSVM's or SVMlight's. Pass a callable kernel again."""
+    model = open_model(Path(path), kernel)
+    estimator = ESTIMATOR_FOR[model.scenario]()
+    estimator.model_ = model
+    if model.levels:
+        estimator.set_params(levels=tuple(model.levels))
+    return estimator.set_params(kernel=kernel) if model.scorer.needs_function else estimator

@@ -6,7 +6,7 @@ from sklearn.base import ClusterMixin, OutlierMixin
 
 from cellsvm.core.arrays import Doubles
 from cellsvm.estimators.base import Estimator
-from cellsvm.outputs.novelty import NoveltyOutputs
+from cellsvm.outputs.unsupervised import NoveltyOutputs
 
 
 class OneClass(OutlierMixin, Estimator, scenario="one_class"):  # type: ignore[misc]

@@ -5,9 +5,8 @@ from typing import Annotated
 from pydantic import Field
 
 from cellsvm.outputs.classes import ClassOutputs
-from cellsvm.outputs.clusters import ClusterOutputs
-from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
+from cellsvm.outputs.unsupervised import ClusterOutputs, NoveltyOutputs
 from cellsvm.outputs.votes import VoteOutputs
 from cellsvm_schema.config import WITH_CLASSES, Scenario
 

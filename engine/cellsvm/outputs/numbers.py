@@ -11,11 +11,11 @@ from cellsvm.core.arrays import Doubles
 from cellsvm.core.checks import finite, require, shaped
 from cellsvm.features.histograms import Histogram
 from cellsvm.outputs.conformal import Ranking
-from cellsvm.outputs.levels import level_shifts, shrunk
 from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm.problems.problem import Problem
 
 ON_LIMIT = 0.01  # the share of targets on their extreme that marks it as a limit, such as a cap or zero
+EXPECTILE_STEPS = 12
 
 
 @dataclass(frozen=True)
@@ -108,3 +108,26 @@ def limits_of(target: Doubles) -> tuple[float | None, float | None]:
         for end in (target.min(), target.max())
     )
     return 0.0 if floor is None and target.min() >= 0 else floor, ceiling
+
+
+def level_shifts(problem: Problem, residuals: Doubles, weight: Doubles) -> Doubles:
+    """Each level's own quantile or expectile of `residuals`, which are [levels or 1, rows]."""
+    levels = np.array(problem.levels)[:, None]
+    residuals = np.broadcast_to(residuals, (len(levels), len(weight)))
+    shifts: Doubles = np.zeros(len(levels))
+    if problem.loss == "pinball":
+        for k, own in enumerate(residuals):
+            shifts[k] = np.quantile(own, levels[k, 0], weights=weight, method="inverted_cdf")
+        return shifts
+    for _ in range(EXPECTILE_STEPS):
+        pull = weight * np.where(residuals > shifts[:, None], levels, 1 - levels)
+        shifts = (residuals * pull).sum(axis=1) / pull.sum(axis=1)
+    return shifts
+
+
+def shrunk(shifts: Doubles, residuals: Doubles) -> Doubles:
+    """Without the part that chance explains in so few rows (James and Stein, 1961)."""
+    lower, upper = np.quantile(residuals, [0.25, 0.75], axis=1)
+    variance = (upper - lower) ** 2 / residuals.shape[1]  # about that of a median
+    kept: Doubles = shifts * np.maximum(1 - variance / np.maximum(shifts**2, 1e-30), 0)
+    return kept

@@ -7,7 +7,7 @@ from cellsvm.core.rows import Distinct
 from cellsvm.core.sparse_rows import SparseRows
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.scaling import Scalings
-from cellsvm.outputs.levels import level_shifts
+from cellsvm.outputs.numbers import level_shifts
 from cellsvm.problems.metrics import headline, headline_losses
 from cellsvm.problems.problem import Problem
 from cellsvm_schema.report import Baselines

@@ -1,4 +1,4 @@
-"""The estimate of a scenario's headline error, from held-out rows."""
+"""What held-out rows say of a model: its headline error and, with a threshold, its rates and guarantee."""
 
 from collections.abc import Sequence
 
@@ -7,10 +7,11 @@ import numpy as np
 from cellsvm.core.arrays import Doubles
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.kinds import Outputs
-from cellsvm.problems.metrics import headline, headline_of, log_losses, ranking_metrics
+from cellsvm.outputs.unsupervised import NoveltyOutputs
+from cellsvm.problems.metrics import alarm_rate, headline, headline_of, log_losses, ranking_metrics
 from cellsvm.problems.problem import Problem
 from cellsvm_schema.config import Label
-from cellsvm_schema.report import OtherMetrics, Validation
+from cellsvm_schema.report import Alarms, Guarantee, OperatingPoint, OtherMetrics, Validation
 
 Z = 1.96
 
@@ -48,3 +49,41 @@ def estimate(problem: Problem, losses: Doubles, weight: Doubles, optimism: float
     return Validation(
         metric=metric, estimate=mean, low=low, high=high, rows=len(losses), method=method, optimism=optimism
     )
+
+
+def guarantee_of(outputs: Outputs, rate: float, confidence: float | None) -> Guarantee | None:
+    """For outputs whose threshold was set from their reserved rows with this rate and confidence."""
+    if confidence is None or not isinstance(outputs, ClassOutputs | NoveltyOutputs) or not outputs.reserved:
+        return None
+    return Guarantee(false_alarm_rate=rate, confidence=confidence, reserved_rows=len(outputs.reserved.scores))
+
+
+def alarms_of(outputs: Outputs, classes: list[Label] | None, guarantee: Guarantee | None) -> Alarms | None:
+    if isinstance(outputs, NoveltyOutputs):
+        return Alarms(false_alarm_rate=alarm_rate(outputs.held_alarms(), outputs.weight), guarantee=guarantee)
+    if not isinstance(outputs, ClassOutputs) or not outputs.threshold or not classes:
+        return None
+    held, positive = outputs.held_out, outputs.threshold.positive
+    is_alarm = outputs.held_labels() == positive
+    return Alarms(
+        positive_class=classes[positive],
+        false_alarm_rate=alarm_rate(is_alarm, held.weight * (held.truth != positive)),
+        detection_rate=alarm_rate(is_alarm, held.weight * (held.truth == positive)),
+        guarantee=guarantee,
+    )
+
+
+def operating_points(outputs: ClassOutputs) -> list[OperatingPoint]:
+    if not outputs.problem.odds or not outputs.threshold:
+        return []
+    held, positive = outputs.held_out, outputs.threshold.positive
+    sign, is_positive = (1 if positive else -1), held.truth == positive
+    return [
+        OperatingPoint(
+            weight=odds**sign,
+            false_alarm_rate=alarm_rate(sign * scores > 0, held.weight * ~is_positive),
+            detection_rate=alarm_rate(sign * scores > 0, held.weight * is_positive),
+            selected=point == outputs.point and not outputs.threshold.value and outputs.costs is None,
+        )
+        for point, (odds, scores) in enumerate(zip(outputs.problem.odds, held.scores, strict=True))
+    ]

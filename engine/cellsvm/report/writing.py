@@ -10,8 +10,7 @@ from cellsvm.core.sparse_rows import Features
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.survey import Remarks, Survey
 from cellsvm.outputs.kinds import Outputs
-from cellsvm.report.effects import effects
-from cellsvm.report.importances import importances
+from cellsvm.report.effects import effects, importances
 from cellsvm.scorers.scorer import Scorer
 from cellsvm.solvers.backend import Backend
 from cellsvm_schema.config import Scenario

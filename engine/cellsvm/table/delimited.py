@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from cellsvm.core.arrays import Flags, Ints
 from cellsvm.errors import DataError
 from cellsvm.table.content import Content, ReadRequest, part_of
-from cellsvm.table.decimals import DecimalFinder
-from cellsvm.table.dialect import find_delimiter, without_stray_blanks
+from cellsvm.table.dialect import DecimalFinder, find_delimiter, without_stray_blanks
 from cellsvm.table.header import HEAD_ROWS, count_titles, has_header, is_value, usual_width
 from cellsvm.table.lines import Body, first_lines
 from cellsvm.table.margins import count_notes, count_totals, row_at, starts_with_units

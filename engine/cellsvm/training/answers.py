@@ -6,9 +6,9 @@ import numpy as np
 
 from cellsvm.outputs.classes import ClassOutputs, Labelled, Threshold, calibrate
 from cellsvm.outputs.kinds import Outputs
-from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.thresholds import NormalScores
+from cellsvm.outputs.unsupervised import NoveltyOutputs
 from cellsvm.problems.calibration import Link
 from cellsvm.training.parts import HeldOut
 from cellsvm.training.planning import Plan

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cellsvm.cells.centres import OVERLAP
-from cellsvm.cells.routers import Method
+from cellsvm.cells.routers import OVERLAP, Method
 from cellsvm.core.resources import free_memory
 from cellsvm.errors import LimitError
 from cellsvm_schema.config import Config

@@ -17,7 +17,7 @@ from cellsvm.outputs.classes import ClassOutputs, Labelled, calibrate
 from cellsvm.problems.metrics import headline_losses
 from cellsvm.problems.problem import Problem
 from cellsvm.report.baselines import baselines
-from cellsvm.report.class_pictures import class_pictures
+from cellsvm.report.pictures import class_pictures
 from cellsvm.report.validation import estimate, lone_class_warning, other_metrics
 from cellsvm.report.writing import TableFacts, write_report
 from cellsvm.scorers.feature_lines import MOST_ROWS, FeatureLines, Geometry, Split

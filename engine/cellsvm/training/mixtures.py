@@ -8,8 +8,7 @@ from scipy.special import expit
 
 from cellsvm.core.arrays import Doubles, Flags
 from cellsvm.core.rows import Distinct
-from cellsvm.outputs.levels import level_shifts
-from cellsvm.outputs.numbers import NumberOutputs
+from cellsvm.outputs.numbers import NumberOutputs, level_shifts
 from cellsvm.problems.metrics import headline, headline_losses
 from cellsvm.problems.problem import Problem
 from cellsvm.scorers.blend import soft_logits

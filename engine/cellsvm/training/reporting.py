@@ -9,10 +9,16 @@ from cellsvm.core.pool import Pool
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.kinds import Outputs
 from cellsvm.problems.metrics import headline_losses
-from cellsvm.report.alarms import alarms_of, guarantee_of, operating_points
 from cellsvm.report.baselines import baselines
 from cellsvm.report.pictures import pictures_of
-from cellsvm.report.validation import estimate, lone_class_warning, other_metrics
+from cellsvm.report.validation import (
+    alarms_of,
+    estimate,
+    guarantee_of,
+    lone_class_warning,
+    operating_points,
+    other_metrics,
+)
 from cellsvm.report.writing import write_report
 from cellsvm.search.surface import cost_at, gamma_at, surface
 from cellsvm.solvers.backend import Backend

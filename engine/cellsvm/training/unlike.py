@@ -10,8 +10,7 @@ from cellsvm.model import Model
 from cellsvm.model.unlike import KINDS, LATER, UNSEEN, Mix, Treatment, Unlike
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.conformal import Ranking
-from cellsvm.outputs.levels import level_shifts
-from cellsvm.outputs.numbers import NumberOutputs
+from cellsvm.outputs.numbers import NumberOutputs, level_shifts
 from cellsvm.problems.metrics import headline
 from cellsvm.problems.problem import Problem
 from cellsvm.report.validation import estimate

@@ -16,7 +16,7 @@ from cellsvm.errors import ChoiceError, DataError, LimitError, ModelFileError
 from cellsvm_schema.inference import V2_PREFIX
 from cellsvm_schema.problem import MEDIA_TYPE, Problem, explain
 from cellsvm_worker.errors import Conflict, NotFound, StoreError, StoreFull
-from cellsvm_worker.monitoring.redaction import redact
+from cellsvm_worker.monitoring.logs import redact
 from cellsvm_worker.storage.store import is_lack_of_room
 
 STATUSES: dict[type[Exception], int] = {

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from cellsvm.analysis.example import example_of
 from cellsvm.table.sparse import is_sparse
 from cellsvm.table.spelling import text_of
-from cellsvm_schema.examples import Example, FirstRows
+from cellsvm_schema.resources import Example, FirstRows
 from cellsvm_service.context import Context, Ref
 
 LONGEST_CELL = 200

@@ -31,9 +31,8 @@ from cellsvm_service.reading.uploads import whole_body
 from cellsvm_service.serving.answers import Answer, refuse_large_answer
 from cellsvm_service.serving.threads import SMALL_BODY_BYTES, SMALL_WORK, in_thread, is_quick, run_on
 from cellsvm_service.specification.schemas import BINARY, reference_to
-from cellsvm_service.tensors.decoding import read_request
+from cellsvm_service.tensors.decoding import read_request, rows_for
 from cellsvm_service.tensors.encoding import Signature
-from cellsvm_service.tensors.rows import rows_for
 from cellsvm_worker.errors import NotFound
 
 router = APIRouter(prefix=V2_PREFIX, tags=["open inference protocol"])

@@ -2,8 +2,7 @@
 
 from fastapi import APIRouter
 
-from cellsvm_schema.resources import Page
-from cellsvm_schema.workers import Worker
+from cellsvm_schema.resources import Page, Worker
 from cellsvm_service.context import Context
 from cellsvm_worker.scheduling import roster
 

@@ -9,8 +9,7 @@ from cellsvm.core.pool import SerialBlas
 from cellsvm.model import Model
 from cellsvm_schema.resources import PredictionSpec
 from cellsvm_worker.running.steps import Step, Steps
-from cellsvm_worker.scheduling.results import Scored
-from cellsvm_worker.scheduling.workspace import FINISH, SCORE, START, Outline
+from cellsvm_worker.scheduling.workspace import FINISH, SCORE, START, Outline, Scored
 
 MODEL_BYTES = 2**29  # of a worker's memory; a larger model's cells are read as they are needed
 VALUES_PER_ANSWER = 8  # as many features take as much memory as one output's doubles, in all their forms

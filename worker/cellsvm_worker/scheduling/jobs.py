@@ -27,10 +27,9 @@ from cellsvm_worker.scheduling.broker import Broker
 from cellsvm_worker.scheduling.dispatch import Dispatch
 from cellsvm_worker.scheduling.estimates import QUICK_SECONDS, prediction_seconds, training_seconds
 from cellsvm_worker.scheduling.ledger import Ledger, Request, Retraining
-from cellsvm_worker.scheduling.results import predictions_in
 from cellsvm_worker.scheduling.roster import gpu_workers
 from cellsvm_worker.scheduling.surveying import check_stored
-from cellsvm_worker.scheduling.workspace import SURVEY, Workspace
+from cellsvm_worker.scheduling.workspace import SURVEY, Workspace, predictions_in
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.storage.catalogue import Catalogue
 from cellsvm_worker.storage.datasets import Datasets, Draft, Upload

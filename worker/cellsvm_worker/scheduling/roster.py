@@ -13,7 +13,7 @@ import psutil
 from redis import Redis, RedisError
 
 from cellsvm.core.resources import free_memory
-from cellsvm_schema.workers import Device, Worker
+from cellsvm_schema.resources import Device, Worker
 from cellsvm_worker.monitoring.metrics import sharing_timings
 from cellsvm_worker.periodic import every
 

@@ -1,12 +1,23 @@
-"""What a job's tasks leave for each other in the store. A task is done when its output is there."""
+"""What a job keeps in the store: what its tasks leave for each other, and its predictions.
 
+A task is done when its output is there. Predictions are a file for each span of rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 from importlib.metadata import version
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
+import numpy as np
+import pyarrow as pa
 from pydantic import BaseModel
 
+from cellsvm.core.arrays import Doubles, Flags, Ints, Octets
 from cellsvm.core.lazy_records import ByteSource, Span
 from cellsvm.core.record_file import file_chunks, open_file, verify_file
+from cellsvm.features.row_warnings import RowWarning
+from cellsvm.outputs.prediction import Prediction
+from cellsvm_schema.config import Label
 from cellsvm_worker.errors import Damaged, NotFound
 from cellsvm_worker.storage.store import Store
 
@@ -17,6 +28,7 @@ RELEASE = f"release-{version('cellsvm')}"  # marks a workspace, since only its o
 REMAKEABLE = (SURVEY, ROUTE, FIT)  # so they need not wait for the disk
 
 Output = TypeVar("Output")
+_SHARED = ("probabilities", "scores", "intervals", "sets", "classes", "levels", "reasons")
 
 
 class Task(NamedTuple):
@@ -101,3 +113,46 @@ class Workspace:
 
     def _key(self, name: str) -> str:
         return f"{RESULTS if name.startswith(SCORE) else WORK}/{self._job_id}/{name}"
+
+
+@dataclass(frozen=True)
+class Scored:
+    whole_numbers: Ints | None  # the predictions are in one of these two
+    numbers: Doubles | None
+    warnings: list[RowWarning]
+    probabilities: Doubles | None
+    scores: Doubles | None
+    intervals: Doubles | None
+    sets: Flags | None
+    classes: list[Label] | None
+    levels: list[float] | None
+    reasons: list[dict[str, float]] | None = None
+    kept: Octets | None = None  # an Arrow stream, since the data set may go before the result does
+
+    @classmethod
+    def of(cls, prediction: Prediction) -> Self:
+        values = prediction.predictions
+        whole_numbers, numbers = (None, values) if values.dtype.kind == "f" else (values, None)
+        shared = {name: getattr(prediction, name) for name in _SHARED}
+        if prediction.kept is not None:
+            with pa.ipc.new_stream(sink := pa.BufferOutputStream(), prediction.kept.schema) as writer:
+                writer.write_table(prediction.kept)
+            shared["kept"] = np.frombuffer(sink.getvalue(), np.uint8)
+        return cls(whole_numbers, numbers, list(prediction.warnings), **shared)
+
+    def prediction(self) -> Prediction:
+        values = self.whole_numbers if self.numbers is None else self.numbers
+        assert values is not None
+        kept = None if self.kept is None else pa.ipc.open_stream(self.kept.data).read_all()
+        return Prediction(
+            values, warnings=self.warnings, kept=kept, **{name: getattr(self, name) for name in _SHARED}
+        )
+
+
+def predictions_in(workspace: Workspace, count: int) -> Iterator[Prediction]:
+    """In the order of their rows, until they cover `count` of them."""
+    number = 0
+    while count > 0:
+        prediction = workspace.get(f"{SCORE}_{number}", Scored).prediction()
+        yield prediction
+        number, count = number + 1, count - len(prediction.predictions)

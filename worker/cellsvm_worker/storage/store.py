@@ -1,9 +1,11 @@
 """The store, a folder or S3: objects that are created once, whole and durably, and never updated."""
 
 import errno
+import fcntl
 import os
 import shutil
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -18,10 +20,9 @@ from pydantic_core import from_json, to_json
 
 from cellsvm.core.lazy_records import Bytes, ByteSource, Span
 from cellsvm_worker.errors import Damaged, NotFound, StartError, StoreError, StoreFull
-from cellsvm_worker.monitoring.redaction import redact
+from cellsvm_worker.monitoring.logs import redact
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.storage.checksums import is_sealed, sealed
-from cellsvm_worker.storage.drafts import draft_in, sweep_drafts
 
 RECORD_FORMAT = 2  # format 1 has no checksum, and lacks only fields that have defaults
 UPLOAD_BYTES = 2**25  # of one request to S3, which takes 10,000 of them for an object
@@ -39,6 +40,7 @@ CLIENT_OPTIONS = (
 )
 
 Record = TypeVar("Record", bound=BaseModel)
+UNLOCKED_SECONDS = 10  # a draft is made a moment before it is locked
 
 
 class Store:
@@ -304,3 +306,25 @@ def as_store_error() -> Iterator[None]:
                 "and try again."
             ) from error
         raise StoreError(f"The store cannot be used: {redact(str(error)).splitlines()[0]}") from error
+
+
+@contextmanager
+def draft_in(folder: Path) -> Iterator[Path]:
+    """An empty file, which is removed when the block ends."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = folder / uuid.uuid4().hex
+    with path.open("x+b") as held:  # on NFS, a shared lock needs a file that is open for reading
+        try:
+            fcntl.flock(held, fcntl.LOCK_SH)
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
+
+
+def sweep_drafts(folder: Path) -> None:
+    """Remove what killed processes left half written."""
+    for path in folder.glob("*"):
+        with suppress(BlockingIOError, FileNotFoundError), path.open("r+b") as file:
+            if path.stat().st_mtime < time.time() - UNLOCKED_SECONDS:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.unlink()

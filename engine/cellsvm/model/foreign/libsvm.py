@@ -12,9 +12,9 @@ from cellsvm.errors import DataError
 from cellsvm.model import Model
 from cellsvm.model.foreign.building import Vectors, build_model, degree_in, numbers_in, whole_numbers_in
 from cellsvm.outputs.conformal import Ranking
-from cellsvm.outputs.novelty import NoveltyOutputs
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.thresholds import NormalScores
+from cellsvm.outputs.unsupervised import NoveltyOutputs
 from cellsvm.outputs.votes import VoteOutputs
 from cellsvm.problems.problem import Problem
 from cellsvm.scorers.flat_machine import PLAIN_PRODUCT

@@ -1,4 +1,4 @@
-"""A one-class model's answers: +1 for a normal row and -1 for a novel one."""
+"""The answers of models with no target: +1 for a normal row and -1 for a novel one, or a cluster."""
 
 import math
 from collections.abc import Collection
@@ -40,3 +40,18 @@ class NoveltyOutputs:
         for normal in filter(None, [self.held_out, self.reserved]):
             normal.check()
         finite("held-out rows", self.weight, len(self.held_out.scores))
+
+
+@dataclass(frozen=True)
+class ClusterOutputs:
+    kind: Literal["clusters"] = "clusters"
+
+    @property
+    def extras(self) -> set[Extra]:
+        return {"scores"}
+
+    def predict(self, scores: Doubles, extras: Collection[Extra], coverage: float) -> Prediction:
+        return Prediction(scores.argmax(axis=0), scores=scores.T if "scores" in extras else None)
+
+    def check(self, scores: int, classes: int) -> None:
+        """It stores nothing."""
