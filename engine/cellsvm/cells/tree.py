@@ -92,6 +92,14 @@ def _route(
         room = count
 
 
+@inner_loop
+def _leaf(points: Floats, directions: Floats, thresholds: Doubles, children: Ints) -> int:
+    node = 0
+    while node >= 0:
+        node = children[node, int(_dot(points[0], directions[node]) - thresholds[node] > 0)]
+    return ~node
+
+
 @dataclass(frozen=True)
 class TreeRouter:
     directions: Floats  # [splits, features]
@@ -110,6 +118,10 @@ class TreeRouter:
 
     def for_scoring(self, points: Floats) -> Routes:
         return self._routes(points, halos=False)
+
+    def cell_of(self, point: Floats) -> int:
+        """`for_scoring` for one row of a tree with several cells, which is much quicker."""
+        return _leaf(sketch(point), self.directions, self.thresholds, self.children)
 
     def _routes(self, points: Floats, halos: bool) -> Routes:
         if self.count == 1:

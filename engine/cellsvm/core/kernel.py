@@ -40,7 +40,7 @@ class Kernel:
     def is_radial(self) -> bool:
         return self.name in ("gaussian", "laplace", "matern")
 
-    @property
+    @cached_property
     def decays(self) -> bool:
         """Whether it falls from 1 with some distance."""
         return self.is_radial or self.name == "product"

@@ -1,10 +1,12 @@
 """A weighted sum of members that fail in different ways. For classes it is a sum of logits."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
+from numba import njit
 from pydantic import Field
 
 from cellsvm.core.arrays import Doubles, Floats, Ints
@@ -22,8 +24,20 @@ def soft_logits(scores: Doubles, softness: float) -> Doubles:
 
     This is its logit, which becomes linear within about `softness` of either end, and goes on rising.
     """
-    logits: Doubles = np.arcsinh((1 + scores) / softness) - np.arcsinh((1 - scores) / softness)
-    return logits
+    return _plus(np.zeros((len(scores), 1)), 1.0, np.ascontiguousarray(scores), softness)
+
+
+@njit(cache=True, nogil=True)
+def _plus(total: Doubles, factor: float, scores: Doubles, softness: float) -> Doubles:
+    """total + factor * scores, as soft logits unless `softness` is 0. NumPy would be slow on one row."""
+    sums = np.empty((len(total), scores.shape[1]))
+    for output in range(len(sums)):
+        for row in range(sums.shape[1]):
+            own = scores[output if len(scores) > 1 else 0, row]
+            if softness:
+                own = math.asinh((1 + own) / softness) - math.asinh((1 - own) / softness)
+            sums[output, row] = total[output, row if total.shape[1] > 1 else 0] + factor * own
+    return sums
 
 
 @dataclass(frozen=True)
@@ -62,9 +76,11 @@ class Blend(Scorer):
         return any(member.scorer.uses_backend for member in self.members)
 
     def scores(self, features: Floats, backend: Backend, pool: Pool) -> Doubles:
-        total = self.intercept[:, None]
+        total = self.intercept.reshape(-1, 1)
         for member, factor in zip(self.members, self._factors, strict=True):
-            total = total + factor * self._own_scores(member, features, backend, pool) if factor else total
+            if factor:
+                scores = np.ascontiguousarray(member.scorer.scores(features, backend, pool))
+                total = _plus(total, factor, scores, member.softness or 0.0)
         return total
 
     def member_scores(self, features: Floats, backend: Backend, pool: Pool) -> list[Doubles]:
@@ -107,7 +123,7 @@ class Blend(Scorer):
     def check(self, features: int, is_sparse: bool) -> None:
         finite("blend", self.weights, len(self.members))
         finite("blend", self.intercept, None)
-        require(self.members and self.outputs and not is_sparse, "blend")
+        require(self.members and self.outputs and any(self._factors) and not is_sparse, "blend")
         for member in self.members:
             member.scorer.check(features, is_sparse)
             require(member.scorer.outputs in (1, self.outputs) and not member.scorer.needs_function, "blend")

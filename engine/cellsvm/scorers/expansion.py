@@ -195,8 +195,8 @@ class Expansion(Scorer):
         """[outputs, points]: the shared terms plus the mean of the cells that the router names."""
         if len(self.cells) == 1:
             scores = self.cells[0].scores(points, self.intercepts[0], backend)
-        elif len(points) == 1 and not self.router.votes:
-            cell = int(self.router.for_scoring(points).cell[0])
+        elif len(points) == 1 and self.router.kind == "tree":
+            cell = self.router.cell_of(points)
             scores = self.cells[cell].scores(points, self.intercepts[cell], backend)
         else:
             scores = np.empty((self.outputs, len(points)))

@@ -17,6 +17,7 @@ from cellsvm.model import Model
 from cellsvm.problems.calibration import KNOTS, Link
 from cellsvm.problems.problem import Problem
 from cellsvm.scorers.additive import Additive, Terms
+from cellsvm.scorers.blend import soft_logits
 from cellsvm.scorers.feature_lines import FeatureLines
 from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm.solvers.cpu.sources import MIRRORING_FEATURES
@@ -94,7 +95,10 @@ def _predict_default() -> None:
     terms = Terms(axes, axes + 1, POINTS[0, :0], np.zeros(3, np.int64), axes[None], axes, axes * 2)
     Additive(terms, np.ones((terms.starts[-1], 1), np.float32)).scores(POINTS, backend, pool)
     _space().place(POINTS)
-    grow_tree(POINTS, 2, 0, np.random.default_rng(0)).for_scoring(POINTS)
+    tree = grow_tree(POINTS, 2, 0, np.random.default_rng(0))
+    tree.for_scoring(POINTS)
+    tree.cell_of(POINTS)
+    soft_logits(np.ones((1, 1)), 1.0)
 
 
 def _space() -> Space:
