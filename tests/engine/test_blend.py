@@ -225,3 +225,21 @@ def test_importances_of_a_wide_table_find_its_column_and_heed_a_cancel():
             Config(),
             Control(lambda _, stage: stage == "assembling" and cancelled.set(), cancelled),
         )
+
+
+def test_the_search_and_the_choices_name_what_the_model_has(wavy):
+    report = Regressor().fit(*wavy(9000, noise=0.05)).report_
+    summary, raced = report.summary, [point for point in report.search if point.stage == "pilot"]
+    assert {point.kernel for point in report.search} == {
+        choice.value for choice in report.choices if choice.name == "kernel"
+    }
+    best = min(raced, key=lambda point: point.loss)
+    assert len(raced) > 1 and (best.gamma, best.C) == pytest.approx((summary.gamma, summary.C))
+
+
+def test_few_rows_of_many_useless_columns_meet_no_cliff():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(1500, 30))
+    y = 2 * X[:, 0] + 1.5 * np.sin(2 * X[:, 1]) + 0.7 * X[:, 2] * X[:, 3] + 0.3 * rng.normal(size=1500)
+    fewer, more = (np.std(Regressor().fit(X[:n], y[:n]).predict(X[520:]) - y[520:]) for n in (480, 520))
+    assert fewer < 1.25 * more

@@ -4,12 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cellsvm.search.surface import surface
-from cellsvm.search.trials import optimism
+from cellsvm.search.trials import Outcome, optimism
 from cellsvm.training.budget import Budget
 from cellsvm.training.contests import Recipe
 from cellsvm.training.pilot import Pilot
-from cellsvm_schema.report import Candidate, Choice
+from cellsvm_schema.report import Choice
 
 
 @dataclass(frozen=True)
@@ -20,23 +19,13 @@ class Notes:
     # The rest are about the radial machine.
     space_name: str = ""
     pilot_choices: list[Choice] = field(default_factory=list)
-    candidates: list[Candidate] = field(default_factory=list)
+    race: list[Outcome] = field(default_factory=list)  # the pilot's on the lattice that the cells take over
     optimism: float = 0.0  # the share by which the pilot's choosing flatters the held-out loss of all rows
 
 
 def take_notes(pilot: Pilot, recipe: Recipe, budget: Budget, cells_search: bool) -> Notes:
     contests = pilot.contests
-    candidates = [
-        candidate
-        for own, trials in contests.history
-        for candidate in surface(
-            "pilot",
-            own.space_name,
-            own.problem,
-            trials.lattice,
-            [(cell.spread, 1, list(trials.outcomes.values())) for cell in trials.cells],
-        )
-    ]
+    races = [trials for _, trials in contests.history if trials.lattice is recipe.lattice]
     final_rows = [cell.rows.number for cell in contests.cells(recipe)]
     rivals = [
         trials
@@ -47,15 +36,13 @@ def take_notes(pilot: Pilot, recipe: Recipe, budget: Budget, cells_search: bool)
             for cell, rows in zip(trials.cells, final_rows, strict=False)
         )
     ]
-    if (
-        recipe.space_name == "learned"
-    ):  # its rivals' losses were not flattered by learning, so they never compete
+    if recipe.space_name == "learned":  # the others' losses were not flattered by learning
         rivals = [trials for trials in rivals if trials.cells is contests.cells(recipe)]
     flattery = optimism([trials.losses[spot] for trials in rivals for spot in sorted(trials.losses)])
     return Notes(
         space_name=recipe.space_name,
         pilot_choices=[*pilot.choices, *_cell_choices(pilot, budget, cells_search)],
-        candidates=candidates,
+        race=list(races[-1].outcomes.values()) if races else [],
         optimism=flattery * sum(map(len, final_rows)) / contests.setup.distinct_rows,
     )
 

@@ -91,7 +91,8 @@ class Pilot:
 
     def _learn_weights(self, recipe: Recipe) -> Recipe:
         config, is_audited = self.config, self.setup.split.is_audited(self.sample)
-        is_wanted = config.feature_weights == "auto" and self._is_free and self._points >= FEWEST_TO_LEARN
+        has_enough = self._has_many_rows or self._points >= max(FEWEST_TO_LEARN, len(self.is_indicator))
+        is_wanted = config.feature_weights == "auto" and self._is_free and has_enough
         if not is_wanted and config.feature_weights != "learned":
             return recipe
         if min(is_audited.sum(), (~is_audited).sum()) < FEWEST_AUDITED:

@@ -20,7 +20,7 @@ from cellsvm.report.validation import (
     other_metrics,
 )
 from cellsvm.report.writing import write_report
-from cellsvm.search.surface import cost_at, gamma_at, surface
+from cellsvm.search.surface import cost_at, gamma_at, geometric_mean, surface
 from cellsvm.solvers.backend import Backend
 from cellsvm.training.additive import FOLDS
 from cellsvm.training.blends import Assembled, Trained
@@ -83,7 +83,10 @@ def _parameters(radial: Trained) -> dict[str, Any]:
 
 def _search(notes: Notes, radial: Trained) -> list[Candidate]:
     machine, cells = radial.machine, [(log.spread, log.rows, log.outcomes) for log in radial.logs]
-    return notes.candidates + surface("cells", notes.space_name, machine.problem, machine.lattice, cells)
+    # The pilot's gammas are shown as the real cells would have them, so that its winner is the model's.
+    raced = [(geometric_mean([log.spread for log in radial.logs]), 1, notes.race)]
+    where = notes.space_name, machine.problem, machine.lattice
+    return surface("pilot", *where, raced) + surface("cells", *where, cells)
 
 
 def _validation(

@@ -1,20 +1,19 @@
-// The search surface: the held-out loss over gamma and C, for each kernel and space that was tried.
+// The search surface: the held-out loss over gamma and C, for the kernel and the space that the model has.
 
 import { el, fill } from "./dom.js";
 import { counted, rounded } from "./format.js";
 import { colour, figure, plot, seriesColour } from "./plot.js";
 
 const SEARCH_TITLE = "Search surface";
-const FEWEST_FOR_A_SHAPE = 6;
 
 export function searchChart(candidates, summary) {
-  const surfaces = surfacesOf(candidates, summary);
+  const surfaces = surfacesOf(candidates);
   if (!surfaces.length) return null;
   const place = el("div");
   const show = ({ points }) =>
     fill(
       place,
-      plot(SEARCH_TITLE, () => surfacePlot(points)),
+      plot(SEARCH_TITLE, () => surfacePlot(points, summary)),
     );
   const options = surfaces.map(({ name, points }) =>
     el("option", {}, `${name} (${counted(points.length, "point")})`),
@@ -23,7 +22,7 @@ export function searchChart(candidates, summary) {
   show(surfaces[0]);
   return figure(
     SEARCH_TITLE,
-    "The held-out loss of each candidate that was solved. The ring marks the lowest.",
+    "The held-out loss of each candidate that was solved. The ring marks the model's.",
     el("select", { "aria-label": "Which search", class: "quiet", onchange }, options),
     place,
   );
@@ -34,26 +33,16 @@ function searchName({ stage, kernel, training_loss: loss, space }) {
   return `${stage === "pilot" ? "Pilot" : "Final"}: ${kernel} kernel, ${loss} loss, ${scaling}`;
 }
 
-/** A pilot's searches use different rows, so their losses do not compare. Each is listed in rising order. */
-function startsSearch(point, before) {
-  if (!before || searchName(point) !== searchName(before)) return true;
-  return point.stage === "pilot" && (point.gamma - before.gamma || point.C - before.C) <= 0;
-}
-
-/** The latest come first, but before them those that are like the model and have a shape to show. */
-function surfacesOf(candidates, { kernel }) {
-  const searches = [];
-  candidates.forEach((point, at) => {
-    if (startsSearch(point, candidates[at - 1])) searches.unshift([]);
-    if (point.loss !== null) searches[0].push(point);
-  });
-  const { space } = candidates.at(-1) ?? {};
-  const merit = (points) =>
-    (points[0].kernel === kernel) + (points[0].space === space) + (points.length >= FEWEST_FOR_A_SHAPE);
-  return searches
-    .filter((points) => points.length > 1)
-    .sort((first, second) => merit(second) - merit(first))
-    .map((points) => ({ name: searchName(points[0]), points }));
+/** The pilot and the cells use different rows, so their losses do not compare. The larger comes first. */
+function surfacesOf(candidates) {
+  const searches = Map.groupBy(
+    candidates.filter((point) => point.loss !== null),
+    searchName,
+  );
+  return [...searches]
+    .map(([name, points]) => ({ name, points }))
+    .filter(({ points }) => points.length > 1)
+    .sort((first, second) => second.points.length - first.points.length);
 }
 
 function candidateWords({ gamma, C, loss, converged, cells }) {
@@ -87,9 +76,10 @@ function ringAt(x, y, color) {
   return { x: [x], y: [y], marker, mode: "markers", hoverinfo: "skip" };
 }
 
-function surfacePlot(points) {
+function surfacePlot(points, { gamma, C }) {
   const losses = points.map((point) => point.loss);
-  const best = losses.indexOf(Math.min(...losses));
+  const away = points.map((own) => Math.hypot(Math.log((own.gamma ?? 1) / (gamma ?? 1)), Math.log(own.C / C)));
+  const best = away.indexOf(Math.min(...away));
   const gammas = gridAxis(
     "gamma",
     points.map((point) => point.gamma),
