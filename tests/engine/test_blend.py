@@ -228,7 +228,8 @@ def test_importances_of_a_wide_table_find_its_column_and_heed_a_cancel():
 
 
 def test_the_search_and_the_choices_name_what_the_model_has(wavy):
-    report = Regressor().fit(*wavy(9000, noise=0.05)).report_
+    X, y = wavy(9000, noise=0.05)
+    report = Regressor().fit(X, y * X[:, 2]).report_
     summary, raced = report.summary, [point for point in report.search if point.stage == "pilot"]
     assert {point.kernel for point in report.search} == {
         choice.value for choice in report.choices if choice.name == "kernel"

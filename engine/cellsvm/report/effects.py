@@ -4,6 +4,7 @@ Its importance is how much the scores move when it takes the value of another ro
 answer moves with it (partial dependence: Friedman, 2001).
 """
 
+import time
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from itertools import islice
@@ -40,8 +41,10 @@ def nudged(encoder: Encoder, probes: Floats) -> Floats:
     return np.where(is_measure, probes + np.float32(NUDGE) * (np.roll(probes, 1, axis=0) - probes), probes)
 
 
-def importances(encoder: Encoder, probes: Floats, score: Score, vectors_met: float) -> dict[str, float]:
-    """Shares of the root mean square move, which add up to 1, largest first."""
+def importances(
+    encoder: Encoder, probes: Floats, score: Score, vectors_met: float, deadline: float
+) -> dict[str, float]:
+    """Shares of the root mean square move, which add up to 1, largest first. Untried columns have none."""
     if encoder.vocabulary:
         return _by_removal(encoder.vocabulary, SparseRows.of(probes), score, vectors_met)
     columns, width = np.unique(encoder.sources), probes.shape[1]
@@ -59,6 +62,8 @@ def importances(encoder: Encoder, probes: Floats, score: Score, vectors_met: flo
         )
         moves = changed.reshape(len(scores), len(some), -1) - scores[:, None]
         moved[some] = np.linalg.norm(moves / (np.abs(scores).max() or 1), axis=(0, 2))
+        if time.time() > deadline and len(tried) < len(columns):
+            break
     order = columns[np.argsort(-moved[columns], kind="stable")]
     return {encoder.inputs[column].name: float(moved[column] / (moved.sum() or 1)) for column in order}
 

@@ -1,5 +1,6 @@
 """The report that a trained model starts from. A trainer adds what only it knows."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -43,6 +44,7 @@ def write_report(
     pool: Pool,
     summary: dict[str, Any],
     outputs: Outputs | None = None,
+    deadline: float = math.inf,
     **details: Any,
 ) -> Report:
     """`summary` and `details` are further fields of `Summary` and `Report`. Effects need `outputs`."""
@@ -52,7 +54,7 @@ def write_report(
         pool.control.check()
         return scorer.scores(rows, backend, pool)
 
-    shares = importances(encoder, facts.probes, score, scorer.vectors_met)
+    shares = importances(encoder, facts.probes, score, scorer.vectors_met, deadline)
     if outputs and not encoder.vocabulary:
         drawn = effects(encoder, facts.probes, shares, score, outputs)
         details["pictures"] = details["pictures"].model_copy(update={"effects": drawn})

@@ -39,9 +39,9 @@ def fresh_draws(rows: Distinct) -> Flags:
 
 
 def evidence_weights(rows: Distinct) -> Doubles:
-    """The rows' weights, adding up to how many were drawn. Mere copies tell no more than one row does."""
-    drawn = np.where(fresh_draws(rows), rows.copies, 1).sum()
-    weights: Doubles = rows.weight * (drawn / (rows.weight.sum() or 1))
+    """The rows' weights, adding up to their effective number (Kish). Mere copies tell no more than one row."""
+    shares = rows.weight / (rows.weight.sum() or 1)
+    weights: Doubles = shares / (shares @ (shares / np.where(fresh_draws(rows), rows.copies, 1)) or 1)
     return weights
 
 

@@ -59,6 +59,7 @@ def report_on(
         pool,
         summary,
         outputs=outputs,
+        deadline=plan.deadline or np.inf,
         members=model.members,
         choices=notes.choices + (notes.pilot_choices if radial else []),
         baselines=baselines(problem, held.rows, plan.encoder),
