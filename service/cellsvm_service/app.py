@@ -5,13 +5,14 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp
 
 from cellsvm_schema.resources import API_PREFIX
 from cellsvm_service.context import Service
 from cellsvm_service.edge.middleware import EdgeMiddleware, FastPathMiddleware
 from cellsvm_service.edge.problems import answer_errors_as_problems
+from cellsvm_service.edge.repeats import refuse_repeats_in_body
 from cellsvm_service.pages import add_pages
 from cellsvm_service.reading.uploads import MOST_FORM_FILES
 from cellsvm_service.routes import (
@@ -76,7 +77,7 @@ def create_app(settings: Settings) -> Api:
     )
     resources = (predictions, jobs, datasets, models, names, analysis, lifecycle, examples, workers)
     for resource in resources:  # tried in order
-        app.include_router(resource.router, prefix=API_PREFIX)
+        app.include_router(resource.router, prefix=API_PREFIX, dependencies=[Depends(refuse_repeats_in_body)])
     app.include_router(inference.router)
     app.include_router(health.router)
     app.include_router(metrics.router)

@@ -21,7 +21,7 @@ from cellsvm.features.outcomes import Labels
 from cellsvm.features.vocabulary import Vocabulary
 from cellsvm.model import Model
 from cellsvm.model.pieces import row_count
-from cellsvm.outputs.prediction import Prediction
+from cellsvm.outputs.prediction import Extra, Prediction
 from cellsvm_schema.analysis import ExplainOptions, Explanation, RowExplanation
 
 # Work is counted as rows scored, times the vectors that each meets, times the features and outputs.
@@ -33,9 +33,13 @@ SPARSE_VALUE_WORK = 500  # to put one value of a sparse row in place
 
 
 def explain(
-    model: Model, data: Any, options: ExplainOptions | None = None, threads: int | None = None
+    model: Model,
+    data: Any,
+    options: ExplainOptions | None = None,
+    threads: int | None = None,
+    output: Extra = "scores",
 ) -> Explanation:
-    """`data` is whatever `predict` takes. No row's explanation depends on another row."""
+    """`data` is whatever `predict` takes, and `output` is shared out. No row's shares depend on another."""
     options = options or ExplainOptions()
     if not model.encoder.vocabulary:  # too many rows are refused before they are encoded
         _affordable_orders(model, row_count(data))
@@ -43,7 +47,7 @@ def explain(
     asked, rows = _asked_column(model, labels, options), model.encoder.features(data)
 
     def score(features: Features) -> Doubles:
-        return _columns(_answer(model, model.scores(features, threads)))
+        return _columns(model.outputs.predict(model.scores(features, threads), [output], 0.9))
 
     vocabulary, machine = model.encoder.vocabulary, model.scores(rows, threads)
     players = (
@@ -51,7 +55,7 @@ def explain(
         if vocabulary
         else _Columns(model, score)
     )
-    answer, base = _answer(model, machine), players.bases.mean(axis=0)
+    answer, base = model.outputs.predict(machine, [output], 0.9), players.bases.mean(axis=0)
     predictions, columns = (
         answer.predictions.tolist(),
         answer.predictions if asked is None else np.full(len(rows), asked),
@@ -142,14 +146,11 @@ class _NonZeros:
         return list(map(vocabulary.name, row.columns.tolist())), shares
 
 
-def _answer(model: Model, machine_scores: Doubles) -> Prediction:
-    return model.outputs.predict(machine_scores, ["scores"], 0.9)
-
-
 def _columns(answer: Prediction) -> Doubles:
-    """[rows, classes or levels or 1] of the scores that `predict` reports."""
-    assert answer.scores is not None
-    return answer.scores if answer.scores.ndim == 2 else answer.scores[:, None]
+    """[rows, classes or levels or 1] of the scores or the probabilities that `predict` reports."""
+    values = answer.probabilities if answer.scores is None else answer.scores
+    assert values is not None
+    return values if values.ndim == 2 else values[:, None]
 
 
 def _labels(model: Model) -> Labels | None:

@@ -11,7 +11,7 @@ from cellsvm.analysis.explanation import explain
 from cellsvm.core.control import Control
 from cellsvm.errors import LimitError
 from cellsvm.model import Model
-from cellsvm.outputs.prediction import MOST_REASONS, Prediction
+from cellsvm.outputs.prediction import MOST_REASONS, Extra, Prediction
 from cellsvm.table import as_table
 from cellsvm.table.frames import columns_of, from_columns
 from cellsvm.table.names import Names, name_key
@@ -70,10 +70,11 @@ def kept_columns(model: Model, pieces: Sequence[Any], keep: Sequence[str]) -> pa
 def _reasons(model: Model, table: pa.Table, threads: int | None, control: Control) -> list[dict[str, float]]:
     reasons: list[dict[str, float]] = []
     step, options = EXPLAINED_AT_ONCE, ExplainOptions(influential_rows=0)
+    output: Extra = "probabilities" if "probabilities" in model.outputs.extras else "scores"
     while len(reasons) < len(table):
         control.check()
         try:
-            found = explain(model, table.slice(len(reasons), step), options, threads)
+            found = explain(model, table.slice(len(reasons), step), options, threads, output)
         except LimitError:
             if not (step := step // 2):
                 raise

@@ -28,6 +28,7 @@ _JSON_ROWS, _TABLE_ROWS = 2**12, 2**14
 _WARNING_TEXTS: dict[WarningKind, str] = {
     "unseen_category": "unseen category",
     "far_from_training_data": "far from the training data",
+    "later_than_training": "later than validation reached",
     "empty_row": "empty row",
 }
 _TABLE_WRITERS = {

@@ -11,6 +11,7 @@ from starlette.datastructures import QueryParams
 from cellsvm_schema.names import Name
 from cellsvm_schema.reading import ReadOptions
 from cellsvm_schema.resources import PredictOptions, RetrainSpec, TrainingSpec
+from cellsvm_service.edge.repeats import refuse_repeated_keys
 
 
 class ReadFields(ReadOptions):
@@ -19,8 +20,11 @@ class ReadFields(ReadOptions):
     def _decode_json(cls, value: Any) -> Any:
         if isinstance(value, list) and len(value) == 1:  # FastAPI's reading of a field that may be a list
             (value,) = value
+        if not isinstance(value, str):
+            return value
+        refuse_repeated_keys(value)
         try:
-            return orjson.loads(value) if isinstance(value, str) else value
+            return orjson.loads(value)
         except orjson.JSONDecodeError as error:
             raise ValueError(f"Input should be a JSON object ({error})") from None
 

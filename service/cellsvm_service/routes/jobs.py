@@ -13,7 +13,7 @@ from cellsvm.outputs.writers import write_predictions
 from cellsvm_schema.resources import API_PREFIX, AnyJobSpec, Job, Page, Predictions, RetrainSpec
 from cellsvm_schema.serving import MEDIA_TYPES
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Ref, Wait
-from cellsvm_service.edge.repeats import refuse_repeats
+from cellsvm_service.edge.repeats import refuse_repeated_keys, refuse_repeats
 from cellsvm_service.edge.rules import queues_job, takes_upload
 from cellsvm_service.reading.forms import RetrainForm, TrainForm
 from cellsvm_service.reading.idempotency import Key, ticket_for
@@ -39,11 +39,7 @@ async def _only_wait_in_query(request: Request) -> None:
         raise HTTPException(422, f"{stray[:80]}: The query takes only `wait`. Options go in the body.")
 
 
-async def _once_each(request: Request) -> None:
-    refuse_repeats(await request.form())
-
-
-@router.post("/train", status_code=202, dependencies=[Depends(_only_wait_in_query), Depends(_once_each)])
+@router.post("/train", status_code=202, dependencies=[Depends(_only_wait_in_query)])
 @takes_upload
 @queues_job
 async def train(
@@ -95,6 +91,7 @@ async def retrain(
             chunks = request.stream()
         file = await stack.enter_async_context(spooled(chunks, service.store)) if chunks else b""
         if isinstance(file, bytes) and _NAMES_DATASET.fullmatch(file):
+            refuse_repeated_keys(file)
             fields, file = fields | parse_json(file, None), b""
         form = RetrainForm.model_validate(fields)
         if bool(file) == bool(form.dataset):
