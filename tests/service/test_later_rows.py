@@ -28,6 +28,10 @@ def test_a_large_job_validates_forward_and_its_warnings_reach_the_sdk(fleet, vis
     rows = [{"date": date, "x": 0, "customer": "c1"} for date in ("2024-08-01", "2024-11-01")]
     answer = fleet.http.post(f"/models/{model.id}/predict?outputs=sets", json={"rows": rows}).json()
     assert answer["warnings"] == [{"kind": "later_than_training", "column": "date", "rows": [1]}]
+    table = fleet.http.post(
+        f"/models/{model.id}/predict", json={"rows": rows}, headers={"accept": "text/csv"}
+    )
+    assert table.text.splitlines()[2].endswith('"later than validation reached in date"')
 
 
 def test_the_command_prints_each_figure_and_warning_once(fleet, visits, cellsvm, tmp_path):

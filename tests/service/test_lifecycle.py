@@ -210,6 +210,15 @@ def test_rows_of_any_kind_can_be_kept(client, fleet, refused):
     refused(fleet.predict("kinds", rows[:1], keep="ids"), 422, "'ids'", "keep")
 
 
+def test_a_classifiers_reasons_are_shares_of_its_probability(client):
+    model = trained(client, "shares")
+    model.predict_to(file := io.BytesIO(), LATER[:20], "arrow", outputs=["reasons", "probabilities"])
+    table = pa.ipc.open_file(file.getvalue()).read_pandas()
+    moved, is_yes = table.filter(like="contribution").sum(axis=1), table.prediction == "yes"
+    bases = table.probability_yes - np.where(is_yes, moved, -moved)
+    assert 0 < is_yes.mean() < 1 and np.ptp(bases) < 1e-4 and 0.4 < bases[0] < 0.9
+
+
 def test_reasons_in_bulk_are_the_explanations_which_the_sdk_asks_for_in_parts(client, fleet, refused):
     model, rows = trained(client, "reasons", OLD[:40], "amount", scenario="regression"), loans(1001, 6)
     whole = model.explain(rows, influential_rows=0).explanations

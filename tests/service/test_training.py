@@ -75,6 +75,9 @@ def test_an_option_that_takes_one_value_is_refused_twice(server, iris, iris_mode
     assert server.http.post(predict, json=row).json().keys() >= {"scores", "sets"}
     refused(server.http.post(predict + "&coverage=0.5&coverage=0.9", json=row), 422, "coverage")
     refused(server.http.post("/models?name=a", data={"name": "b"}, files={"file": b"x"}), 422, "name")
+    refused(server.post_train(iris, '{"C": 1, "C": 2}', target="species"), 422, "C:", "2 times")
+    twice = {"content": '{"target": "a", "target": "b"}', "headers": {"content-type": "application/json"}}
+    refused(server.http.post("/jobs", **twice), 422, "target", "2 times")
     ended = cellsvm("train", "rows.csv", "--ignore", "a", "--ignore", "b", "--target", "y", "--target", "z")
     assert ended.returncode == 2 and "--target: it was given twice" in ended.stderr
 

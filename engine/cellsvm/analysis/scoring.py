@@ -1,8 +1,8 @@
 """Answers for a scored file: led by the caller's own columns, and with each row's reasons."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -12,9 +12,8 @@ from cellsvm.core.control import Control
 from cellsvm.errors import LimitError
 from cellsvm.model import Model
 from cellsvm.outputs.prediction import MOST_REASONS, Extra, Prediction
-from cellsvm.table import as_table
-from cellsvm.table.frames import columns_of, from_columns
 from cellsvm.table.names import Names, name_key
+from cellsvm.table.records import table_of_pieces
 from cellsvm.table.sparse import is_sparse
 from cellsvm_schema.analysis import ExplainOptions
 from cellsvm_schema.resources import PredictOptions
@@ -39,27 +38,26 @@ def score(
     return answer
 
 
-def named_in(piece: Any, keep: Sequence[str]) -> Any:
-    """No more of a table, or of a list of rows, than `kept_columns` needs. The rest can then be freed."""
+def kept_columns(model: Model, pieces: Iterable[Any], keep: Sequence[str]) -> pa.Table:
+    """From consecutive tables, or consecutive lists of rows. `*` keeps all but a column of sparse rows."""
     keys = set(map(name_key, keep))
     is_kept = cache(lambda name: "*" in keep or name_key(name) in keys)
-    if isinstance(piece, pa.Table):
-        return piece.select(list(filter(is_kept, piece.column_names)))
-    return [
-        {name: row[name] for name in filter(is_kept, row)} if isinstance(row, dict) else row for row in piece
-    ]
+    inputs = [column.name for column in model.inputs]
 
+    def narrowed(row: Any) -> Any:
+        row = (
+            dict(zip(inputs, row, strict=True)) if isinstance(row, list) and len(row) == len(inputs) else row
+        )
+        return {name: row[name] for name in filter(is_kept, row)} if isinstance(row, dict) else row
 
-def kept_columns(model: Model, pieces: Sequence[Any], keep: Sequence[str]) -> pa.Table:
-    """From consecutive tables, or consecutive lists of rows. `*` keeps all but a column of sparse rows."""
-    if isinstance(pieces[0], pa.Table):
-        table = pa.concat_tables(pieces)
-    elif not (rows := [row for piece in pieces for row in piece]):
+    first = next(rest := iter(pieces))
+    pieces = chain([first], rest)
+    if isinstance(first, pa.Table):
+        table = pa.concat_tables(piece.select(list(filter(is_kept, piece.column_names))) for piece in pieces)
+    elif not first:
         return pa.table({name: pa.array([], pa.string()) for name in keep if name != "*"})
-    elif isinstance(rows[0], Mapping) or len(rows[0]) != len(model.inputs):
-        table = as_table(rows)
     else:
-        table = from_columns([column.name for column in model.inputs], columns_of(rows, len(model.inputs)))
+        table = table_of_pieces(list(map(narrowed, piece)) for piece in pieces)
     names, every = Names(table.column_names), range(table.num_columns)
     places = (
         at for name in keep for at in (every if name == "*" else [names.require(name, "named in keep")])

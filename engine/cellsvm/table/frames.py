@@ -143,15 +143,17 @@ def _from_lists(rows: Sequence[Any]) -> pa.Table:
 def _from_records(rows: Sequence[Any]) -> pa.Table:
     check_rows(rows, Mapping)
     keys = list({key: None for row in rows for key in row})
-    check_width(len(keys))
-    if len(keys) * len(rows) > max(
-        MAX_CELLS_PER_VALUE * sum(len(row) for row in rows), _ALWAYS_ALLOWED_CELLS
-    ):
+    check_filling(len(rows), len(keys), sum(len(row) for row in rows))
+    return from_columns(keys, [_Across(rows, methodcaller("get", key)) for key in keys])
+
+
+def check_filling(rows: int, keys: int, values: int) -> None:
+    check_width(keys)
+    if keys * rows > max(MAX_CELLS_PER_VALUE * values, _ALWAYS_ALLOWED_CELLS):
         raise LimitError(
-            f"The {len(rows):,} rows use {len(keys):,} different keys, and fill under 1 in "
+            f"The {rows:,} rows use {keys:,} different keys, and fill under 1 in "
             f"{MAX_CELLS_PER_VALUE} of the table's cells. Use the same keys in every row."
         )
-    return from_columns(keys, [_Across(rows, methodcaller("get", key)) for key in keys])
 
 
 def _unnamed(columns: Sequence[Any]) -> pa.Table:

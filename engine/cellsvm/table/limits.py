@@ -8,6 +8,7 @@ from cellsvm.table.long_json import BEFORE_VALUES, count_in
 MAX_COLUMNS = 50_000
 MAX_LINE_BYTES = 2**21
 MAX_JSON_VALUES = 10_000_000  # held at once. Each takes up to 100 bytes, from as few as 2 in the text
+MAX_JSON_VALUES_FOR_MODEL = 1_500_000  # so that a prediction stays within 200 MB
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,11 @@ class ReadLimits:
 NO_LIMITS = ReadLimits()
 
 
-def check_json_values(text: bytes) -> None:
+def check_json_values(text: bytes, for_model: bool) -> None:
     """Before `text` is parsed."""
-    if len(text) > MAX_JSON_VALUES and count_in(text, BEFORE_VALUES, 0, len(text)) > MAX_JSON_VALUES:
+    most = MAX_JSON_VALUES_FOR_MODEL if for_model else MAX_JSON_VALUES
+    if len(text) > most and count_in(text, BEFORE_VALUES, 0, len(text)) > most:
         raise LimitError(
-            f"The JSON has to be read in one piece, and holds more than {MAX_JSON_VALUES:,} values, which is "
+            f"The JSON has to be read in one piece, and holds more than {most:,} values, which is "
             "the limit for that. Send the table as CSV, JSON Lines or Parquet."
         )

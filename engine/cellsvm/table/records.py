@@ -12,7 +12,7 @@ import pyarrow as pa
 from cellsvm.errors import DataError, LimitError
 from cellsvm.table.columns import is_numeric
 from cellsvm.table.content import CHUNK_BYTES, Content, ReadRequest, line_blocks, part_of, size_of
-from cellsvm.table.frames import as_table, check_rows, columns_of, from_columns
+from cellsvm.table.frames import as_table, check_filling, check_rows, columns_of, from_columns
 from cellsvm.table.header import HEAD_ROWS, has_header
 from cellsvm.table.limits import NO_LIMITS, check_json_values
 from cellsvm.table.long_json import LongList, parse_in_pieces
@@ -43,17 +43,19 @@ def read_json(content: Content, request: ReadRequest) -> Iterator[pa.Table]:
 
 def table_of_pieces(pieces: Iterator[list[Any]]) -> pa.Table:
     """From consecutive short lists of rows, of which only some are held at once."""
-    tables, last, done = [], list[Any](), 0
+    tables, last, done, names, values = [], list[Any](), 0, set[str](), 0
     while rows := list(chain.from_iterable(islice(pieces, PIECES_AT_ONCE))):
         check_rows(last + rows, Mapping if isinstance((last or rows)[0], dict) else list, done - len(last))
         tables.append(as_table(rows))
         last, done = rows[-1:], done + len(rows)
+        names.update(tables[-1].column_names)
+        check_filling(done, len(names), values := values + sum(len(row) for row in rows))
     return joined(list(_with_one_schema(lambda: iter(tables)))) if tables else as_table([])
 
 
 def _whole_table(text: bytes, is_lines: bool, request: ReadRequest) -> pa.Table:
     if request.limits != NO_LIMITS:
-        check_json_values(text)
+        check_json_values(text, for_model=request.expected is not None)
     header, expected = request.options.header, request.expected
     return _table_in(_parse_lines(text, 1) if is_lines else _parse(text, "The file"), header, expected)
 

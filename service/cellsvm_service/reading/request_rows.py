@@ -54,7 +54,7 @@ class RequestRows(NamedTuple):
             return rows
         if not model.encoder.vocabulary:
             return table_of_pieces(members(rows))
-        check_json_values(self.body)
+        check_json_values(self.body, for_model=True)
         return JsonRows(chain.from_iterable(members(rows)))
 
     @contextmanager

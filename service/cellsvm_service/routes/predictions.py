@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from cellsvm.analysis.scoring import kept_columns, named_in
+from cellsvm.analysis.scoring import kept_columns
 from cellsvm.model.pieces import row_count
 from cellsvm.outputs.prediction import Prediction
 from cellsvm.outputs.writers import prediction_bytes
@@ -54,13 +53,11 @@ async def predict(ref: Ref, request: Request) -> Response:
     def answer() -> Response:
         with given.in_pieces_for(model) if rows is None else nullcontext(rows) as data:
             refuse_large_answer(model, count := row_count(data), query.outputs, service.batch_limits)
-            pieces: list[Any] = [] if rows is None else [rows]
-            if query.keep and isinstance(data, InPieces):
-                data = data.seen_by(lambda piece: pieces.append(named_in(piece, query.keep)))
             found: Iterable[Prediction]
             found = service.traffic.predict(model_id, model, data, query.outputs, query.coverage)
             if query.keep:  # a kept column's type is known only after its last piece
                 found = [Prediction.join(list(found))]
+                pieces = data.pieces() if isinstance(data, InPieces) else [data]
                 found[0].kept = kept_columns(model, pieces, query.keep)
             body = prediction_bytes(found if count > model.rows_at_once else list(found), format, model_id)
         return Answer([body], _CONTENT_TYPES[format], (_MODEL_HEADER, model_id.encode()))
