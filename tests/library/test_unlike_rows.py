@@ -9,6 +9,11 @@ import pytest
 import cellsvm
 from cellsvm import Classifier, QuantileRegressor, Regressor
 from cellsvm.errors import TrainingWarning
+from cellsvm.features.survey import take_survey
+from cellsvm.table import as_table
+from cellsvm.training.advice import on_table
+from cellsvm_schema.config import Config
+from cellsvm_schema.roles import Roles
 
 pytestmark = pytest.mark.filterwarnings("ignore::cellsvm.errors.TrainingWarning")
 
@@ -164,6 +169,13 @@ def test_a_doubtful_table_gets_a_warning(kind, spoil, words):
         model = kind().fit(*spoil(*plain()))
     assert [str(each.message) for each in caught] == model.report_.warnings
     assert words in model.report_.warnings[0]
+
+
+def test_a_wild_target_is_found_outside_the_sample():
+    X, y, _ = plain(5000)
+    table = as_table(X.assign(y=np.where(X.index == 4321, -9999, y)))
+    survey = take_survey(lambda: [table[:3000], table[3000:]], Roles(target="y"), Config(), lambda rows: 100)
+    assert survey.sample.target.min() > 0 and "In row 4,322, 'y' is -9999" in on_table(survey)[0]
 
 
 def test_a_clean_table_gets_none():

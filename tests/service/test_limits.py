@@ -152,6 +152,8 @@ def test_json_that_would_swell_in_memory_is_refused_before_it_is_parsed():
     text = b"[[" + b"[]," * 5_000_001 + b"[]]]"
     with pytest.raises(LimitError, match="10,000,000 values"):
         read_table(text, limits=ReadLimits(2**30))
+    with pytest.raises(LimitError, match="1,500,000 values"):
+        read_table(b'{"a": [%b1]}' % (b"1," * 1_500_000), limits=ReadLimits(2**30), expected=["a"])
     with pytest.raises(LimitError, match="1,000,000 values"):
         list(members(parse_json(text, ())))
     with pytest.raises(LimitError, match="1,000,000 values"):

@@ -66,6 +66,7 @@ class Survey:
     remarks: Remarks
     held_back: HeldBack | None = None
     chose_scenario: bool = False
+    extreme_targets: dict[float, int] = field(default_factory=dict)  # of the whole table, with their rows
 
 
 HISTOGRAM_ROWS = 10_000
@@ -113,6 +114,7 @@ class _Census:
     counts: Ints  # usable rows of each class, or one count where there are no classes
     is_sparse: bool
     reading: Reading
+    extreme_targets: dict[float, int]
     numbers_categories: bool = False
     secret: Secret | None = None
 
@@ -165,6 +167,7 @@ def take_survey(
         remarks=remarks,
         held_back=held_back,
         chose_scenario=config.scenario == "auto",
+        extreme_targets=census.extreme_targets,
     )
 
 
@@ -266,8 +269,9 @@ def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
             config = config.model_copy(update={"normal_class": classes.labels.classes[position]})
     if not counts.sum():
         raise DataError("There are no rows with both a target and a weight above zero. Give some rows both.")
+    is_sparse_table, ends = sparse is not None, tally.extremes if tally else {}
     return _Census(
-        batches, config, columns, outcomes, rows, without_target, counts, sparse is not None, first.reading
+        batches, config, columns, outcomes, rows, without_target, counts, is_sparse_table, first.reading, ends
     )
 
 

@@ -108,6 +108,7 @@ class TargetTally:
         self.is_declared_labels = self.is_typed_by_people = False
         self.is_whole = True
         self.distinct = np.empty(0)  # the smallest numbers only
+        self.extremes: dict[float, int] = {}  # the least and the greatest number, with a row of each
         self.spellings: dict[str, int] = {}
         self.totals = np.zeros((3, _MOST_SPELLINGS))  # for each spelling: rows, rows with weight, weight
         self.has_too_many = False
@@ -124,6 +125,12 @@ class TargetTally:
             self.first_infinity = raw.place(int(is_infinite.argmax()), self.source)
         is_number = ~np.isnan(values)
         weighted = values[is_number & (weight > 0)]
+        if len(weighted):
+            ends = (weighted.min(), weighted.max())
+            seen = {
+                float(end): int(raw.row_numbers[(values == end).argmax()]) for end in ends
+            } | self.extremes
+            self.extremes = {end: seen[end] for end in (min(seen), max(seen))}
         self.rows += len(values)
         self.words += len(words)
         self.numbers += int(is_number.sum())

@@ -30,7 +30,7 @@ def on_table(survey: Survey) -> list[str]:
     encoder, sample = survey.encoder, survey.sample
     if encoder.target is None or len(sample) < FEWEST_ROWS:
         return []
-    of_target = [] if encoder.classes else _wild_target(encoder.target, sample)
+    of_target = [] if encoder.classes else _wild_target(encoder.target, sample, survey.extreme_targets)
     return of_target + ([] if encoder.vocabulary else _leaks(encoder, sample))
 
 
@@ -75,17 +75,18 @@ def _sort_keys(encoder: Encoder, features: Floats) -> list[tuple[int, Floats]]:
     return keys
 
 
-def _wild_target(name: str, sample: Rows) -> list[str]:
-    values, first, sizes = np.unique(sample.target, return_index=True, return_counts=True)
+def _wild_target(name: str, sample: Rows, extremes: dict[float, int]) -> list[str]:
+    values, sizes = np.unique(np.append(sample.target, list(extremes)), return_counts=True)
     if len(values) < FEWEST_COUNTS:
         return []
     span = values[-2] - values[1]
     return [
-        f"In row {sample.number[first[end]] + 1:,}, {shown(name)} is {values[end]:g}, where nearly all "
+        f"In row {extremes[values[end]] + 1:,}, {shown(name)} is {values[end]:g}, where nearly all "
         f"rows lie between {values[1]:g} and {values[-2]:g}. Such a value can spoil the whole model. "
         "If it is a mistake or stands for a gap, correct it or leave it empty."
         for end, neighbour in ((0, 1), (-1, -2))
-        if abs(values[end] - values[neighbour]) > WILD * span and sizes[end] <= 1 + WILD_SHARE * len(sample)
+        if values[end] in extremes and sizes[end] <= 2 + WILD_SHARE * len(sample)
+        if abs(values[end] - values[neighbour]) > WILD * span
     ]
 
 
