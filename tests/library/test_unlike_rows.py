@@ -9,8 +9,10 @@ import pytest
 import cellsvm
 from cellsvm import Classifier, QuantileRegressor, Regressor
 from cellsvm.errors import TrainingWarning
+from cellsvm.features.codes import FeatureKind
 from cellsvm.features.survey import take_survey
 from cellsvm.table import as_table
+from cellsvm.training import survey_table
 from cellsvm.training.advice import on_table
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
@@ -176,6 +178,18 @@ def test_a_wild_target_is_found_outside_the_sample():
     table = as_table(X.assign(y=np.where(X.index == 4321, -9999, y)))
     survey = take_survey(lambda: [table[:3000], table[3000:]], Roles(target="y"), Config(), lambda rows: 100)
     assert survey.sample.target.min() > 0 and "In row 4,322, 'y' is -9999" in on_table(survey)[0]
+
+
+def test_a_whole_number_with_a_trend_is_no_id_however_rough_it_is():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"height": np.arange(3000) % 300, "x": rng.normal(size=3000)})
+    rough = rng.normal(size=300)[X.height] + X.x + 0.2 * rng.normal(size=3000)
+    surveys = [
+        survey_table(as_table(X.assign(y=y)), Roles(target="y"), Config())
+        for y in (rough, rough + X.height / 30)
+    ]
+    assert all(FeatureKind.CATEGORY_NUMBER in survey.encoder.kinds for survey in surveys)
+    assert surveys[0].held_back.ids.column == "height" and surveys[1].held_back is None
 
 
 def test_a_clean_table_gets_none():

@@ -143,7 +143,7 @@ def hold_back(encoder: Encoder, sample: Sample, features: Floats, roles: Roles, 
         is_later = time > distinct[np.where(after, np.abs(after - len(time) / HELD_BACK), np.inf).argmin()]
         if len(distinct) < FEWEST_TIMES or not FEWEST_HELD <= is_later.sum() <= len(time) / 2:
             timeline, is_later = None, is_stranger
-    source, keys = _repeating_ids(encoder, sample, group)
+    source, keys = _repeating_ids(encoder, sample, features, group)
     if source is not None:
         every = np.unique(keys)
         drawn = every[np.argsort(uniform_draws(every, seed, "strangers"))[::HELD_BACK]]
@@ -167,7 +167,17 @@ def hold_back(encoder: Encoder, sample: Sample, features: Floats, roles: Roles, 
     )
 
 
-def _repeating_ids(encoder: Encoder, sample: Sample, group: str | None) -> tuple[int | None, Hashes]:
+def _is_measure(values: Floats, targets: Doubles) -> bool:
+    """Whether neighbouring values have like levels of the target, so that a new one is no stranger."""
+    _, member, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    levels = np.array([np.bincount(member, own) / sizes for own in np.nan_to_num(targets)])
+    levels -= levels.mean(axis=1, keepdims=True)
+    return bool(2 * (levels[:, 1:] * levels[:, :-1]).sum() > (levels**2).sum())
+
+
+def _repeating_ids(
+    encoder: Encoder, sample: Sample, features: Floats, group: str | None
+) -> tuple[int | None, Hashes]:
     """The input with the most ids that recur, and each row's id.
 
     A name must say that they are ids, unless they are all rare and each has its own level of the target.
@@ -177,12 +187,18 @@ def _repeating_ids(encoder: Encoder, sample: Sample, group: str | None) -> tuple
         for code in encoder.codes
         if isinstance(code, Categories) and len(code.rows) >= FEWEST_UNNAMED_IDS
     }
+    classes = None if encoder.classes is None else np.arange(len(encoder.classes))[:2]
     best: tuple[bool, bool, int] = (False, False, 0)
     found: tuple[int | None, Hashes] = None, np.zeros(0, np.uint64)
     for source, column in enumerate(encoder.inputs):
         is_group = column.name == group
         is_named = is_group or is_named_id(column.name) or bool(_SOMEONE.fullmatch(fold(column.name)))
         if not column.used or column.kind not in ("category", "number") or not (is_named or source in many):
+            continue
+        is_unnamed_number = not is_named and source in encoder.numbers.sources
+        if is_unnamed_number and _is_measure(
+            features[:, encoder.sources == source][:, 0], sample.targets(classes)
+        ):
             continue
         texts = (encoder.input_values(piece.raw).categories(source) for piece in sample.pieces)
         keys = np.concatenate([hash_texts(categories)[codes] for categories, codes in texts])
@@ -193,7 +209,6 @@ def _repeating_ids(encoder: Encoder, sample: Sample, group: str | None) -> tuple
         is_lopsided = sizes.max() * FEWEST_IDS > 2 * len(keys) and not is_group
         if is_lopsided or 2 * np.count_nonzero(sizes == 1) > len(keys):
             continue
-        classes = None if encoder.classes is None else np.arange(len(encoder.classes))[:2]
         are_rare = sizes.max() * FEWEST_UNNAMED_IDS <= len(keys)
         if is_named or (are_rare and acts_as_codes(member.astype(np.float64), sample.targets(classes))):
             best, found = rank, (source, keys)
