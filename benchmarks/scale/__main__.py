@@ -31,17 +31,19 @@ def workers(arguments: Namespace) -> None:
     file = arguments.folder / f"{arguments.set}.train.csv.gz"
     test = pd.read_csv(arguments.folder / f"{arguments.set}.test.csv.gz")[:MAX_TEST_ROWS]
     results, tasks = {}, {}
-    for count in (1, 2):
-        with serving(count, "--threads", "1") as service:
+    fleets = {
+        "1 worker of one thread": (1, "--threads", "1"),
+        "2 workers of one thread": (2, "--threads", "1"),
+        "2 workers that share the cores": (2,),
+    }
+    for name, fleet in fleets.items():
+        with serving(*fleet) as service:
             spec = {"dataset": service.upload(file), "target": TARGET}
             job, seconds = min(
                 (service.run(json=spec) for _ in range(arguments.repeats)), key=lambda run: run[1]
             )
-            results[f"{count} worker{'s' * (count > 1)} of one thread"] = (
-                seconds,
-                service.error_of(job["model"], test),
-            )
-            tasks[f"{count}"] = service.task_seconds(job["id"])
+            results[name] = seconds, service.error_of(job["model"], test)
+            tasks[name] = service.task_seconds(job["id"])
     text, frame = read_table(file), pd.read_csv(file)
     X, y = frame.drop(columns=TARGET), frame[TARGET]
     fits = {
@@ -194,10 +196,13 @@ def _timed(work: Any, *arguments: Any) -> tuple[float, Any]:
 
 
 def _print_tasks(what: str, runs: dict[str, dict[str, list[float]]]) -> None:
-    print("\n" + header(what, "stage", "tasks", "seconds in all", "longest"))
+    print("\n" + header(what, "stage", "tasks", "seconds in all", "longest", "share of training"))
     for name, stages in runs.items():
+        training = sum(sum(seconds) for stage, seconds in stages.items() if stage != "score")
         for stage, seconds in stages.items():
-            print(line(name, stage, len(seconds), sum(seconds), max(seconds)))
+            print(
+                line(name, stage, len(seconds), sum(seconds), max(seconds), f"{sum(seconds) / training:.1%}")
+            )
 
 
 def main() -> None:

@@ -36,6 +36,12 @@ def wait_until(condition, seconds=60):
     return result
 
 
+def comparable_file(model):
+    """Two runs' files may differ only in the origin, which names the job, and in the members' seconds."""
+    members = [member.model_copy(update={"seconds": 0.0}) for member in model.report.members]
+    return replace(model, origin=None, report=model.report.model_copy(update={"members": members})).to_bytes()
+
+
 class Server:
     def __init__(self, folder, *flags, **environment):
         self.data_dir = folder / "data"
@@ -132,8 +138,7 @@ class Server:
         wait_until(lambda: len(list(self.data_dir.glob(f"store/attempts/{job_id}/*"))) == count)
 
     def file_without_origin(self, ref):
-        """The origin names the job, so it is all that two jobs' files may differ in."""
-        return replace(Model.from_bytes(self.http.get(f"/models/{ref}/file").content), origin=None).to_bytes()
+        return comparable_file(Model.from_bytes(self.http.get(f"/models/{ref}/file").content))
 
     def predict(self, ref, rows, **query):
         return self.http.post(f"/models/{ref}/predict", json={"rows": rows}, params=query)
@@ -207,7 +212,8 @@ def in_one_process():
     """The file that the library makes, which is the witness for every job that is spread over workers."""
 
     def file_of(csv, config, target, ignore):
-        return train(read_table(csv), Roles(target=target, ignore=[ignore]), Config(**config)).to_bytes()
+        roles = Roles(target=target, ignore=[ignore])
+        return comparable_file(train(read_table(csv), roles, Config(**config)))
 
     return file_of
 

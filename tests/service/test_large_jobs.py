@@ -43,6 +43,15 @@ def test_the_file_is_the_one_process_file(fleet, shops, in_one_process, eventual
     eventually(lambda: not fleet.leftovers())
 
 
+def test_a_rehearsal_that_is_a_part_gives_the_one_process_file(fleet, shops, in_one_process):
+    frame = pd.read_csv(io.BytesIO(shops))
+    frame["day"] = pd.Timestamp("2023-01-01") + pd.to_timedelta(frame.index // 20, "D")
+    dated = frame.to_csv(index=False).encode()
+    file = fleet.file_without_origin(fleet.train(dated, {"cell_size": 200}, **NUMBERS)["model"])
+    assert Model.from_bytes(file).report.summary.validation_later.column == "day"
+    assert file == in_one_process(dated, {"cell_size": 200}, **NUMBERS)
+
+
 def test_a_job_that_cannot_be_divided_is_one_task(fleet, shops):
     job = fleet.train(shops, {"cells": "none", "C": 1, "gamma": 1, "folds": 1}, **CLASSES)
     assert fleet.attempts(job["id"]) == {"start.1"}

@@ -18,13 +18,13 @@ from cellsvm.features.encoder import Reserve
 from cellsvm.features.survey import Secret, Survey, take_survey
 from cellsvm.model import Model
 from cellsvm.solvers.cpu.backend import CpuBackend
-from cellsvm.training import advice, feature_lines, planning
+from cellsvm.training import advice, feature_lines, parts, planning
 from cellsvm.training.assembly import assemble
 from cellsvm.training.budget import CELL_ROWS
 from cellsvm.training.clustering import training as clustering
 from cellsvm.training.devices import Shape, check_device, suits_gpu
 from cellsvm.training.feature_lines import check_lines
-from cellsvm.training.parts import Part, fit_part
+from cellsvm.training.parts import Part
 from cellsvm.training.planning import Plan
 from cellsvm.training.rehearsal import Rehearsal, rehearse
 from cellsvm.training.session import Session
@@ -121,12 +121,24 @@ def train(
 
 
 def plan(survey: Survey, session: Session, started: float | None = None, workers: int | None = None) -> Plan:
-    """As `planning.plan`, after a rehearsal if the table has a timeline or ids."""
-    started, rehearsal = started or time.time(), _rehearse(survey, session)
+    """As `planning.plan`, with a rehearsal if the table has a timeline or ids.
+
+    That is a part, and so runs beside the cells. Only under a time limit does it come first, in its share.
+    """
+    started, comes_first = started or time.time(), survey.config.time_limit is not None
+    rehearsal = _rehearse(survey, session) if comes_first else None
     remarks = replace(survey.remarks, warnings=survey.remarks.warnings + advice.on_table(survey))
-    survey = replace(survey, remarks=remarks)
-    planned = planning.plan(survey, session, started, workers)
-    return replace(planned, rehearsal=rehearsal, kept_members=rehearsal.used) if rehearsal else planned
+    planned = planning.plan(replace(survey, remarks=remarks), session, started, workers).after(rehearsal)
+    return replace(planned, to_rehearse=[survey]) if survey.held_back and not comes_first else planned
+
+
+def fit_part(planned: Plan, part: int, routed: Rows, session: Session) -> Part:
+    """`routed` are the rows that `planned.route` sent to this part, in any order."""
+    fitted = parts.fit_part(planned, part, routed, session)
+    is_rehearsal = part < len(planned.to_rehearse)
+    return (
+        replace(fitted, rehearsal=_rehearse(planned.to_rehearse[part], session)) if is_rehearsal else fitted
+    )
 
 
 def _rehearse(survey: Survey, session: Session) -> Rehearsal | None:
@@ -143,7 +155,7 @@ def _rehearse(survey: Survey, session: Session) -> Rehearsal | None:
         return assemble(planned, _fit_parts(planned, table, own, aside), aside), own.sample
 
     session.control.on_progress(
-        0.02, "validating on later rows" if held.timeline else "validating on new ids"
+        0.02 if limit else 0.2, "validating on later rows" if held.timeline else "validating on new ids"
     )
     with suppress(DataError):  # the rows that are left may be too few or all alike
         return rehearse(survey, held, fit, CpuBackend(session.pool))

@@ -36,6 +36,8 @@ def assemble(plan: Plan, fitted: Iterable[Part], session: Session) -> Model:
     """The parts come in the order of their numbers. Cells that are in files stay there."""
     session.control.on_progress(0.95, "assembling")
     pool, waiting = session.pool, iter(fitted)
+    if plan.to_rehearse:
+        plan = plan.after(next(waiting).rehearsal)
     backend = session.backend(min((machine.budget.largest_matrix for machine in plan.machines), default=0))
     trained: list[Trained] = []
     parts: list[Part] = []

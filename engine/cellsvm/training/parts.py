@@ -19,6 +19,7 @@ from cellsvm.training.machines import Machine
 from cellsvm.training.planning import Plan
 from cellsvm.training.product import Correction
 from cellsvm.training.recurrence import mostly_recur
+from cellsvm.training.rehearsal import Rehearsal
 from cellsvm.training.session import Session
 
 RACE_LENGTH = 6  # candidates that a race is taken to have still before it
@@ -65,6 +66,7 @@ class Part:
     logs: list[CellLog]
     held_out: HeldOut
     kept: Distinct  # rows that `assemble` needs whole: the reserved ones, and for `polish` all
+    rehearsal: Rehearsal | None = None
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,6 @@ class _Fitted:
 
 
 def fit_part(plan: Plan, part: int, routed: Rows, session: Session) -> Part:
-    """`routed` are the rows that `plan.route` sent to this part, in any order."""
     everyone, machine = merge_copies(routed), plan.machine_of(part)
     is_reserved = plan.split.is_reserved(everyone)
     rows = everyone[~is_reserved] if is_reserved.any() else everyone

@@ -2,14 +2,16 @@
 
 import math
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
 from cellsvm.core.arrays import Ints, positions_by_key
 from cellsvm.core.hashing import uniform_draws
+from cellsvm.core.lazy_records import lazy
 from cellsvm.core.rows import Rows
 from cellsvm.features.encoder import Encoder
 from cellsvm.features.survey import Survey
@@ -44,6 +46,7 @@ class Plan:
     deadline: float | None  # by time.time()
     chose_scenario: bool
     rehearsal: Rehearsal | None = None
+    to_rehearse: Annotated[Sequence[Survey], lazy(Survey)] = field(default_factory=list)  # as the first part
     kept_members: tuple[str, ...] | None = ()  # even at weight 0, for unlike rows; None for all
     cells_per_part: int = CELLS_PER_PART  # which does not change the model
 
@@ -61,32 +64,36 @@ class Plan:
 
     @property
     def parts(self) -> int:
-        """With no machine, one part gathers the rows that `assemble` needs."""
-        return max(len(self._parts), 1)
+        return len(self._parts)
 
     @cached_property
-    def _parts(self) -> list[tuple[Machine, range]]:
-        step = self.cells_per_part
-        return [
+    def _parts(self) -> list[tuple[Machine | None, range]]:
+        """With no machine, one part gathers the rows that `assemble` needs."""
+        step, no_cells = self.cells_per_part, (None, range(0))
+        of_cells: list[tuple[Machine | None, range]] = [
             (machine, range(first, min(first + step, machine.router.count)))
             for machine in self.machines
             for first in range(0, machine.router.count, step)
         ]
+        return [*[no_cells] * len(self.to_rehearse), *(of_cells or [no_cells])]
+
+    def after(self, rehearsal: Rehearsal | None) -> "Plan":
+        return replace(self, rehearsal=rehearsal, kept_members=rehearsal.used) if rehearsal else self
 
     def parts_of(self, machine: Machine) -> int:
         return -(-machine.router.count // self.cells_per_part)
 
     def machine_of(self, part: int) -> Machine | None:
-        return self._parts[part][0] if self._parts else None
+        return self._parts[part][0]
 
     def cells_of(self, part: int) -> range:
-        return self._parts[part][1] if self._parts else range(0)
+        return self._parts[part][1]
 
     def route(self, rows: Rows) -> Iterator[tuple[int, Ints]]:
         """Each part that needs some of a batch of encoded rows, and their positions in it."""
-        is_reserved, first_part = self.split.is_reserved(rows), 0
+        is_reserved, first_part = self.split.is_reserved(rows), len(self.to_rehearse)
         if not self.machines:
-            yield 0, np.flatnonzero(is_reserved | self.split.is_validated(rows))
+            yield first_part, np.flatnonzero(is_reserved | self.split.is_validated(rows))
         for machine in self.machines:
             used, own = np.arange(len(rows)), rows
             if (share := machine.budget.used_share) < 1:  # there is no time for the others

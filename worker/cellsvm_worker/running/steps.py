@@ -51,6 +51,7 @@ class Step:
     request: Request
     workspace: Workspace
     most_threads: int
+    machine_threads: int  # if the machine's other workers are idle
     control: Control
     memo: Memo
     has_gpu: bool

@@ -14,6 +14,7 @@ from redis import RedisError
 from redis.lock import Lock
 
 from cellsvm.core.control import Control
+from cellsvm.core.resources import usable_cores
 from cellsvm.errors import Cancelled, CellsvmError
 from cellsvm.solvers.cuda.access import has_gpu
 from cellsvm_schema.resources import JobSpec
@@ -150,9 +151,8 @@ class Runner:
         # One that another release queued is dropped. When the last has been, the job starts over.
         is_void = task.name != START and not workspace.has(START)
         if request and not (is_void or workspace.has(task.name) or ledger.has_ended(task.job)):
-            step = Step(
-                self._state, task, request, workspace, self._threads, control, self._memo, self.offers_gpu
-            )
+            threads = self._threads, self._settings.threads or usable_cores()
+            step = Step(self._state, task, request, workspace, *threads, control, self._memo, self.offers_gpu)
             try:
                 if request.is_large and task.name == START and not workspace.is_ours():
                     workspace.clear(with_results=True)

@@ -105,7 +105,7 @@ def finish(step: Step) -> bool:
 
     with SerialBlas():
         parts = map(load, step.outline().names(FIT))
-        model = assemble(_stored_plan(step), parts, Session(step.threads, step.control, _gpu_for(step)))
+        model = assemble(_stored_plan(step), parts, _lone_session(step))
     _stage(step, model)
     return True
 
@@ -129,12 +129,21 @@ def _plan(step: Step, config: Config) -> Plan:
             survey = replace(survey, config=_config(step, survey.config))
         except (NotFound, Damaged):  # the API leaves none for a huge table
             survey = survey_stored(step.table(), _spec(step).roles, config)
-        planned = plan(survey, Session(step.threads, step.control, _gpu_for(step)), started, workers)
+        planned = plan(survey, _lone_session(step), started, workers)
     cells = planned.cells
     fitting = VALUES_PER_PART * cells // (survey.rows * planned.encoder.values_per_row)
     return replace(
         planned, cells_per_part=max(min(cells // (PARTS_PER_WORKER * workers), fitting), step.threads)
     )
+
+
+def _lone_session(step: Step) -> Session:
+    """The job's other workers wait for this task, so it may use the cores of those on its machine.
+
+    Not under a time limit, for which the plan counts each worker's threads.
+    """
+    lone = step if _spec(step).config.time_limit else replace(step, most_threads=step.machine_threads)
+    return Session(lone.threads, step.control, _gpu_for(step))
 
 
 def _gpu_for(step: Step) -> Config | None:
