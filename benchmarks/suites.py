@@ -1,7 +1,6 @@
 """The suites, as tables of cases."""
 
 from dataclasses import replace
-from typing import Any
 
 from benchmarks import preparation as prepare
 from benchmarks.grids import epsilon_grid
@@ -75,16 +74,12 @@ def _scenarios() -> list[Case]:
     return cases
 
 
-def _race_and_grid(entry: str, options: dict[str, Any]) -> list[Contender]:
-    """GridSearchCV solves every point, so only the second does the same work."""
-    return [Contender(f"cellsvm-{way}", entry, {**options, "search": way}) for way in ("race", "grid")]
-
-
 def _epsilon_regression() -> list[Case]:
     # Contiguous blocks are the folds that KFold makes.
     options = {"loss": "epsilon", "kernel": "gaussian", "scaling": "none", "fold_kind": "blocks"}
+    options |= {"epsilon": EPSILON, "grid": epsilon_grid}
     contenders = (
-        *_race_and_grid(OURS.entry, {**options, "epsilon": EPSILON, "grid": epsilon_grid}),
+        *(Contender(f"cellsvm-{way}", OURS.entry, {**options, "search": way}) for way in ("race", "grid")),
         Contender("sklearn", "scikit:epsilon_regression", {"epsilon": EPSILON}),
     )
     steps = (prepare.standard_features, prepare.standard_target)
@@ -93,7 +88,11 @@ def _epsilon_regression() -> list[Case]:
 
 def _one_class() -> list[Case]:
     options = {"kernel": "gaussian", "scaling": "none", "fold_kind": "blocks"}
-    contenders = (*_race_and_grid("ours:one_class", options), Contender("sklearn", "scikit:one_class"))
+    contenders = (
+        Contender("cellsvm-race", "ours:one_class", options),
+        Contender("cellsvm-grid", "ours:one_class_everywhere", options),
+        Contender("sklearn", "scikit:one_class"),
+    )
     steps = (*BINARY, prepare.normal_rows_only, prepare.standard_features)
     return [Case("one-class", name, contenders, 3000, steps) for name in ("magic", "thyroid-ann")]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 from typing import Any
 from zlib import crc32
 
@@ -91,14 +92,22 @@ def probabilities(split: Split) -> Trial:
 
 
 def one_class(split: Split, **options: Any) -> Trial:
-    grid = one_class_grid(split)
+    return Trial(
+        lambda: cellsvm.OneClass(n_jobs=1, **one_class_grid(split), **options).fit(split.X),
+        lambda model: scoring.ranking_loss(split, -model.decision_function(split.X_test)),
+    )
 
-    def score(model: Any) -> Score:
-        if options["search"] == "grid":
-            _require_whole_grid(model.cv_results_, len(grid["gamma"]) * len(grid["C"]))
-        return scoring.ranking_loss(split, -model.decision_function(split.X_test))
 
-    return Trial(lambda: cellsvm.OneClass(n_jobs=1, **grid, **options).fit(split.X), score)
+def one_class_everywhere(split: Split, **options: Any) -> Trial:
+    """`OneClass` can only race. So after the race, each grid point gets a fit of its own, with its folds."""
+    race, grid = one_class(split, **options), one_class_grid(split)
+
+    def fit() -> Any:
+        for gamma, C in product(grid["gamma"], grid["C"]):
+            cellsvm.OneClass(n_jobs=1, gamma=gamma, C=C, **options).fit(split.X)
+        return race.fit()
+
+    return Trial(fit, race.score)
 
 
 def guarantee(split: Split, sample_rows: int, resamples: int) -> Trial:
