@@ -27,17 +27,7 @@ def list_all(arguments: Namespace) -> None:
     """List the jobs, newest first."""
     with connect(arguments) as client:
         found = list(islice(client.jobs(), arguments.limit))
-    rows = (
-        (
-            job.id,
-            job.kind,
-            f"{job.progress:.0%}" if job.status == "running" else job.status,
-            job.name,
-            job.rows,
-            job.created,
-        )
-        for job in found
-    )
+    rows = ((job.id, job.kind, _state(job), job.name, job.rows, job.created) for job in found)
     show(arguments, found, lambda: table(rows, "ID", "KIND", "STATUS", "NAME", "ROWS", "CREATED"))
 
 
@@ -76,6 +66,10 @@ def delete(arguments: Namespace) -> None:
         for job_id in arguments.jobs:
             client.delete_job(job_id)
     show(arguments, {"deleted": arguments.jobs}, lambda: "\n".join(arguments.jobs))
+
+
+def _state(job: Job) -> str:
+    return f"{job.progress:.0%}" if job.status == "running" else job.status
 
 
 def _show(arguments: Namespace, job: Job) -> None:

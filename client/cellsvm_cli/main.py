@@ -28,6 +28,7 @@ COMMANDS = {
     "models": "List, describe, import, download, alias, promote and delete models.",
     "status": "Say whether a service is ready, and list its workers.",
 }
+ANALYSES = ("evaluate", "compare", "drift", "explain")  # they share one module
 
 
 class _WithoutPandas:
@@ -77,7 +78,7 @@ def run(words: list[str]) -> int:
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if words[:1] == [name]:
-            command = import_module(f"cellsvm_cli.{name}")
+            command = import_module("cellsvm_cli.analysis" if name in ANALYSES else f"cellsvm_cli.{name}")
             subparser.set_defaults(run=getattr(command, "run", None))  # or each action has its own
             command.add_arguments(subparser)
     arguments = parser.parse_args(words)

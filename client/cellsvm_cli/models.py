@@ -47,9 +47,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def list_all(arguments: Namespace) -> None:
     """List the models, newest first."""
     with connect(arguments) as client:
-        found = list(
-            islice(client.versions(arguments.name) if arguments.name else client.models(), arguments.limit)
-        )
+        listed = client.versions(arguments.name) if arguments.name else client.models()
+        found = list(islice(listed, arguments.limit))
     rows = (
         (
             model.id,
@@ -63,11 +62,8 @@ def list_all(arguments: Namespace) -> None:
         for model in found
         for held in [model.summary.validation]
     )
-    show(
-        arguments,
-        found,
-        lambda: table(rows, "ID", "NAME", "SCENARIO", "TARGET", "METRIC", "HELD OUT", "CREATED"),
-    )
+    headings = "ID", "NAME", "SCENARIO", "TARGET", "METRIC", "HELD OUT", "CREATED"
+    show(arguments, found, lambda: table(rows, *headings))
 
 
 def list_names(arguments: Namespace) -> None:
@@ -136,9 +132,8 @@ def promote(arguments: Namespace) -> None:
     """Move NAME@ALIAS to this version if labelled rows show that it is better, and fail otherwise."""
     options = as_keywords(chosen(arguments, ReadOptions), chosen(arguments, CompareOptions))
     with connect(arguments) as client:
-        found = client.model(arguments.model).promote(
-            arguments.alias, source_of(arguments.if_better_on), **options
-        )
+        model = client.model(arguments.model)
+        found = model.promote(arguments.alias, source_of(arguments.if_better_on), **options)
     evidence = comparison_text(found.comparison) if found.comparison else ""
     show(arguments, found, lambda: sections(evidence, _alias_text(found.alias)))
     if not found.promoted:
@@ -213,12 +208,8 @@ def _output(arguments: Namespace, stem: str) -> Path:
 
 
 def _show(arguments: Namespace, model: ModelInfo) -> None:
-    first = {
-        "id": model.id,
-        "name": model.name and ref_of(model),
-        "created": model.created,
-        "target": model.target,
-    }
+    name = model.name and ref_of(model)
+    first = {"id": model.id, "name": name, "created": model.created, "target": model.target}
     show(arguments, model, lambda: _text(model, model.summary, first))
 
 

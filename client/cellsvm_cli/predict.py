@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from cellsvm_cli.analysis import add_model_and_table
 from cellsvm_cli.failure import BAD_USAGE, Failure
 from cellsvm_cli.files import check_writable, source_of
 from cellsvm_cli.flags import add_flags, as_keywords, chosen
-from cellsvm_cli.model_and_table import add_model_and_table
 from cellsvm_cli.service import cancelled_on_interrupt, connect, is_served, stored_dataset
 from cellsvm_cli.terminal import standard_output
 from cellsvm_schema.reading import ReadOptions
@@ -55,10 +55,10 @@ def output_of(arguments: Namespace, **inputs: Path | None) -> Iterator[tuple[IO[
 
 def run(arguments: Namespace) -> None:
     options = chosen(arguments, ReadOptions), chosen(arguments, PredictOptions)
-    with output_of(
-        arguments, table=arguments.file, model=None if is_served(arguments) else Path(arguments.model)
-    ) as output:
-        (_predict_in_service if is_served(arguments) else _predict_here)(arguments, *options, *output)
+    is_remote = is_served(arguments)
+    model_file = None if is_remote else Path(arguments.model)
+    with output_of(arguments, table=arguments.file, model=model_file) as output:
+        (_predict_in_service if is_remote else _predict_here)(arguments, *options, *output)
 
 
 def _predict_here(

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from cellsvm_schema.lifecycle import Origin
     from cellsvm_schema.report import Report
 
+PRINTED_OF_REPORT = {"summary", "baselines", "importances", "columns", "warnings"}
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE --target COLUMN [-o MODEL_FILE] [--url URL] [options]"
@@ -54,9 +56,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    if (
-        arguments.name or arguments.no_wait or is_id(str(arguments.file), "dataset")
-    ):  # only a service has these
+    if arguments.name or arguments.no_wait or is_id(str(arguments.file), "dataset"):  # a service's alone
         arguments.url = arguments.url or os.environ.get("CELLSVM_URL")
     if (arguments.name or arguments.no_wait) and not arguments.url:
         raise Failure(
@@ -114,13 +114,8 @@ def follow(arguments: Namespace, client: "Client", start: Callable[[Any], "Train
     if arguments.output:
         model.save(arguments.output)
     where = {"model": model.id, "name": model.info.name, "version": model.info.version}
-    _finish(
-        arguments,
-        model.report(),
-        model.info.origin,
-        ref_of(model.info),
-        where | {"dataset": job.info.dataset},
-    )
+    where["dataset"] = job.info.dataset
+    _finish(arguments, model.report(), model.info.origin, ref_of(model.info), where)
 
 
 def _submit(
@@ -154,13 +149,6 @@ def _finish(
         save_report(report, title, arguments.report)
     files = {"file": arguments.output, "report": arguments.report}
     where |= {name: str(path) for name, path in files.items() if path}
-    show(
-        arguments,
-        where
-        | report.model_dump(
-            mode="json", include={"summary", "baselines", "importances", "columns", "warnings"}
-        ),
-        lambda: sections(
-            summary_text(report.summary, origin, where), findings_text(report), warnings_text(report.warnings)
-        ),
-    )
+    shown = report.model_dump(mode="json", include=PRINTED_OF_REPORT)
+    texts = summary_text(report.summary, origin, where), findings_text(report), warnings_text(report.warnings)
+    show(arguments, where | shown, lambda: sections(*texts))

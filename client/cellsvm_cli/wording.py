@@ -1,7 +1,8 @@
 """The API's records as text for people."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from cellsvm_cli.terminal import cell, facts, sections, table
 from cellsvm_schema.analysis import Evaluation, Explanation
@@ -124,14 +125,8 @@ def comparison_text(found: Comparison) -> str:
 
 def drift_text(found: Drift) -> str:
     rows: list[tuple[object, ...]] = [
-        (
-            each.column,
-            "drifted" * each.drifted,
-            each.distance,
-            f"{each.gaps:.1%}",
-            f"{each.training_gaps:.1%}",
-        )
-        for each in found.columns
+        (own.column, "drifted" * own.drifted, own.distance, f"{own.gaps:.1%}", f"{own.training_gaps:.1%}")
+        for own in found.columns
     ]
     if answers := found.predictions:
         rows.append(("(predictions)", "drifted" * answers.drifted, answers.distance, None, None))
@@ -155,3 +150,11 @@ def explanation_text(found: Explanation) -> str:
             for number, row in enumerate(found.explanations, 1)
         )
     )
+
+
+TEXT_OF_ANALYSIS: dict[str, Callable[[Any], str]] = {
+    "evaluate": evaluation_text,
+    "compare": comparison_text,
+    "drift": drift_text,
+    "explain": explanation_text,
+}
