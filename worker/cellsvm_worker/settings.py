@@ -42,13 +42,8 @@ class WorkerSettings(BaseSettings):
 
     def as_environment(self) -> dict[str, str]:
         """The variables that give a child process these settings."""
-        return {
-            ENV_PREFIX + name.upper(): str(
-                value.get_secret_value() if isinstance(value, SecretStr) else value
-            )
-            for name, value in self
-            if value is not None
-        }
+        plain = {name: own.get_secret_value() if isinstance(own, SecretStr) else own for name, own in self}
+        return {ENV_PREFIX + name.upper(): str(value) for name, value in plain.items() if value is not None}
 
 
 class Settings(WorkerSettings):

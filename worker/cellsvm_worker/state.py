@@ -25,13 +25,7 @@ class State:
         self.models = Models(self.store, self.ledger.origin_of)
         self.dispatch = Dispatch(self.store, self.ledger, self.broker, self.models)
         self.jobs = Jobs(
-            self.store,
-            self.ledger,
-            self.broker,
-            self.dispatch,
-            self.datasets,
-            self.models,
-            settings,
+            self.store, self.ledger, self.broker, self.dispatch, self.datasets, self.models, settings
         )
 
 

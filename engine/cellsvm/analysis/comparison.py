@@ -48,11 +48,8 @@ def compare(
     rows = np.intersect1d(ours.known, theirs.known)
     metrics, other_metrics = (trial.findings(rows)["metrics"] for trial in (ours, theirs))
     if metrics.get(metric) is None or other_metrics.get(metric) is None:
-        usable = [
-            name
-            for name in get_args(ComparedMetric)
-            if None not in (metrics.get(name), other_metrics.get(name))
-        ]
+        names = get_args(ComparedMetric)
+        usable = [name for name in names if None not in (metrics.get(name), other_metrics.get(name))]
         raise DataError(
             f"These models have no {metric!r} on these rows. Choose among {listed(usable)}"
             f"{', or give costs' * (metric == 'cost')}."
@@ -119,9 +116,8 @@ def _blocks(model: Model, table: pa.Table, rows: Ints) -> Ints:
     at = None if encoder.group is None else Names(table.column_names).find(encoder.layout[encoder.group])
     if at is not None:
         texts = texts_in(table[at])
-        keys, groups = np.unique(
-            np.array(list(map(category_of, texts.distinct)), object), return_inverse=True
-        )
+        categories = np.array(list(map(category_of, texts.distinct)), object)
+        keys, groups = np.unique(categories, return_inverse=True)
         own = groups[texts.codes[rows]]
         units = np.where(keys[own] == "", len(keys) + rows, own)
     distinct, units = np.unique(units, return_inverse=True)

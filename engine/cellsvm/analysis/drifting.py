@@ -46,13 +46,10 @@ class Reference:
     def of(cls, model: Model) -> "Reference":
         known = enumerate(zip(model.inputs, model.encoder.histograms, strict=False))
         if not (columns := [(at, column.name, own) for at, (column, own) in known if own]):
+            is_sparse = model.encoder.vocabulary
+            why = "Models of sparse rows keep none." if is_sparse else "Release 0.1.0 kept none. Retrain it."
             raise DataError(
-                "This model has no summary of its training rows, so drift cannot be measured. "
-                + (
-                    "Models of sparse rows keep none."
-                    if model.encoder.vocabulary
-                    else "Release 0.1.0 kept none. Retrain it."
-                )
+                f"This model has no summary of its training rows, so drift cannot be measured. {why}"
             )
         return cls(columns, _held_out_answers(model))
 

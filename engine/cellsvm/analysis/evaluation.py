@@ -70,11 +70,8 @@ class Trial:
             raise DataError(
                 f"None of the {len(table):,} rows has a value in {shown(model.target)}. Fill it in."
             )
-        matrix = (
-            cost_matrix(costs, labels)
-            if costs is not None and labels
-            else getattr(model.outputs, "costs", None)
-        )
+        own_costs = getattr(model.outputs, "costs", None)
+        matrix = cost_matrix(costs, labels) if costs is not None and labels else own_costs
         warnings, extras = [], model.outputs.extras
         try:
             model.predict([], extras, coverage)
@@ -144,9 +141,8 @@ def _gathered(model: Model, pieces: Iterable[Prediction], target: Doubles) -> tu
             found["is_in_set"].append(piece.sets[np.arange(len(truth)), truth])
             found["set_size"].append(piece.sets.sum(axis=1, dtype=np.int32))
         # Saturated probabilities tie, but with more than two classes only they compare between rows.
-        if (
-            own := piece.scores if count == 2 or piece.probabilities is None else piece.probabilities
-        ) is not None:
+        own = piece.scores if count == 2 or piece.probabilities is None else piece.probabilities
+        if own is not None:
             found["ranks"].append(own[is_ranked[span]])
     columns = {name: np.concatenate(found.pop(name)) for name in list(found)}
     if (ranks := columns.pop("ranks", None)) is None:
@@ -187,13 +183,12 @@ def _classes(trial: Trial, answers: Columns, target: Doubles) -> dict[str, Any]:
         metrics["detection_rate"] = alarm_rate(guess == positive, weight * (truth == positive))
     if trial.costs is not None:
         metrics["cost"] = _defined(trial.costs[truth, guess].mean())
+    confusion = np.bincount(truth * count + guess, minlength=count**2).reshape(count, -1)
     return {
         "metrics": metrics,
         "classes": model.classes,
         "positive_class": None if positive is None else model.classes[positive],
-        "confusion_matrix": np.bincount(truth * count + guess, minlength=count**2)
-        .reshape(count, -1)
-        .tolist(),
+        "confusion_matrix": confusion.tolist(),
     }
 
 
@@ -233,10 +228,7 @@ def _unlabelled(model: Model, pieces: Iterable[Prediction]) -> Evaluation:
         metrics: Metrics = {"novel_share": float((labels < 0).mean()), "mean_score": _defined(scores.mean())}
         return Evaluation(scenario=model.scenario, rows=len(labels), metrics=metrics)
     sizes = np.bincount(labels, minlength=model.scorer.outputs)
-    metrics = {
-        "largest_share": sizes.max() / len(labels),
-        "mean_distance": _defined(scores.mean()),
-    }
+    metrics = {"largest_share": sizes.max() / len(labels), "mean_distance": _defined(scores.mean())}
     return Evaluation(
         scenario=model.scenario, rows=len(labels), metrics=metrics, cluster_sizes=sizes.tolist()
     )

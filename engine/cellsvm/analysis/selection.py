@@ -57,9 +57,8 @@ def decide(model: Model, selection: Selection) -> Decision:
         return _for_novelty(outputs, selection, _guarantee(model))
     assert isinstance(outputs, ClassOutputs) and labels
     if selection.costs is not None:
-        threshold = (
-            outputs.threshold if model.scenario in TWO_CLASS else None
-        )  # theirs names the positive class
+        # A two-class scenario keeps its threshold, which names the positive class.
+        threshold = outputs.threshold if model.scenario in TWO_CLASS else None
         outputs = replace(outputs, threshold=threshold, costs=cost_matrix(selection.costs, labels))
         reason = f"The class of least expected cost, by true and then predicted class: {selection.costs}."
         return Decision(outputs, reason, "costs")

@@ -56,7 +56,6 @@ def amounts_mark(counts: Mapping[str, int], decimal: DecimalMark) -> DecimalMark
     sizes, rows = sorted(forms.values(), reverse=True), sum(judged.values())
     if len(judged) <= 2 or 2 * len(numbered[mark]) <= len(judged):
         return None
-    is_short_list = len(judged) <= min(_SHORT_LIST, rows / 2) and rows - sizes[0] > max(
-        1, _RAREST_CODE * rows
-    )
+    has_others = rows - sizes[0] > max(1, _RAREST_CODE * rows)
+    is_short_list = len(judged) <= min(_SHORT_LIST, rows / 2) and has_others
     return None if is_short_list or sum(sizes[:MOST_FORMS]) < MOSTLY * sum(sizes) else mark

@@ -54,6 +54,5 @@ class Piece:
         raw, kept = self.raw, np.flatnonzero(is_kept)
         columns = pa.Table.from_arrays(raw.columns, raw.names).take(kept).columns
         numbers = np.asarray(raw.row_numbers)[kept]
-        return type(self)(
-            TableValues(columns, raw.names, numbers, raw.reading), self.target[kept], self.weight[kept]
-        )
+        values = TableValues(columns, raw.names, numbers, raw.reading)
+        return type(self)(values, self.target[kept], self.weight[kept])

@@ -19,9 +19,8 @@ _COMMONEST = 4
 _FEWEST_CODES = 8
 _CLASSES_JUDGED = 2  # the largest; each one is another chance of a false alarm
 _SURE = 3.0  # standard errors
-_ZIGZAG = (
-    0.2  # the correlation of successive jumps is -0.5 where order means nothing, and positive on a curve
-)
+# The correlation of successive jumps is -0.5 where order means nothing, and positive on a curve.
+_ZIGZAG = 0.2
 _LARGEST_FOLDED_SHARE = 0.05
 _SMOOTHING_WEIGHT = 10.0  # as if every category also had this many rows at the overall mean
 
@@ -119,16 +118,12 @@ def _numbered(keys: Iterable[str]) -> dict[str, int]:
 def _two_valued(source: int, values: list[str], has_gaps: bool) -> tuple[Categories, str]:
     if len(values) == 1:
         table = np.array([[1], [0]], np.float32)
-        return Categories(
-            source, {values[0]: 0}, table, 1
-        ), f"One indicator, for {values[0]!r} against a gap."
+        treatment = f"One indicator, for {values[0]!r} against a gap."
+        return Categories(source, {values[0]: 0}, table, 1), treatment
     pair = tuple(sorted(values))
     # A column of yes and no also understands true and 1.
-    rows = {
-        key: row
-        for spelling in (BOOLEANS if pair in BOOLEANS else [pair])
-        for row, key in enumerate(spelling)
-    }
+    spellings = BOOLEANS if pair in BOOLEANS else [pair]
+    rows = {key: row for spelling in spellings for row, key in enumerate(spelling)}
     usual = rows[values[0]]
     table = np.array([[0, 0], [1, 0], [usual, 1], [usual, 0]], np.float32)[:, : 1 + has_gaps]
     return Categories(source, {**rows, "": 2}, table.copy(), 1 + has_gaps), (
@@ -152,10 +147,8 @@ def with_target_means(encoder: Encoder, pieces: Iterable[Piece], classes: Ints |
         return encoder
     for piece in pieces:
         group, raw = encoder.groups_in(piece.raw), encoder.input_values(piece.raw)
-        folds, weight = (
-            mean_fold(group),
-            piece.weight * ~encoder.reserve.holds(group) if encoder.reserve else piece.weight,
-        )
+        folds = mean_fold(group)
+        weight = piece.weight * ~encoder.reserve.holds(group) if encoder.reserve else piece.weight
         targets = piece.target if classes is None else piece.target[:, None] == classes
         amounts = np.column_stack([np.ones(len(folds)), targets]) * weight[:, None]
         for code, total in sums.values():

@@ -337,9 +337,8 @@ class Encoder:
         for _, _, span in compact:
             out[:, span] = 0
         # Whether a number is also a category, or a text is scored, depends on targets. No identity may.
-        is_learned = (self.kinds == FeatureKind.CATEGORY_NUMBER) & ~np.isin(
-            self.sources, self.sources[self.kinds == FeatureKind.STAND_IN]
-        )
+        has_stand_in = np.isin(self.sources, self.sources[self.kinds == FeatureKind.STAND_IN])
+        is_learned = (self.kinds == FeatureKind.CATEGORY_NUMBER) & ~has_stand_in
         for _, span in self.text_scores:
             is_learned[span] = True
         identity = hash_rows(out.compress(~is_learned, axis=1) if is_learned.any() else out)

@@ -94,10 +94,10 @@ class Fitting:
     def add_text_scores(self, code: TextScores) -> None:
         column = self.described[code.source]
         treatment = "A linear model scores its words and n-grams, cross-fitted in training."
-        kind, treatment = (
-            (column.kind, f"{column.treatment} {treatment}") if column.used else ("text", treatment)
-        )
-        self._use(kind, code, treatment)
+        if column.used:
+            self._use(column.kind, code, f"{column.treatment} {treatment}")
+        else:
+            self._use("text", code, treatment)
         self.codes.sort(key=lambda code: code.kinds[0] == FeatureKind.CATEGORY_NUMBER)
 
     def add_category_numbers(self, targets: Doubles) -> None:
@@ -115,9 +115,7 @@ class Fitting:
         for code in self.codes:
             if isinstance(code, Categories) and code.means is not None and not code.means.size:
                 column = self.described[code.source]
-                treatment = column.treatment.replace(
-                    "encoded by their frequency", "encoded by an effect each"
-                )
+                treatment = column.treatment.replace("by their frequency", "by an effect each")
                 self._describe(code.source, column.kind, treatment)
         self.codes += [number_categories(at, own) for at, own in counts.items()]
 
@@ -161,13 +159,10 @@ class Fitting:
     def _choose_for_words(self, at: int, kind: ColumnKind, bound: int, means: int) -> None:
         words = self.words[at]
         shares = words.shares
+        is_short_list = len(shares) <= bound and (len(shares) == 1 or kind in ("category", "boolean"))
         if list(shares) == [""]:
             self._describe(at, "empty", _EMPTY, used=False)
-        elif (
-            self.seeks_novelty
-            and len(shares) <= bound
-            and (len(shares) == 1 or kind in ("category", "boolean"))
-        ):
+        elif self.seeks_novelty and is_short_list:
             self._use(kind, *code_with_novelty(at, shares))
         elif len(shares) == 1:
             self._describe(at, kind, _CONSTANT, used=False)
@@ -183,10 +178,8 @@ class Fitting:
             code, treatment = code_categories(at, shares, bound, means)
             if self.tally.words[at] and self.tally.not_numbers[at] < self.tally.rows:
                 treatment = f"It mixes numbers and words, so all are categories. {treatment}"
-                is_guess = self.names[at] not in self.reading.types and not self.sample.is_categorical(
-                    words.source
-                )
-                if is_guess and self.tally.words[at] < self.tally.rows - self.tally.not_numbers[at]:
+                is_declared = self.names[at] in self.reading.types or self.sample.is_categorical(words.source)
+                if not is_declared and self.tally.words[at] < self.tally.rows - self.tally.not_numbers[at]:
                     self._note_word(self.tally.first_word[at], "number")
             self._use(kind, code, treatment)
             if len(levels := self.sample.levels(words.source)) > 2:
@@ -216,9 +209,8 @@ class Fitting:
         code, treatment, place = code_dates(at, self.words[at], self.sample)
         if place and self.names[at] in self.reading.types:
             raise DataError(f"{place} is not a date. Correct it, or leave it empty.")
-        self._use(
-            "category" if place else "date", code, "It mixes dates and words. " * bool(place) + treatment
-        )
+        treatment = "It mixes dates and words. " * bool(place) + treatment
+        self._use("category" if place else "date", code, treatment)
         if place:
             self._note_word(place, "date")
             self._add_categories(at, "category", bound, means)
@@ -236,9 +228,8 @@ class Fitting:
         )
 
     def _summarise(self, at: int) -> None:
-        self._use(
-            "text", TextSize(at), "Free text, summarised by its counts of characters, words and digits."
-        )
+        treatment = "Free text, summarised by its counts of characters, words and digits."
+        self._use("text", TextSize(at), treatment)
 
     def use_last_resorts(self, has_numbers_left: bool = True) -> None:
         """Counters and free text are better than nothing."""

@@ -81,9 +81,7 @@ def _weighted_quartiles(values: Doubles, weight: Doubles) -> Doubles:
         return np.full(3, np.nan)
     cumulative = np.cumsum(weight[order])
     ranks = _QUARTILES * cumulative[-1]
-    below, above = (
-        values[order[np.searchsorted(cumulative, ranks * (1 + side))]] for side in (-1e-12, 1e-12)
-    )
+    below, above = (values[order[cumulative.searchsorted(ranks * (1 + side))]] for side in (-1e-12, 1e-12))
     middle: Doubles = below / 2 + above / 2
     return middle
 

@@ -74,9 +74,8 @@ class Model:
 
     @cached_property
     def levels(self) -> list[float] | None:
-        return (
-            (list(self.outputs.problem.levels) or None) if isinstance(self.outputs, NumberOutputs) else None
-        )
+        levels = self.outputs.problem.levels if isinstance(self.outputs, NumberOutputs) else ()
+        return list(levels) or None
 
     @property
     def inputs(self) -> list[InputColumn]:
@@ -106,9 +105,8 @@ class Model:
     def rows_at_once(self) -> int:
         """So many that their features and scores, in all the forms that they take, fill PIECE_BYTES."""
         scores = max(self.scorer.outputs, len(self.classes or ()))
-        return max(
-            PIECE_BYTES // (FEATURE_BYTES * self.encoder.values_per_row + SCORE_BYTES * (scores + 1)), 1
-        )
+        row_bytes = FEATURE_BYTES * self.encoder.values_per_row + SCORE_BYTES * (scores + 1)
+        return max(PIECE_BYTES // row_bytes, 1)
 
     @cached_property
     def answer_bytes(self) -> dict[str, int]:

@@ -178,9 +178,8 @@ def calibrate(
     """From [classes, rows]. The machine's own labels stand unless shifts clearly do better."""
     if (may_shift or must_shift) and len(truth):
         link = fit_link(scores, truth, weight, shifts=True)
-        saved = weight * (
-            (scores.argmax(axis=0) != truth) * 1.0 - (link.logits(scores).argmax(axis=0) != truth)
-        )
+        was_wrong, is_wrong = (own.argmax(axis=0) != truth for own in (scores, link.logits(scores)))
+        saved = weight * (was_wrong * 1.0 - is_wrong)
         if must_shift or not link.shifts.any() or saved.sum() > SHIFT_EVIDENCE * np.sqrt(saved @ saved):
             return link
     return fit_link(scores, truth, weight, shifts=False)

@@ -24,9 +24,8 @@ class NumberOutputs:
     stretch: float = 1.0
     floor: float | None = None  # where many targets sit on a limit, predictions keep to it
     ceiling: float | None = None
-    misses: Ranking | None = (
-        None  # by how much held-out targets fell outside the predictions, on the fitted scale
-    )
+    # By how much held-out targets fell outside the predictions, on the fitted scale.
+    misses: Ranking | None = None
     shifts: Doubles | None = None  # [levels], on the fitted scale
     is_never_negative: bool = False  # of the held-out targets, and so of the intervals
     held_answers: Histogram | None = None  # of the held-out predictions; with levels, of their means

@@ -25,9 +25,8 @@ class NormalScores:
         """An alarm is a score above it."""
         if confidence is None:
             ranking = Ranking.of(self.scores, self.copies)
-            return (
-                ranking.bound(1 - rate) if ranking.reaches(1 - rate) else float(ranking.values[-1])
-            ) + ROUNDING
+            bound = ranking.bound(1 - rate) if ranking.reaches(1 - rate) else float(ranking.values[-1])
+            return bound + ROUNDING
         # Copies may be real repeats or an accident of the file; the higher threshold holds either way.
         samples = self.scores, np.repeat(self.scores, self.copies)
         return max(_order_statistic(np.sort(scores), rate, confidence) for scores in samples) + ROUNDING
@@ -40,9 +39,8 @@ class NormalScores:
 
 def _order_statistic(rising: Doubles, rate: float, confidence: float) -> float:
     """The k-th largest score lets through more than `rate` with probability P(Binomial(n, rate) < k)."""
-    allowed = int(
-        np.searchsorted(bdtr(np.arange(len(rising)), len(rising), rate), 1 - confidence, side="right")
-    )
+    risks = bdtr(np.arange(len(rising)), len(rising), rate)
+    allowed = int(np.searchsorted(risks, 1 - confidence, side="right"))
     if not allowed:
         raise DataError(
             f"A false-alarm rate of {rate:g} with confidence {confidence:g} needs "

@@ -31,9 +31,8 @@ def baselines(problem: Problem, rows: Distinct, encoder: Encoder) -> Baselines |
             predictions = guesses[0]
         if problem.levels:
             predictions = guesses.T + level_shifts(problem, y - guesses, weight)
-        return headline(
-            problem, float(headline_losses(problem, predictions, rows.target) @ weight / weight.sum())
-        )
+        losses = headline_losses(problem, predictions, rows.target)
+        return headline(problem, float(losses @ weight / weight.sum()))
 
     constant = score(np.broadcast_to(mean, y.shape))
     width = encoder.spatial_width
@@ -52,8 +51,7 @@ def _left_out(features: Floats, y: Doubles, weight: Doubles) -> Doubles:
     influence = rooted @ np.linalg.inv(gram).astype(np.float32)
     leverage = np.einsum("ij,ij->i", influence, rooted) + weight / weight.sum()
     unit = np.abs(y).max() or 1.0  # so that float32 can hold it
-    fitted = unit * ((y / unit * root.T).astype(np.float32) @ rooted @ influence.T / root.T).astype(
-        np.float64
-    )
+    in_units = (y / unit * root.T).astype(np.float32) @ rooted @ influence.T / root.T
+    fitted = unit * in_units.astype(np.float64)
     guesses: Doubles = y - (y - fitted) / np.maximum(1 - leverage, 1e-4)
     return guesses

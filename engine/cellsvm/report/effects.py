@@ -29,10 +29,11 @@ MOST_SPARSE_VALUES, MOST_NAMED = 1 << 18, 100
 FEWEST_SPARSE_PROBES = 4
 NUDGE = 0.2  # towards another row, because a model is not typical at its own training rows
 
-Score = Callable[[Floats], Doubles]  # from encoded rows to [outputs, rows]
-COLUMNS, VALUES, ROWS = 6, 11, 32
+COLUMNS, VALUES, ROWS = 6, 11, 32  # of the effects that are drawn
 LEAST_SHARE = 0.01
 EPOCH = datetime(1970, 1, 1)
+
+Score = Callable[[Floats], Doubles]  # from encoded rows to [outputs, rows]
 Grid = tuple[list[float] | list[str], Floats]  # a column's values, and its features for each
 
 
@@ -57,9 +58,8 @@ def importances(
         tried = _most_related(encoder.sources, probes, score(probes))[:most]
     step = max(VALUES_AT_ONCE // base.size, 1)
     for some in np.split(tried, range(step, len(tried), step)):
-        changed = score(
-            np.where((encoder.sources == some[:, None])[:, None], donors, base).reshape(-1, width)
-        )
+        swapped = np.where((encoder.sources == some[:, None])[:, None], donors, base)
+        changed = score(swapped.reshape(-1, width))
         moves = changed.reshape(len(scores), len(some), -1) - scores[:, None]
         moved[some] = np.linalg.norm(moves / (np.abs(scores).max() or 1), axis=(0, 2))
         if time.time() > deadline and len(tried) < len(columns):
@@ -71,9 +71,8 @@ def importances(
 def _most_related(sources: Ints, probes: Floats, scores: Doubles) -> Ints:
     """The columns, by how closely one of their features follows the scores."""
     features, outputs = (own - own.mean(axis=0, dtype=np.float64) for own in (probes, scores.T))
-    closeness = np.linalg.norm(outputs.T @ features, axis=0) / np.maximum(
-        np.linalg.norm(features, axis=0), 1e-300
-    )
+    sizes = np.maximum(np.linalg.norm(features, axis=0), 1e-300)
+    closeness = np.linalg.norm(outputs.T @ features, axis=0) / sizes
     ranked = sources[np.argsort(-closeness, kind="stable")]
     return ranked[np.sort(np.unique(ranked, return_index=True)[1])]
 
@@ -135,9 +134,7 @@ def _grid(encoder: Encoder, source: int, probes: Floats) -> Grid:
     firsts, rows = np.unique(own[:, 0], return_index=True)
     spread = np.quantile(own[:, 0], np.linspace(0.02, 0.98, VALUES), method="nearest") if len(own) else firsts
     own = own[rows if len(rows) <= VALUES else rows[np.isin(firsts, spread)]]
-    first = np.array(
-        [float(str(value)) for value in own[:, 0]]
-    )  # the shortest number that float32 rounds to it
+    first = np.array([float(str(value)) for value in own[:, 0]])  # the shortest that float32 rounds to it
     if source in numbers.sources:
         at = numbers.sources.index(source)
         return (first / numbers.factor[at] + numbers.shift[at]).tolist(), own

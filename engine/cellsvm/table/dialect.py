@@ -82,9 +82,8 @@ def _has_spaced_columns(lines: list[bytes]) -> bool:
     # Two lines may be titles, once there are rows enough to show the table's width.
     regular = sum(len(row) == len(rows[-1]) for row in rows)
     is_regular = regular == len(rows) or (len(rows[-1]) > 2 and regular >= max(len(rows) - 2, 3))
-    return all(are_numbers) or (
-        any(are_numbers) and is_regular and not is_date(lines[-1].decode(errors="ignore"))
-    )
+    last = lines[-1].decode(errors="ignore")
+    return all(are_numbers) or (any(are_numbers) and is_regular and not is_date(last))
 
 
 def _tabs_are_padding(lines: list[bytes]) -> bool:
@@ -176,9 +175,8 @@ class DecimalFinder:
 
     def _judge(self, name: str, column: pa.ChunkedArray) -> None:
         first = column[:_ROWS_JUDGED].to_pylist()
-        if sum(number_of(text, ".") is not None or number_of(text, ",") is not None for text in first) < (
-            MOSTLY * len(first)
-        ):
+        numbers = sum(number_of(text, ".") is not None or number_of(text, ",") is not None for text in first)
+        if numbers < MOSTLY * len(first):
             return
         if not self._note(name, first) and len(column) > len(first):
             self._note(name, list(_telling_cells(column)))

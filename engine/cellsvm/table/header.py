@@ -91,9 +91,7 @@ def has_header(rows: Sequence[Row], expected: Sequence[str] | None) -> bool:
     if known and 2 * len(words_found) >= len(known):
         return True
     judged = [at for at in range(len(first)) if min(at, len(first) - at) <= _COLUMNS_JUDGED]
-    others = [row for row in rows[1:] if row != rows[0]] or rows[
-        1:
-    ]  # files that were joined repeat their header
+    others = [row for row in rows[1:] if row != rows[0]] or rows[1:]  # joined files repeat their header
     columns = [(first[at], [fold(row[at]) for row in others if at < len(row)]) for at in judged]
     above_values = [top for top, below in columns if top not in GAPS_AMONG_NUMBERS and holds_values(below)]
     words = sum(not is_value(top) for top in above_values)

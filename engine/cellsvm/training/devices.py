@@ -54,14 +54,10 @@ def _obstacle(config: Config, shape: Shape) -> str | None:
 def _spread_work(config: Config, shape: Shape) -> float:
     """About what the CPU would spend on solves, or 0 if they are too few to spread over a GPU."""
     rows, features = shape.rows, shape.features
-    is_whole = config.cells == "none" or (
-        config.cells == config.cell_size == "auto" and rows <= LARGEST_SINGLE_CELL
-    )
-    size = (
-        rows
-        if is_whole
-        else min(rows, (1 + HALO) * (CELL_ROWS if config.cell_size == "auto" else config.cell_size))
-    )
+    is_auto = config.cells == config.cell_size == "auto"
+    is_whole = config.cells == "none" or (is_auto and rows <= LARGEST_SINGLE_CELL)
+    cell_rows = CELL_ROWS if config.cell_size == "auto" else config.cell_size
+    size = rows if is_whole else min(rows, (1 + HALO) * cell_rows)
     if _obstacle(config, shape) or not rows or size > 2 * LARGEST_SINGLE_CELL:
         return 0
     cells = 1 if is_whole else (1 + HALO) * rows / size

@@ -73,9 +73,8 @@ def history(model: Model, timeline: Timeline | None, reach: float, backend: CpuB
         step = reach / STEPS_PER_REACH
         steps = min(int((timeline.end - timeline.start) / step), MOST_STEPS)
         probes = np.tile(probes, (steps + 1, 1))
-        probes[:, timeline.feature] = (timeline.end - step * np.arange(steps + 1)).repeat(
-            len(model.background)
-        )
+        times = timeline.end - step * np.arange(steps + 1)
+        probes[:, timeline.feature] = times.repeat(len(model.background))
     scores = model.scorer.scores(probes, backend, backend.pool)
     return scores.reshape(len(scores), -1, len(model.background))
 

@@ -159,11 +159,7 @@ def _folding(survey: Survey, sample: Distinct) -> Folding:
 def folding_for(problem: Problem, folding: Folding, config: Config, fits_in_memory: bool) -> Folding:
     """Left to itself, a race under the squared loss gives each row its own fold, in closed form."""
     is_default = config.fold_kind == "auto" and config.folds == Config.model_fields["folds"].default
-    may_choose = (
-        is_default and config.search == "race" and config.refit != "per_fold" and folding.kind == "stratified"
-    )
-    return (
-        replace(folding, kind="leave_one_out")
-        if may_choose and problem.loss == "squared" and fits_in_memory
-        else folding
-    )
+    may_choose = is_default and config.search == "race" and config.refit != "per_fold"
+    if may_choose and folding.kind == "stratified" and problem.loss == "squared" and fits_in_memory:
+        return replace(folding, kind="leave_one_out")
+    return folding

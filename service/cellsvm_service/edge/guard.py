@@ -80,9 +80,8 @@ def withheld_outputs(request: Request, model: Model, asked: Collection[str] = ()
 def _names_this_machine(header: bytes) -> bool:
     host = header.decode("latin-1")
     name, _, port = host.rpartition(":")
-    return is_loopback(host) or is_loopback(
-        (name if port.isdigit() else host).strip("[]").removeprefix("::ffff:")
-    )
+    address = (name if port.isdigit() else host).strip("[]").removeprefix("::ffff:")
+    return is_loopback(host) or is_loopback(address)
 
 
 def _is_forwarded_from_outside(lines: Iterable[tuple[bytes, bytes]]) -> bool:

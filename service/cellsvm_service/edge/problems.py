@@ -42,15 +42,8 @@ def problem(
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
-    expected = (
-        HTTPException,
-        RequestValidationError,
-        ValidationError,
-        RedisError,
-        ClientDisconnect,
-        MemoryError,
-    )
-    for kind in (*STATUSES, *expected, Exception):
+    refusals = HTTPException, RequestValidationError, ValidationError
+    for kind in (*STATUSES, *refusals, RedisError, ClientDisconnect, MemoryError, Exception):
         app.add_exception_handler(kind, answer_error)
 
 

@@ -109,9 +109,8 @@ async def get_model_metadata(ref: Ref, service: Context) -> ModelMetadata:
     info, _, signature = await _served(service, ref)
     versions = []
     if info.name:
-        versions = (
-            await run_in_threadpool(service.models.page_of_versions, info.name, MOST_VERSIONS, None)
-        ).items
+        page = await run_in_threadpool(service.models.page_of_versions, info.name, MOST_VERSIONS, None)
+        versions = page.items
     return ModelMetadata(
         name=info.name or info.id,
         versions=[str(each.version) for each in reversed(versions)],

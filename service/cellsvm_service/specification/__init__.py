@@ -62,13 +62,10 @@ _PARAMETERS = {
 
 def _response(status: int) -> dict[str, Any]:
     cause, detail = _CAUSES[status]
-    example = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail).model_dump(
-        exclude_none=True
-    )
-    content = {MEDIA_TYPE: {"schema": reference_to(Problem), "example": example}}
-    return {"description": cause, "content": content} | (
-        {"headers": _RETRY_AFTER} if status in (429, 503) else {}
-    )
+    example = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    body = {"schema": reference_to(Problem), "example": example.model_dump(exclude_none=True)}
+    headers = {"headers": _RETRY_AFTER} if status in (429, 503) else {}
+    return {"description": cause, "content": {MEDIA_TYPE: body}, **headers}
 
 
 ERRORS = {f"Error{status}": _response(status) for status in _CAUSES}

@@ -3,6 +3,7 @@
 import math
 
 from cellsvm.model import Model
+from cellsvm.training.budget import CELL_ROWS, LARGEST_SINGLE_CELL
 from cellsvm_schema.config import Config
 
 QUICK_SECONDS = 3.0
@@ -13,13 +14,12 @@ PAIR_OPERATIONS = 700  # to make a kernel value and descend on it, beside two fo
 ROW_SECONDS = 1.5e-4  # for the default model's choices and members, beside its solves
 LINE_OPERATIONS = 25  # for a row and a pair of rows
 WARM_SHARE = 0.3  # a warm start's work, as a share of a cold one's
-CELL_ROWS, SINGLE_CELL_ROWS = 1000, 8192  # what `auto` means
 
 
 def training_seconds(config: Config, rows: int, features: float) -> float:
     if config.scenario == "feature_line":
         return rows**3 * LINE_OPERATIONS / OPERATIONS
-    is_whole = config.cells == "none" or (config.cell_size == "auto" and rows <= SINGLE_CELL_ROWS)
+    is_whole = config.cells == "none" or (config.cell_size == "auto" and rows <= LARGEST_SINGLE_CELL)
     size = rows if is_whole else min(rows, CELL_ROWS if config.cell_size == "auto" else config.cell_size)
     candidates = math.prod(
         config.grid_size if axis == "auto" else len(axis) if isinstance(axis, list | tuple) else 1

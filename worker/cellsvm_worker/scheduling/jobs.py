@@ -128,8 +128,9 @@ class Jobs(Catalogue[Job]):
         old = [self._old_rows(data).with_types(trained.types) for data in origin.datasets if keep_rows]
         with ExitStack() as stack:
             if isinstance(new, str):
-                source: Dataset | Draft = self._datasets.get(new)
-                table = self._datasets.table(new, self._datasets.get(new).reading)
+                stored = self._datasets.get(new)
+                source: Dataset | Draft = stored
+                table = self._datasets.table(new, stored.reading)
             else:
                 source = draft = stack.enter_context(self._datasets.draft(new))
                 table = draft.table()

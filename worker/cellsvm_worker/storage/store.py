@@ -85,8 +85,15 @@ class Store:
     @contextmanager
     def draft(self) -> Iterator[Path]:
         """A local file for the length of the block, which `create_from` can store."""
-        with as_store_error(), draft_in(self._drafts) as path:
-            yield path
+        with as_store_error():
+            self._drafts.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path = self._drafts / uuid.uuid4().hex
+            with path.open("x+b") as held:  # on NFS, a shared lock needs a file that is open for reading
+                try:
+                    fcntl.flock(held, fcntl.LOCK_SH)  # so that a dead writer's draft is easy to tell
+                    yield path
+                finally:
+                    path.unlink(missing_ok=True)
 
     def create_from(self, key: str, draft: Path) -> bool:
         with as_store_error(), draft.open("rb") as file:
@@ -223,8 +230,13 @@ class Store:
         raise Damaged(f"The record {key} is damaged. Restore it from a backup, or delete what it describes.")
 
     def sweep_drafts(self) -> None:
+        """Remove what killed processes left half written."""
         with as_store_error():
-            sweep_drafts(self._drafts)
+            for path in self._drafts.glob("*"):
+                with suppress(BlockingIOError, FileNotFoundError), path.open("r+b") as file:
+                    if path.stat().st_mtime < time.time() - UNLOCKED_SECONDS:
+                        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        path.unlink()
 
     def _upload(self, key: str, chunks: Iterator[Bytes]) -> bool:
         first, size = [], 0
@@ -306,25 +318,3 @@ def as_store_error() -> Iterator[None]:
                 "and try again."
             ) from error
         raise StoreError(f"The store cannot be used: {redact(str(error)).splitlines()[0]}") from error
-
-
-@contextmanager
-def draft_in(folder: Path) -> Iterator[Path]:
-    """An empty file, which is removed when the block ends."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = folder / uuid.uuid4().hex
-    with path.open("x+b") as held:  # on NFS, a shared lock needs a file that is open for reading
-        try:
-            fcntl.flock(held, fcntl.LOCK_SH)
-            yield path
-        finally:
-            path.unlink(missing_ok=True)
-
-
-def sweep_drafts(folder: Path) -> None:
-    """Remove what killed processes left half written."""
-    for path in folder.glob("*"):
-        with suppress(BlockingIOError, FileNotFoundError), path.open("r+b") as file:
-            if path.stat().st_mtime < time.time() - UNLOCKED_SECONDS:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                path.unlink()

@@ -94,10 +94,9 @@ def read_libsvm_model(content: bytes) -> Model:
         sizes = whole_numbers_in(header["nr_sv"], "nr_sv", classes)
         if len(set(labels)) < classes or sizes.sum() != count:
             raise DataError("Its labels must all differ, and nr_sv must add up to total_sv.")
-        has_sigmoids = "probA" in header or "probB" in header
-        sigmoids = (
-            np.array([header.numbers(name, pairs) for name in ("probA", "probB")]) if has_sigmoids else None
-        )
+        sigmoids = None
+        if "probA" in header or "probB" in header:
+            sigmoids = np.array([header.numbers(name, pairs) for name in ("probA", "probB")])
         outputs = VoteOutputs(labels.argsort().argsort(), sigmoids)
         by_pair = _by_pair(vectors.coefficients, sizes)
         return build("classification", kernel, vectors.entries, by_pair, -rho, outputs, labels.tolist())

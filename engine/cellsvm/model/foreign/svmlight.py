@@ -54,9 +54,8 @@ def read_svmlight_model(content: bytes) -> Model:
             raise DataError(
                 f"Its kernel type is {other:g}, and only the built-in ones, 0 to 3, can be served."
             )
-    count = (
-        int(whole_numbers_in(header["vectors plus 1"], "number of support vectors plus 1", 1, least=1)[0]) - 1
-    )
+    stated = whole_numbers_in(header["vectors plus 1"], "number of support vectors plus 1", 1, least=1)
+    count = int(stated[0]) - 1
     vectors = Vectors.read(content, len(content) - len(rest), count, 1)
     machine = kernel, vectors.entries, SparseRows.of(vectors.coefficients), np.array([-number("threshold")])
     return build_model("SVMlight", "classification", *machine, VoteOutputs(np.array([1, 0]), None), [1, -1])
