@@ -13,7 +13,7 @@ from cellsvm_service.serving.model_cache import ModelCache
 from cellsvm_worker.errors import Damaged, StoreError
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.storage.checksums import sealed
-from cellsvm_worker.storage.datasets import Datasets
+from cellsvm_worker.storage.datasets import Datasets, Upload
 from cellsvm_worker.storage.models import Models
 from cellsvm_worker.storage.names import Names, Version
 from cellsvm_worker.storage.store import Store
@@ -67,7 +67,7 @@ def test_every_flipped_bit_of_a_record_is_noticed(store, tmp_path):
 def test_a_flipped_bit_of_a_table_never_reaches_the_parser(store, tmp_path, is_of_format_1):
     random, datasets = np.random.default_rng(0), Datasets(store)
     table = read_table(b"x\n" + b"".join(b"%r\n" % value for value in random.normal(size=20_000).tolist()))
-    with datasets.draft([table]) as draft:
+    with datasets.draft(Upload(None, b"", [table])) as draft:
         dataset = datasets.add(new_id("dataset"), draft)
     path = tmp_path / "dataset-tables" / f"{dataset.id}.parquet"
     if is_of_format_1:
