@@ -18,7 +18,6 @@ from cellsvm_service.reading.uploads import MOST_FORM_FILES
 from cellsvm_service.routes import (
     analysis,
     datasets,
-    examples,
     health,
     inference,
     jobs,
@@ -75,7 +74,7 @@ def create_app(settings: Settings) -> Api:
         telemetry={"tracing": False, "metrics": False, "logs": False},  # even unused, it slows each request
         generate_unique_id_function=lambda route: route.name,
     )
-    resources = (predictions, jobs, datasets, models, names, analysis, lifecycle, examples, workers)
+    resources = (predictions, jobs, datasets, models, names, analysis, lifecycle, workers)
     for resource in resources:  # tried in order
         app.include_router(resource.router, prefix=API_PREFIX, dependencies=[Depends(refuse_repeats_in_body)])
     app.include_router(inference.router)

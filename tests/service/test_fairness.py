@@ -10,8 +10,8 @@ from cellsvm.table import read_table
 from cellsvm.training import survey_table
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
-from cellsvm_worker.scheduling.estimates import QUICK_SECONDS, training_seconds
 from cellsvm_worker.scheduling.ledger import Ledger
+from cellsvm_worker.scheduling.surveying import QUICK_SECONDS, training_seconds
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.storage.store import Store
 

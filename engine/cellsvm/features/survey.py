@@ -236,13 +236,11 @@ def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
     if sparse is not None:
         roles = sparse_roles(first, sparse, roles, config)
         if config.scaling == "auto" and (config.gamma, config.C) != ("auto", "auto"):
-            config = config.model_copy(
-                update={"scaling": "none"}
-            )  # as in LIBSVM, whose parameters they may be
+            # As in LIBSVM, whose parameters they may be.
+            config = config.model_copy(update={"scaling": "none"})
     columns = assign_roles(first.names, roles, config)
-    tally = (
-        None if columns.target is None else TargetTally(columns.target, first.names[columns.target], config)
-    )
+    target = columns.target
+    tally = None if target is None else TargetTally(target, first.names[target], config)
     rows = weighted = 0
     for raw in chain([first], walk):
         weight = read_weight(raw, columns.weight)

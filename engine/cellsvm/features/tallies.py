@@ -151,9 +151,8 @@ class TargetTally:
         slots = np.array([self.spellings.setdefault(text, len(self.spellings)) for text in texts.distinct])
         self.has_too_many = len(self.spellings) > _MOST_SPELLINGS
         if not self.has_too_many:
-            for total, amounts in zip(
-                self.totals, np.array([np.ones(len(weight)), weight > 0, weight]), strict=True
-            ):
+            each_row = np.array([np.ones(len(weight)), weight > 0, weight])
+            for total, amounts in zip(self.totals, each_row, strict=True):
                 np.add.at(total, slots[texts.codes], amounts)  # row by row, so that batches do not matter
 
     def settle(self) -> Config:

@@ -9,7 +9,6 @@ from typing import IO, Any
 import pyarrow as pa
 
 from cellsvm.errors import DataError
-from cellsvm.table.archives import unpacked, within
 from cellsvm.table.arff import read_arff
 from cellsvm.table.columnar import read_arrow, read_parquet
 from cellsvm.table.content import (
@@ -31,7 +30,7 @@ from cellsvm.table.metadata import joined, reading_of, with_reading
 from cellsvm.table.names import Names
 from cellsvm.table.npy import read_npy
 from cellsvm.table.records import read_json
-from cellsvm.table.text import as_utf8
+from cellsvm.table.unpacking import as_utf8, unpacked, within
 from cellsvm.table.workbook import read_workbook
 from cellsvm_schema.reading import ColumnType, Format, Reading, ReadOptions
 

@@ -140,9 +140,8 @@ def _table_in_object(
     lists = [value for value in values if isinstance(value, list)]
     if len(lists) == 1 and all(isinstance(row, dict | list) for row in lists[0]):
         return _table_in(lists[0], header, expected)  # {"rows": [...]}
-    if len(values) > 1 and all(
-        isinstance(value, dict) and value.keys() == values[0].keys() for value in values
-    ):
+    are_alike = all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values)
+    if len(values) > 1 and are_alike:
         # pandas' default has columns that are objects keyed by row; its orient="index" is the transpose.
         if all(map(str.isdecimal, document)) and not all(map(str.isdecimal, values[0])):
             return as_table(values)

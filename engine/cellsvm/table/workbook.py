@@ -13,12 +13,12 @@ from tempfile import TemporaryFile
 import pyarrow as pa
 
 from cellsvm.errors import ChoiceError, DataError, LimitError
-from cellsvm.table.archives import within
 from cellsvm.table.content import Content, ReadRequest, chunks_of, on_disk, opened, size_of, spooled
 from cellsvm.table.delimited import read_delimited
 from cellsvm.table.metadata import reading_of, with_reading
 from cellsvm.table.names import listed
 from cellsvm.table.spelling import shown
+from cellsvm.table.unpacking import within
 from cellsvm_schema.reading import DecimalMark
 
 _EXPORT = Path(__file__).with_name("sheet_export.py")

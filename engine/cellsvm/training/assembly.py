@@ -1,5 +1,7 @@
 """`assemble`: merges the parts, polishes if asked, blends the members, and fits the outputs."""
 
+import math
+import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -12,8 +14,10 @@ from cellsvm.core.lazy_records import join_records
 from cellsvm.core.pool import Pool
 from cellsvm.core.rows import Distinct
 from cellsvm.model import BACKGROUND_ROWS, Model
-from cellsvm.scorers.expansion import Expansion
+from cellsvm.scorers.expansion import Expansion, Support
 from cellsvm.scorers.flat_machine import flattened
+from cellsvm.search.cell import Cell
+from cellsvm.search.lattice import Spot
 from cellsvm.solvers.backend import Backend
 from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm.training.advice import advised
@@ -22,7 +26,6 @@ from cellsvm.training.blends import Assembled, Trained, blend
 from cellsvm.training.machines import Machine
 from cellsvm.training.parts import HeldOut, Part
 from cellsvm.training.planning import Plan
-from cellsvm.training.polish import polish
 from cellsvm.training.recurrence import fresh_draws, one_by_one
 from cellsvm.training.reporting import report_on
 from cellsvm.training.session import Session
@@ -30,6 +33,7 @@ from cellsvm.training.unlike import with_rehearsal
 
 FEWEST_VOTED = 1000  # rows that every cell scores, to validate a vote
 VOTED_VALUES = 3e8  # their kernel values
+TIGHTENING = 0.01  # a gap of tol bounds the loss; reaching the optimum itself takes a tighter one
 
 
 def assemble(plan: Plan, fitted: Iterable[Part], session: Session) -> Model:
@@ -120,3 +124,38 @@ def _held_out(parts: Sequence[Part], expansion: Expansion, backend: Backend, poo
     voters = np.bincount(expansion.router.for_scoring(points).row, minlength=len(rows))
     unseen = np.array([np.bincount(row, own, len(first))[order] for own in held.scores - held.fitted])
     return HeldOut(rows, fitted + unseen / voters, fitted)
+
+
+def polish(
+    plan: Plan, cells: Expansion, rows: Distinct, spot: Spot, backend: Backend
+) -> tuple[Expansion, list[str]]:
+    """The unsplit model and any warning; or the cells' model, if the time limit leaves no room to finish."""
+    (machine,) = plan.machines
+    rows = replace(rows, features=machine.space.place(rows.features))
+    deadline = machine.budget.deadline or math.inf
+    out_of_time = cells, ["The time limit left no room to polish, so this is the cells' model."]
+    if machine.budget.affordable_rows(len(rows), deadline - time.time()) < len(rows):
+        return out_of_time
+    whole = Cell(rows, np.zeros(len(rows), bool), machine.problem, replace(machine.folding, count=1), backend)
+    by_number = np.argsort(whole.rows.number)
+    numbers, guess = whole.rows.number[by_number], np.zeros((machine.problem.outputs, len(whole)))
+    for support in cells.cells:
+        points = whole.point[by_number[np.searchsorted(numbers, support.numbers)]]
+        for term in support.terms:
+            guess[np.ix_(term.outputs, points[term.rows])] += term.coefficients
+    kernel, cost = machine.lattice.kernel_at(spot, whole.spread), machine.lattice.costs.values[spot[1]]
+    tol = plan.config.tol * TIGHTENING
+    batch = [
+        block.request(
+            kernel, cost, tol, deadline, guess=guess[block.task.outputs][:, block.task.members], clipped=False
+        )
+        for block in whole.blocks
+    ]
+    solutions = backend.solve(batch)
+    converged = all(solution.converged for solution in solutions)
+    if not converged and time.time() > deadline:
+        return out_of_time
+    terms = whole.terms(kernel, [solution.coefficients[:, 0] for solution in solutions])
+    support = Support.among(whole.features, whole.rows.number[whole.first_row], terms)
+    warnings = [] if converged else ["The polishing solve did not converge."]
+    return Expansion.of_one_cell(machine.space, whole.intercept, support), warnings

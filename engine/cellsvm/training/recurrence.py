@@ -39,7 +39,7 @@ def fresh_draws(rows: Distinct) -> Flags:
 
 
 def evidence_weights(rows: Distinct) -> Doubles:
-    """The rows' weights, adding up to their effective number (Kish). Mere copies tell no more than one row."""
+    """The rows' weights, adding up to their effective number (Kish). Mere copies count as one row."""
     shares = rows.weight / (rows.weight.sum() or 1)
     weights: Doubles = shares / (shares @ (shares / np.where(fresh_draws(rows), rows.copies, 1)) or 1)
     return weights

@@ -10,13 +10,17 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from cellsvm_schema.resources import Dataset, Page
+from cellsvm.table.sparse import is_sparse
+from cellsvm.table.spelling import text_of
+from cellsvm_schema.resources import Dataset, FirstRows, Page
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit
 from cellsvm_service.edge.rules import takes_upload
 from cellsvm_service.reading.forms import ReadFields
 from cellsvm_service.reading.idempotency import Key, ticket_for
 from cellsvm_service.reading.uploads import FILE_CONTENT, LONGEST_NAME, body_chunks, spooled, upload_of
 from cellsvm_service.serving.answers import Download
+
+LONGEST_CELL = 200  # that is shown of the first rows
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
@@ -60,6 +64,23 @@ def list_datasets(service: Context, limit: Limit = PAGE_SIZE, after: After = Non
 @router.get("/{dataset_id}")
 def get_dataset(dataset_id: str, service: Context) -> Dataset:
     return service.datasets.get(dataset_id)
+
+
+@router.get("/{dataset_id}/rows")
+def get_first_rows(
+    dataset_id: str,
+    service: Context,
+    limit: Annotated[int, Query(ge=1, le=20, description="The most rows to give.")] = 5,
+) -> FirstRows:
+    """The first rows as text, to check how the file was read."""
+    table = service.datasets.table(dataset_id, service.datasets.get(dataset_id).reading).read((0, limit))
+    return FirstRows(rows=[list(row) for row in zip(*map(_texts, table.columns), strict=True)])
+
+
+def _texts(column: pa.ChunkedArray) -> list[str | None]:
+    if is_sparse(column.type):
+        return [None] * len(column)
+    return [text_of(cell)[:LONGEST_CELL] for cell in column.to_pylist()]
 
 
 @router.get("/{dataset_id}/file", response_class=Download, status_code=200)

@@ -8,11 +8,12 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
+from cellsvm.analysis.example import example_of
 from cellsvm.model.importing import import_model
 from cellsvm.report.page import page_policy, report_page
 from cellsvm_schema.names import Name
 from cellsvm_schema.report import Report
-from cellsvm_schema.resources import API_PREFIX, ModelInfo, Page
+from cellsvm_schema.resources import API_PREFIX, Example, ModelInfo, Page
 from cellsvm_schema.serving import Input, InputSchema
 from cellsvm_service.context import PAGE_SIZE, After, Context, Limit, Ref
 from cellsvm_service.edge.guard import withheld_outputs
@@ -93,6 +94,12 @@ async def get_input_schema(ref: Ref, request: Request, service: Context) -> Inpu
         levels=model.levels,
         outputs=sorted(model.outputs.extras - withheld_outputs(request, model)),
     )
+
+
+@router.get("/{ref}/example")
+async def get_example(ref: Ref, service: Context) -> Example:
+    """A row that the model accepts, and its columns' categories. They come from the training table."""
+    return await run_in_threadpool(example_of, (await service.cache.get(ref)).model.encoder)
 
 
 @router.get("/{ref}/report")

@@ -25,10 +25,14 @@ from cellsvm_schema.resources import API_PREFIX, Dataset, Job, JobSpec, Predicti
 from cellsvm_worker.errors import Conflict, Damaged, NotFound, StoreError
 from cellsvm_worker.scheduling.broker import Broker
 from cellsvm_worker.scheduling.dispatch import Dispatch
-from cellsvm_worker.scheduling.estimates import QUICK_SECONDS, prediction_seconds, training_seconds
 from cellsvm_worker.scheduling.ledger import Ledger, Request, Retraining
 from cellsvm_worker.scheduling.roster import gpu_workers
-from cellsvm_worker.scheduling.surveying import check_stored
+from cellsvm_worker.scheduling.surveying import (
+    QUICK_SECONDS,
+    check_stored,
+    prediction_seconds,
+    training_seconds,
+)
 from cellsvm_worker.scheduling.workspace import SURVEY, Workspace, predictions_in
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.storage.catalogue import Catalogue
