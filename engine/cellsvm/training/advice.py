@@ -154,7 +154,7 @@ def _worse_when_unlike(summary: Summary) -> list[str]:
         (
             summary.validation_unseen,
             "new values of",
-            "Go by validation_unseen for those, or name it as group.",
+            "Go by validation_unseen for those. If all rows to come are new, name it in group and ignore.",
         ),
     ]
     return [

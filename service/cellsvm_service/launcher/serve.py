@@ -135,7 +135,10 @@ def _announce_when_ready(url: str, settings: Settings, on_ready: Callable[[str],
     ready = threading.Event()
 
     def announce() -> None:
-        probe = "/readyz" if settings.workers else "/healthz"
+        probe, broker = "/readyz" if settings.workers else "/healthz", Broker(settings)
+        with suppress(RedisError):  # asking the API so early would fill its log with 503s
+            while settings.workers and not broker.live_workers():
+                time.sleep(TICK_SECONDS)
         with suppress(httpx.TransportError), httpx.Client(timeout=None, trust_env=False) as http:
             while not http.get(url + probe).is_success:
                 time.sleep(TICK_SECONDS)
