@@ -6,7 +6,12 @@ from cellsvm_schema.config import APPLIES_TO, Config, Scenario
 from cellsvm_worker.settings import Settings
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "benchmarks/README.md",
+    *(ROOT / "docs").glob("*.md"),
+]
 
 
 def test_the_table_of_options_by_scenario_is_what_the_configuration_enforces():
@@ -37,3 +42,8 @@ def test_links_between_pages_lead_somewhere():
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
             slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
             assert not anchor or anchor in slugs, (page.name, path, anchor)
+
+
+def test_the_readme_lists_every_page():
+    contents = (ROOT / "README.md").read_text().partition("## The manual")[2]
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in contents] == []

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import signal
 import stat
@@ -26,6 +27,19 @@ def test_the_demo_prints_a_curl_line_that_works(server):
     _, url, _, body = shlex.split(server.wait_for_line("curl .*")[0])
     assert httpx.post(url, content=body).json()["predictions"] == ["setosa"]
     assert int(server.wait_for_line(r"right about (\d+) of 30")[1]) >= 27
+
+
+def test_a_start_logs_no_failed_probes_of_its_own(server):
+    assert "/readyz 503" not in server.log.partition("cellsvm is serving")[0]
+
+
+def test_the_readme_shows_the_answer_that_its_request_gets(server):
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    _, url, _, body = shlex.split(re.search(r"^curl .*demo-iris.*", readme, re.M)[0])
+    shown = json.loads(re.search(r"```json\n(.*?)```", readme, re.S)[1])
+    answer = httpx.post(url.replace("http://127.0.0.1:8000", server.url), content=body).json()
+    close = [pytest.approx(row, abs=0.01) for row in shown["probabilities"]]
+    assert answer == shown | {"model": answer["model"], "probabilities": close}
 
 
 def test_data_and_redis_are_private(server):
