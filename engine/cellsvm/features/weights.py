@@ -22,7 +22,7 @@ from cellsvm.solvers.cpu.ridge import invert_with_ridge
 
 NEIGHBOURHOOD = 192
 ROWS_PER_VISIT = 40  # a neighbourhood for this many rows is four passes over them; more begins to overfit
-FEWEST_VISITS, MOST_VISITS = 20, 400
+FEWEST_VISITS, MOST_VISITS = 60, 400
 PARTITIONS = 5  # neighbourhoods are found again as the space changes
 MOST_MIXED = 128
 ROWS_PER_MIXED = 4  # for each entry of the mixing, to learn it at the full rate
@@ -165,7 +165,7 @@ def learn_space(
     some = start.place(examples.features[:1024])
     apart = ((some - np.roll(some, 1, axis=0)) ** 2).sum(axis=1)
     learner.values[1] = -0.5 * np.log(max(np.median(apart[min(1, count - 1) :]), 1e-30) * 2)
-    visits = min(max(count // ROWS_PER_VISIT, FEWEST_VISITS), MOST_VISITS)
+    visits = min(max(count // ROWS_PER_VISIT, min(count // 4, FEWEST_VISITS), PARTITIONS), MOST_VISITS)
     together = 2 if visits == MOST_VISITS else 1  # where there are enough, steps are fewer and steadier
     neighbourhoods = _neighbourhoods(learner, examples, visits, np.random.default_rng(seed), pool)
     adam = Adam(learner.rates, visits // together)

@@ -12,7 +12,7 @@ from cellsvm.errors import LimitError
 from cellsvm_schema.config import Config
 
 LARGEST_SINGLE_CELL = 8192  # beyond this, one cell costs far more than it gains
-BLENDED_SINGLE_CELL = 2500  # the same beside an additive member, which has seen all the rows
+BLENDED_SINGLE_CELL = 4500  # the same beside an additive member, which has seen all the rows
 SMALL_MATRIX = 2000  # rows whose kernel matrix takes no time worth counting to factorise
 SPARSE_CELL_ROWS = 4000  # wide rows have no close neighbours, so small cells lose much
 CELL_ROWS, SMALLEST_CELL = 1000, 400
