@@ -65,9 +65,8 @@ def _leaks(encoder: Encoder, sample: Rows) -> list[str]:
 def _sort_keys(encoder: Encoder, features: Floats) -> list[tuple[int, Floats]]:
     """Each measure, and each input's indicators as one number. A smooth series is no leak, so no date."""
     is_flag, sources = encoder.is_indicator, encoder.sources
-    is_measure = ~is_flag & ~np.isin(
-        sources, [each.source for each in encoder.codes if isinstance(each, Dates)]
-    )
+    dates = [each.source for each in encoder.codes if isinstance(each, Dates)]
+    is_measure = ~is_flag & ~np.isin(sources, dates)
     keys = [(int(sources[feature]), features[:, feature]) for feature in np.flatnonzero(is_measure)]
     for source in np.unique(sources[is_flag]).tolist():
         own = np.flatnonzero(is_flag & (sources == source))
