@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 
 import numpy as np
 import pytest
@@ -13,6 +13,14 @@ from cellsvm.errors import CellsvmError, ModelFileError
 from cellsvm.features.scaling import Space
 from cellsvm.model.importing import import_model
 from cellsvm.outputs.writers import prediction_bytes
+
+
+def forged(record, name, new):
+    """Past the record's own checks, which must then refuse its file."""
+    copy = object.__new__(type(record))
+    for field in fields(record):
+        object.__setattr__(copy, field.name, new if field.name == name else getattr(record, field.name))
+    return copy
 
 
 def spoilt(value):
@@ -30,7 +38,7 @@ def spoilt(value):
         yield {**value, next(iter(value)): 10**9}
     elif is_dataclass(value):
         for field in fields(value):
-            yield from (replace(value, **{field.name: new}) for new in spoilt(getattr(value, field.name)))
+            yield from (forged(value, field.name, new) for new in spoilt(getattr(value, field.name)))
 
 
 def test_a_sound_file_is_the_same_model(any_model):
@@ -50,7 +58,7 @@ def test_no_single_change_gets_past_the_checks_and_breaks_prediction(trained, fr
         except CellsvmError:
             refused += 1
         else:
-            assert prediction_bytes(answer, "csv").count(b"\n") == 21
+            assert prediction_bytes([answer], "csv").count(b"\n") == 21
     assert refused > 50
 
 

@@ -126,6 +126,6 @@ def test_the_example_row_is_typical_and_predicted_without_a_warning():
     )
     model = Regressor().fit(frame, value).model_
     example = example_of(model.encoder)
-    assert example.row == {"x": np.median(X[:, 0]), "day": "2020-02-20", "ok": "no", "pet": "cat"}
-    assert example.categories == {"ok": ["no", "yes"], "pet": ["cat", "dog", "eel"]}
+    assert example.row == {"x": np.median(X[:, 0]), "day": "2020-02-20", "ok": "no", "pet": "Cat"}
+    assert example.categories == {"ok": ["no", "yes"], "pet": ["Cat", "Dog", "Eel"]}
     assert not model.predict([example.row]).warnings

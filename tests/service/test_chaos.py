@@ -16,6 +16,8 @@ from cellsvm.table import read_table
 ROLES = {"target": "kind", "ignore": "size"}
 REDIS = "(redis|valkey)-server"
 PATIENCE_SECONDS = 500
+# One for all: making a client takes 20 ms, so that waiting threads would starve the service of its CPU.
+HTTP = httpx.Client(timeout=60, limits=httpx.Limits(max_keepalive_connections=0))
 
 
 def kill_worker(server, dice):
@@ -50,7 +52,7 @@ def ask(server, method, path, **request):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
         with suppress(httpx.TransportError):
-            response = httpx.request(method, f"{server.url}/api/v1{path}", timeout=60, **request)
+            response = HTTP.request(method, f"{server.url}/api/v1{path}", **request)
             if response.status_code != 503:
                 assert response.is_success, response.text
                 return response
