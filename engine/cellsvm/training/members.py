@@ -24,7 +24,7 @@ from cellsvm.training.setup import Setup, is_blend, is_free, is_wide
 from cellsvm_schema.config import MEMBER_KERNELS
 from cellsvm_schema.report import Choice
 
-AUDITION_VALUES, FEWEST_AUDITIONED = 1 << 21, 2000  # rows times terms times outputs, and rows
+TRIAL_VALUES, FEWEST_TRIAL_ROWS = 1 << 21, 2000  # rows times terms times outputs, and rows
 OUTCLASSED = 1.5  # times the radial member's squared error, from which the others would earn no weight
 LOG_EVIDENCE = 0.5  # standard errors
 Result = TypeVar("Result")
@@ -38,11 +38,11 @@ class Members(NamedTuple):
 
 
 def plan_members(setup: Setup, encoder: Encoder, means: Means) -> Members:
-    return _Casting(setup, encoder, means).members()
+    return _MemberPlanner(setup, encoder, means).members()
 
 
 @dataclass
-class _Casting:
+class _MemberPlanner:
     setup: Setup
     encoder: Encoder
     means: Means
@@ -60,16 +60,15 @@ class _Casting:
             (kinds != FeatureKind.CATEGORY_NUMBER) & (~is_spoken_for | self.encoder.is_indicator)
         )
         width = (len(self.measures) + len(self.categories)) * self.setup.problem.least_squares().outputs
-        self.auditioned = self.sample[: max(AUDITION_VALUES // max(width, 1), FEWEST_AUDITIONED)]
+        self.trial_rows = self.sample[: max(TRIAL_VALUES // max(width, 1), FEWEST_TRIAL_ROWS)]
 
     def members(self) -> Members:
         config, is_alone = self.config, self.config.kernel in MEMBER_KERNELS
         problem, additive = self._with_target_scale(self.setup.problem)
         blends = is_blend(config) and not isinstance(self.sample.features, SparseRows)
         if not is_alone and (not blends or problem.classes > MOST_BLENDED_CLASSES):
-            machine, notes = self._radial(problem, np.arange(self.encoder.spatial_width), rivals=0).machine(
-                rivals=0
-            )
+            radial = self._radial(problem, np.arange(self.encoder.spatial_width), rivals=0)
+            machine, notes = radial.machine(rivals=0)
             return Members(problem, [machine], None, self._noted(notes))
         mean = problem.least_squares()
         steps: list[Callable[[], Any]] = [
@@ -80,7 +79,7 @@ class _Casting:
         if radial and not problem.odds and self._is_outclassed(additive, mean, radial):
             machine, notes = radial.machine(rivals=0)
             return Members(problem, [machine], None, self._noted(notes))
-        may_grow = len(self.auditioned) < len(self.sample) and not self.means.is_late()
+        may_grow = len(self.trial_rows) < len(self.sample) and not self.means.is_late()
         steps = [
             lambda: self._additive(mean, self.sample) if may_grow else additive,
             lambda: radial.machine(rivals=1) if radial else (None, Notes()),
@@ -91,12 +90,10 @@ class _Casting:
     def _additive_and_product(
         self, fitted: CrossFitted | None, problem: Problem
     ) -> tuple[CrossFitted, list[Machine]]:
-        additive, kernel = fitted or self._additive(problem, self.auditioned), self.config.kernel
+        additive, kernel = fitted or self._additive(problem, self.trial_rows), self.config.kernel
         is_narrow = len(self.measures) + len(self.categories) <= MOST_COLUMNS
         if kernel == "product" or (kernel == "auto" and is_narrow and not self.means.is_late()):
-            return additive, [
-                self._timed("product", lambda: self._product(additive, problem, int(kernel == "auto")))
-            ]
+            return additive, [self._timed("product", lambda: self._product(additive, problem))]
         return additive, []
 
     def _noted(self, notes: Notes) -> Notes:
@@ -118,9 +115,9 @@ class _Casting:
     def _held_out(self, additive: CrossFitted, rows: Distinct) -> Doubles:
         return additive.scores(rows, self.means.session.backend(), self.pool)[0]
 
-    def _product(self, additive: CrossFitted, problem: Problem, rivals: int) -> Machine:
+    def _product(self, additive: CrossFitted, problem: Problem) -> Machine:
         learned = learn_product(
-            self.auditioned,
+            self.trial_rows,
             lambda rows: self._held_out(additive, rows),
             problem,
             self.measures,
@@ -130,11 +127,12 @@ class _Casting:
             self.pool,
             self.means.is_late,
         )
+        rivals = int(self.config.kernel == "auto")
         return plan_product(replace(self.setup, problem=problem), *learned, self.means, rivals)
 
     def _with_target_scale(self, problem: Problem) -> tuple[Problem, CrossFitted | None]:
         """A skewed target is fitted by its logarithm if an additive model, also returned, does better so."""
-        config, rows = self.config, self.auditioned
+        config, rows = self.config, self.trial_rows
         applies = problem.loss in ("squared", "pinball") and not problem.classes and is_free(config)
         applies &= config.scaling == config.C == "auto" and not is_wide(config, self.sample)
         if not applies or not (scale := log_scale(self.sample.target)):
