@@ -12,13 +12,15 @@ Within a round a coefficient keeps its side of zero, which turns epsilon and the
 box problem. That is scaled to a unit diagonal.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import int32, njit
 
 from cellsvm.core.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.solvers.cpu.kernels import FASTMATH, inner_loop
+from cellsvm.solvers.cpu.vectors import LINE, Writer, tile
 
 UNBOUNDED = 1e18
 INDEX_BITS = 12
@@ -29,14 +31,16 @@ GAIN_SHARE = 0.03  # how much a point's gain counts beside its closeness
 OVERSTEP = np.float32(1.35)  # over-relaxation: going past a pair's optimum saves a tenth of the steps
 VECTOR_STEP = 64  # working sets are whole multiples of the widest unrolled vector loop
 RANKS = 2048
-LO, HI, RIDGE_BELOW, RIDGE_ABOVE = range(
-    4
-)  # the rows of `limits`, which the problems share but for `trained`
+OVERSHOOT, GREATEST_FALL = 4, 150  # how far past the goal a round aims, and its limit
+MARGINS = 0.05, 0.5  # the least and the most of tol that a solve leaves for float32's rounding
+# The rows of `limits`, which the problems share but for `trained`.
+LO, HI, RIDGE_BELOW, RIDGE_ABOVE = range(4)
 
 
 @njit(cache=True, nogil=True, fastmath=FASTMATH | {"reassoc"}, error_model="numpy")
-def duality_gaps(
+def aims(
     y: Doubles,
+    weight: Doubles,
     limits: Doubles,
     trained: Flags,
     epsilon: float,
@@ -44,11 +48,17 @@ def duality_gaps(
     g: Doubles,
     floor: float,
     ceiling: float,
-) -> Doubles:
-    gaps = np.zeros(len(b))
+    C: float,
+    tol: float,
+    rounding: float,
+    quadratic: bool,
+) -> tuple[float, float, Ints, Doubles]:
+    """The largest relative gap, how far rounding may have moved it, the problems short of their goal,
+    and how far each one's gains must fall. `rounding` is that drift for each unit of b's norm."""
+    largest, drift, live, count, falls = -1e300, 0.0, np.empty(len(b), np.int64), 0, np.empty(len(b))
     lo, hi, below, above = limits[LO], limits[HI], limits[RIDGE_BELOW], limits[RIDGE_ABOVE]
     for p in range(len(b)):
-        own_b, own_g, counts, gap = b[p], g[p], trained[p], 0.0
+        own_b, own_g, counts, gap, mass, squares = b[p], g[p], trained[p], 0.0, 0.0, 0.0
         for i in range(len(y)):
             residual = y[i] - min(max(y[i] - own_g[i], floor), ceiling)
             size = max(abs(residual) - epsilon, 0.0)
@@ -57,8 +67,15 @@ def duality_gaps(
             own_ridge = above[i] if own_b[i] > 0 else below[i]
             gap += best * (size - 0.5 * ridge * best)
             gap += epsilon * abs(own_b[i]) + own_b[i] * (0.5 * own_ridge * own_b[i] - own_g[i])
-        gaps[p] = gap
-    return gaps
+            mass += counts[i] * weight[i]
+            squares += own_b[i] * own_b[i]
+        gap, own_drift = gap / max(C * mass, 1e-300), rounding * np.sqrt(squares)
+        excess = gap / (tol - min(max(own_drift, MARGINS[0] * tol), MARGINS[1] * tol))
+        # The gain of a step falls as the gap does, or as its square where the loss is linear.
+        falls[p] = min(OVERSHOOT * excess * (1 if quadratic else excess), GREATEST_FALL)
+        largest, drift, live[count] = max(largest, gap), max(drift, own_drift), p
+        count += excess > 1
+    return largest, drift, live[:count], falls
 
 
 @njit(inline="always")
@@ -160,38 +177,40 @@ def _highest(ranks: Any, size: int) -> Ints:
     return chosen[:size]
 
 
-@njit(inline="always")
-def _ranked(gain: np.float32, index: int) -> np.int32:
-    """A gain with its low bits replaced by the index, so that an argmax is an integer maximum."""
-    return np.int32((np.float32(gain).view(np.int32) & np.int32(~INDEX_MASK)) | np.int32(index))
+_picking = partial(tile, lanes=LINE, returns=int32)  # the best gain, with its index in the low bits
 
 
-@inner_loop
-def _step_and_pick(
-    state: Floats, row_i: Floats, row_j: Floats, move_i: np.float32, move_j: np.float32
-) -> np.int32:
-    slope, down, up, scale = state[0], state[1], state[2], state[3]
-    best = np.int32(0)
-    for k in range(len(slope)):
-        own = slope[k] - scale[k] * (move_i * row_i[k] + move_j * row_j[k])
-        slope[k] = own
-        step = min(max(own, down[k]), up[k])
-        best = max(best, _ranked(step * (own - np.float32(0.5) * step), k))
-    return best
+def _gain(write: Writer, state: Any, k: Any, slope: Any, step: Any, curvature: Any) -> Any:
+    """Of that step, cut to the room that there is."""
+    step = write.bounded(write.bounded(step, ">", write.load(state, 1, k)), "<", write.load(state, 2, k))
+    return write.product(step, write.less_product(slope, write.product(write.singles(0.5), curvature), step))
 
 
-@inner_loop
-def _pick_partner(state: Floats, row_i: Floats, scale_i: np.float32, step_i: np.float32) -> np.int32:
+@_picking
+def _step_and_pick(write: Writer, state: Any, block: Any, i: Any, j: Any, move_i: Any, move_j: Any) -> Any:
+    def gains(k: Any) -> Any:
+        fall = write.product(write.in_every_lane(move_i), write.load(block, i, k))
+        fall = write.call("fmuladd", write.in_every_lane(move_j), write.load(block, j, k), fall)
+        slope = write.less_product(write.load(state, 0, k), write.load(state, 3, k), fall)
+        write.store(slope, state, 0, k)
+        return _gain(write, state, k, slope, slope, write.singles(1.0))
+
+    return write.best(write.length(state, 1), INDEX_MASK, gains)
+
+
+@_picking
+def _pick_partner(write: Writer, state: Any, block: Any, i: Any, scale_i: Any, step_i: Any) -> Any:
     """The point that gains most if point i, after its own step, follows it."""
-    slope, down, up, scale = state[0], state[1], state[2], state[3]
-    best = np.int32(0)
-    for k in range(len(slope)):
-        coupling = scale_i * scale[k] * row_i[k]
-        own = slope[k] - step_i * coupling
-        curvature = max(np.float32(1) - coupling * coupling, np.float32(1e-6))
-        step = min(max(own / curvature, down[k]), up[k])
-        best = max(best, _ranked(step * (own - np.float32(0.5) * curvature * step), k))
-    return best
+
+    def gains(k: Any) -> Any:
+        scales = write.product(write.in_every_lane(scale_i), write.load(state, 3, k))
+        coupling = write.product(scales, write.load(block, i, k))
+        slope = write.less_product(write.load(state, 0, k), write.in_every_lane(step_i), coupling)
+        curvature = write.less_product(write.singles(1.0), coupling, coupling)
+        curvature = write.bounded(curvature, ">", write.singles(1e-6))
+        return _gain(write, state, k, slope, write.product(slope, write.rough_inverse(curvature)), curvature)
+
+    return write.best(write.length(state, 1), INDEX_MASK, gains)
 
 
 @inner_loop
@@ -212,7 +231,7 @@ def _pair_steps(
     matrix: Floats, working: Ints, block: Floats, present: Flags, state: Floats, moved: Doubles, fall: float
 ) -> int:
     slope, down, up, scale = state[0], state[1], state[2], state[3]
-    best = _step_and_pick(state, scale, scale, np.float32(0), np.float32(0))
+    best = _step_and_pick(state, state, 3, 3, np.float32(0), np.float32(0))
     enough = np.int32(best).view(np.float32) / fall + 1e-30
     steps = 0
     while steps < 4 * len(working) and np.int32(best & ~INDEX_MASK).view(np.float32) > enough:
@@ -222,7 +241,7 @@ def _pair_steps(
         step_i, step_j = min(max(slope[i], down[i]), up[i]), np.float32(0)
         room_down, room_up = down[i], up[i]
         down[i] = up[i] = 0  # not its own partner
-        partner = _pick_partner(state, block[i], scale[i], step_i)
+        partner = _pick_partner(state, block, i, scale[i], step_i)
         down[i], up[i] = room_down, room_up
         j = int(partner & INDEX_MASK) if partner > INDEX_MASK else i
         if j != i:
@@ -241,7 +260,7 @@ def _pair_steps(
             up[k] -= step
             moved[k] += step * scale[k]
             slope[k] -= step * (np.float32(1) - scale[k] * scale[k] * block[k, k])  # the ridge's share
-        best = _step_and_pick(state, block[i], block[j], step_i * scale[i], step_j * scale[j])
+        best = _step_and_pick(state, block, i, j, step_i * scale[i], step_j * scale[j])
         steps += 1
     return steps
 
@@ -276,6 +295,8 @@ def _improve(
         state[0, k], state[1, k] = slope, bounds[0, k] - b[i]
         state[2, k], state[3, k] = bounds[1, k] - b[i], diagonal[i] + ridge
     slopes, down, up, scale = state[0], state[1], state[2], state[3]
+    for k in range(len(working), len(scale)):  # to whole vectors
+        slopes[k] = down[k] = up[k] = scale[k] = 0
     for k in range(len(working)):
         root = np.sqrt(scale[k])
         scale[k] = np.float32(1) / root

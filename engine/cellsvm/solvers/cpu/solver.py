@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from numba import njit
 
 from cellsvm.core.arrays import Doubles, Flags, Floats, Ints
 from cellsvm.core.control import Control
@@ -23,12 +22,11 @@ from cellsvm.solvers.cpu.descent import (
 from cellsvm.solvers.cpu.history import Past, best_combination, remembering
 from cellsvm.solvers.cpu.kernels import inner_loop
 from cellsvm.solvers.cpu.sources import KernelSource, exact_product
+from cellsvm.solvers.cpu.vectors import LINE
 
 STEPS_PER_POINT = 250
 FEWEST_STEPS = 400_000  # a small problem may take this many, because they are cheap
 STEPS_PER_ROUND = 100  # what a round counts for, so that rounds which hardly move also run out
-OVERSHOOT, GREATEST_FALL = 4, 150  # how far past the goal a round aims, and its limit
-MARGINS = 0.05, 0.5  # the least and the most of tol that a solve leaves for float32's rounding
 DRIFT = 2e-8  # of the gap, for each unit of the coefficients' norm, from that rounding
 FEW_POINTS = 900  # at which that is doubled
 SMALLEST_NEIGHBOURHOOD, NEIGHBOURHOOD_SHARE = 512, 1 / 8  # in points, and of all the points
@@ -164,15 +162,14 @@ def _descend(
     dual, trained = request.dual, request.folds.trained
     y, weight, epsilon = dual.y[output], dual.weight[output], dual.epsilon
     floor, ceiling = (dual.floor[output], dual.ceiling[output]) if request.clipped else (-1e300, 1e300)
-    problems, cost = (limits, trained, epsilon, b, g), _costs(request.C, weight, trained)
-    steps_left = most_steps
-    refreshes, is_fresh, sweeps = REFRESHES, False, 0.0
-    drift = _drift(request, b)
+    problems, tol = (limits, trained, epsilon, b, g), float(request.tol)
+    # Many points average rounding out. A callable kernel's values have no float64 form to differ from.
+    rounding = 0.0 if request.kernel.function else DRIFT * (1 + (FEW_POINTS / len(y)) ** 0.5)
+    steps_left, refreshes, is_fresh, sweeps = most_steps, REFRESHES, False, 0.0
     while True:
         control.check()
-        goal = request.tol - min(max(drift, MARGINS[0] * request.tol), MARGINS[1] * request.tol)
-        gap, live, falls = _aims(
-            descent.duality_gaps(y, *problems, floor, ceiling), cost, goal, dual.quadratic
+        gap, drift, live, falls = descent.aims(
+            y, weight, *problems, floor, ceiling, request.C, tol, rounding, dual.quadratic
         )
         if len(live) and steps_left > 0:
             working, gains = descent.candidates(diagonal, *problems, live)
@@ -187,8 +184,6 @@ def _descend(
             is_moving = changes.any() and time.time() < request.deadline
             steps_left = steps_left - steps - STEPS_PER_ROUND * len(live) if is_moving else 0
             is_fresh = False
-        elif steps_left > 0 and (latest := _drift(request, b)) > drift:
-            drift = latest
         elif steps_left > 0 and refreshes and not is_fresh and drift > request.tol:
             g[:] = y - exact_product(source, b)
             refreshes, is_fresh = refreshes - 1, True
@@ -203,7 +198,7 @@ def _round(
     (block, present), pool = source.block(working), source.pool
 
     def improve(some: slice) -> tuple[int, Floats]:
-        state = source.scratch.take("state", 4, len(working))
+        state = source.scratch.take("state", 4, -(-len(working) // LINE) * LINE)
         return descent.descend(
             source.matrix, working, block, present, state, diagonal, *problems, live[some], falls
         )
@@ -219,38 +214,7 @@ def _round(
     return sum(steps), np.concatenate(changes)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _costs(C: float, weight: Doubles, trained: Flags) -> Doubles:
-    costs = np.empty(len(trained))
-    for p in range(len(trained)):
-        total = 0.0
-        for i in range(len(weight)):
-            total += trained[p, i] * weight[i]
-        costs[p] = max(C * total, 1e-300)
-    return costs
-
-
-@njit(cache=True, nogil=True)
-def _aims(gaps: Doubles, costs: Doubles, goal: float, quadratic: bool) -> tuple[float, Ints, Doubles]:
-    """The largest relative gap, the fits short of the goal, and how far each one's gains must fall."""
-    largest, live, count, falls = -np.inf, np.empty(len(gaps), np.int64), 0, np.empty(len(gaps))
-    for p in range(len(gaps)):
-        gap = gaps[p] / costs[p]
-        # The gain of a step falls as the gap does, or as its square where the loss is linear.
-        falls[p] = min(OVERSHOOT * (gap / goal) * (1 if quadratic else gap / goal), GREATEST_FALL)
-        largest, live[count] = max(largest, gap), p
-        count += gap > goal
-    return largest, live[:count], falls
-
-
 def _neighbourhood_size(points: int, sweeps: float) -> int:
     """Steps cost less in a small one, but a round reads whole rows. It grows if progress is slow."""
     size = max(SMALLEST_NEIGHBOURHOOD, points * NEIGHBOURHOOD_SHARE) * (1 + sweeps // PATIENCE)
     return min(int(size // VECTOR_STEP) * VECTOR_STEP, MAX_WORKING_SET)
-
-
-def _drift(request: Request, b: Doubles) -> float:
-    """How far float32's rounding, times these coefficients, may move the gap. Many points average it out."""
-    if request.kernel.function:  # its values have no float64 form to differ from
-        return 0.0
-    return float(DRIFT * np.vecdot(b, b).max() ** 0.5 * (1 + (FEW_POINTS / b.shape[1]) ** 0.5))

@@ -25,7 +25,7 @@ class Writer:
 
     def __init__(self, builder: Any, lanes: int) -> None:
         self.builder, self.lanes = builder, lanes
-        self.singles = ir.VectorType(ir.FloatType(), lanes)
+        self.singles, self.wholes = ir.VectorType(ir.FloatType(), lanes), ir.VectorType(_INT, lanes)
 
     def length(self, array: Any, axis: int = 0) -> Any:
         return self.builder.extract_value(array.shape, axis)
@@ -54,17 +54,17 @@ class Writer:
 
     def spread(self, *place: Any) -> Any:
         """One float in every lane."""
-        return self._in_every_lane(self.item(*place))
+        return self.in_every_lane(self.item(*place))
 
-    def _in_every_lane(self, value: Any) -> Any:
+    def in_every_lane(self, value: Any) -> Any:
         first = self.builder.insert_element(self.singles(None), value, _INT(0))
-        return self.builder.shuffle_vector(first, first, ir.VectorType(_INT, self.lanes)(None))
+        return self.builder.shuffle_vector(first, first, self.wholes(None))
 
     def whole_and_fraction(self, *place: Any) -> tuple[Any, Any]:
         """Of a float that is not negative: an index, and what is left in every lane."""
         value = self.item(*place)
         whole = self.builder.fptosi(value, _INDEX)
-        return whole, self._in_every_lane(self.builder.fsub(value, self.builder.sitofp(whole, value.type)))
+        return whole, self.in_every_lane(self.builder.fsub(value, self.builder.sitofp(whole, value.type)))
 
     def load(self, *place: Any) -> Any:
         return self.builder.load(self._address(self.singles, *place), align=4)
@@ -95,10 +95,37 @@ class Writer:
     def product(self, left: Any, right: Any) -> Any:
         return self.builder.fmul(left, right)
 
+    def call(self, name: str, *vectors: Any, is_single: bool = False) -> Any:
+        """One of LLVM's intrinsics, which gives a vector like its first, or a single lane's value."""
+        kind = vectors[0].type
+        takes = ir.FunctionType(kind.element if is_single else kind, [kind] * len(vectors))
+        name = f"llvm.{name}.v{self.lanes}{kind.element.intrinsic_name}"
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, takes, name), vectors)
+
     def size(self, vector: Any) -> Any:
-        takes = ir.FunctionType(self.singles, [self.singles])
-        function = cgutils.get_or_insert_function(self.builder.module, takes, f"llvm.fabs.v{self.lanes}f32")
-        return self.builder.call(function, [vector])
+        return self.call("fabs", vector)
+
+    def less_product(self, vector: Any, left: Any, right: Any) -> Any:
+        return self.call("fmuladd", self.negative(left), right, vector)
+
+    def bounded(self, vector: Any, side: str, bound: Any) -> Any:
+        """The vector where it is on that side of the bound, "<" or ">", and elsewhere the bound."""
+        return self.builder.select(self.builder.fcmp_ordered(side, vector, bound), vector, bound)
+
+    def rough_inverse(self, vector: Any) -> Any:
+        """Within 5%, by negating the exponent's bits. Most processors divide many times more slowly."""
+        bits = self.builder.sub(self.wholes(0x7EF311C7), self.builder.bitcast(vector, self.wholes))
+        return self.builder.bitcast(bits, self.singles)
+
+    def best(self, count: Any, mask: int, gains_from: Callable[[Any], Any]) -> Any:
+        """The highest of `count` gains, as an integer with its index in the bits of `mask`."""
+        build = self.builder
+        best, index = self.variable(self.wholes(0)), self.variable(self.wholes(list(range(self.lanes))))
+        with self.loop(0, count, self.lanes) as first:
+            bits = build.and_(build.bitcast(gains_from(first), self.wholes), self.wholes(~mask))
+            build.store(self.call("smax", self.value(best), build.or_(bits, self.value(index))), best)
+            build.store(build.add(self.value(index), self.wholes(self.lanes)), index)
+        return self.call("vector.reduce.smax", self.value(best), is_single=True)
 
     def where_unequal(self, left: Any, right: Any, vector: Any) -> Any:
         """0 in the other lanes."""
@@ -109,7 +136,7 @@ class Writer:
 
     def variable(self, vector: Any) -> Any:
         """LLVM keeps it in registers."""
-        variable = cgutils.alloca_once(self.builder, self.singles)
+        variable = cgutils.alloca_once(self.builder, vector.type)
         self.builder.store(vector, variable)
         return variable
 
@@ -131,20 +158,20 @@ class Writer:
             yield index
 
 
-def tile(write: Callable[..., None], lanes: int = PANEL) -> Callable[..., None]:
-    """Turns a function of a Writer, arrays and integers into one that jitted code calls with the latter."""
+def tile(write: Callable[..., Any], lanes: int = PANEL, returns: Any = types.void) -> Callable[..., Any]:
+    """Turns a function of a Writer, arrays and numbers into one that jitted code calls with the latter."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> None:
+    def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
         arguments = [
             context.make_array(kind)(context, builder, value)
             if isinstance(kind, types.Array)
-            else context.cast(builder, value, kind, types.int64)
+            else context.cast(builder, value, kind, types.float32 if kind in types.real_domain else types.int64)
             for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True)
         ]
-        write(Writer(builder, lanes), *arguments)
+        return write(Writer(builder, lanes), *arguments)
 
     def declare(_: Any, *kinds: Any) -> Any:
-        return types.void(types.StarArgTuple.from_types(kinds)), generate
+        return returns(types.StarArgTuple.from_types(kinds)), generate
 
-    compiled: Callable[..., None] = intrinsic(declare)
+    compiled: Callable[..., Any] = intrinsic(declare)
     return compiled

@@ -16,7 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cellsvm.core.arrays import Doubles, Floats, Ints
-from cellsvm.solvers.cpu.solver import DRIFT, FEW_POINTS, MARGINS
+from cellsvm.solvers.cpu.descent import MARGINS
+from cellsvm.solvers.cpu.solver import DRIFT, FEW_POINTS
 from cellsvm.solvers.cuda.language import (
     IS_SIMULATED,
     LANES,
