@@ -11,7 +11,7 @@ import numpy as np
 from cellsvm.core.arrays import Doubles, Floats
 from cellsvm.core.pool import Pool
 from cellsvm.solvers.cpu import linear_algebra
-from cellsvm.solvers.cpu.kernels import aligned, inner_loop, padded
+from cellsvm.solvers.cpu.kernels import aligned, inner_loop, padded, summing_loop
 from cellsvm.solvers.cpu.vectors import PANEL, Writer, tile
 
 ROWS = 4
@@ -86,6 +86,24 @@ def _invert_strip(factor: Floats, left: int, size: int, strip: Floats, diagonal:
         for lane in range(PANEL):
             own[lane] *= scale
             sums[lane] += own[lane] * own[lane]
+
+
+@summing_loop
+def solve_each(factors: Floats, vectors: Floats) -> None:
+    """Overwrites vectors[matrix, any, :] with their products with that matrix's inverse."""
+    for which in range(len(vectors)):
+        for own in range(vectors.shape[1]):
+            vector = vectors[which, own]
+            for row in range(len(vector)):
+                rest, later = factors[which, row, row + 1 :], vector[row + 1 :]
+                vector[row] = known = vector[row] / factors[which, row, row]
+                for k in range(len(later)):
+                    later[k] -= known * rest[k]
+            for row in range(len(vector) - 1, -1, -1):
+                rest, later, left = factors[which, row, row + 1 :], vector[row + 1 :], vector[row]
+                for k in range(len(later)):
+                    left -= later[k] * rest[k]
+                vector[row] = left / factors[which, row, row]
 
 
 def factorise(matrix: Floats, size: int, pool: Pool) -> bool:

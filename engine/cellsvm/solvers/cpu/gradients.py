@@ -14,17 +14,19 @@ import numpy as np
 
 from cellsvm.core.arrays import Doubles, Floats, positions_by_key
 from cellsvm.solvers.backend import Request, Solution
-from cellsvm.solvers.cpu import linear_algebra
+from cellsvm.solvers.cpu import cholesky, linear_algebra
 from cellsvm.solvers.cpu.history import Past, best_combination
 from cellsvm.solvers.cpu.kernels import aligned, padded
 from cellsvm.solvers.cpu.ridge import Factor, WarmStart, factorise_with_ridge, ridge_solution, ridges
 from cellsvm.solvers.cpu.sources import KernelSource
 from cellsvm.solvers.cpu.updates import product
+from cellsvm.solvers.folds import Folds
 
 LANDMARKS, POINTS_PER_LANDMARK = 256, 8
 MOST_FACTOR_VALUES = 1 << 24
 LANDMARK_RIDGE = 1e-4
 MOST_ITERATIONS = 1000
+UNEVENNESS = 0.5  # in the logarithm: a diagonal that has changed more evenly is only rescaled
 MARGIN = 0.9  # of tol, for the drift of the running residual
 
 
@@ -46,34 +48,48 @@ def _in_whole_panels(matrix: Floats) -> Floats:
     return wider
 
 
-def _preconditioner(request: Request, source: KernelSource, factor: Factor) -> Callable[[Doubles], Floats]:
-    """For [fits, outputs, points]."""
+def _preconditioner(
+    request: Request, source: KernelSource, factor: Factor
+) -> tuple[Callable[[Doubles], Floats], Factor]:
+    """For [fits, outputs, points]. The factor comes back with products that the next C may use again."""
     folds, rank, count = request.folds, len(factor.by_landmark), len(source.points)
     inverse = (1 / (factor.left_over + np.maximum(ridges(request), LANDMARK_RIDGE))).astype(np.float32)
-    grams = np.zeros((len(folds.trained), rank, rank), np.float32)
-    for _, members in positions_by_key(folds.fold + 1):  # the points of a fold are in the same fits
-        scaled = factor.by_point[members, :rank]
-        scaled *= np.sqrt(inverse[members, None])
-        gram = scaled.T @ scaled
-        for fit in np.flatnonzero(folds.trained[:, members[0]]):
-            grams[fit] += gram
-    middles = [
-        factorise_with_ridge(middle, np.ones(rank), partial(np.copyto, middle, gram), source.pool)[0]
-        for middle, gram in zip(np.empty_like(grams), grams, strict=True)
-    ]
-    masked = (inverse * folds.trained)[:, None]
+    change = None if factor.inverse is None else np.log(inverse / factor.inverse)
+    if change is not None and change.std() < UNEVENNESS:
+        scale = np.exp(change.mean())
+    else:
+        scale, factor = (
+            1,
+            factor._replace(inverse=inverse, grams=_grams(folds, factor.by_point, rank, inverse)),
+        )
+    assert factor.inverse is not None
+    assert factor.grams is not None
+    middles = np.empty_like(factor.grams)
+    for middle, gram in zip(middles, factor.grams, strict=True):
+        factorise_with_ridge(middle, np.ones(rank), partial(np.multiply, gram, scale, middle), source.pool)
+    masked = (scale * factor.inverse * folds.trained)[:, None]
 
     def apply(residuals: Doubles) -> Floats:
         weighted: Floats = masked * residuals.astype(np.float32)
         along = product(weighted.reshape(-1, count), factor.by_point, rank, source.pool).astype(np.float32)
-        for middle, own in zip(middles, np.split(along, len(middles)), strict=True):
-            linear_algebra.solve(middle, own.T)
+        cholesky.solve_each(middles, along.reshape(len(middles), -1, rank))
         weighted -= masked * product(along, factor.by_landmark, count, source.pool).astype(
             np.float32
         ).reshape(weighted.shape)
         return weighted
 
-    return apply
+    return apply, factor
+
+
+def _grams(folds: Folds, by_point: Floats, rank: int, inverse: Floats) -> Floats:
+    grams = np.zeros((len(folds.trained), rank, rank), np.float32)
+    for _, members in positions_by_key(folds.fold + 1):  # the points of a fold are in the same fits
+        scaled = by_point[members, :rank]
+        scaled *= np.sqrt(inverse[members, None])
+        gram = scaled.T @ scaled
+        for fit in np.flatnonzero(folds.trained[:, members[0]]):
+            grams[fit] += gram
+    return grams
 
 
 def solve_by_gradients(request: Request, source: KernelSource) -> Solution:
@@ -88,8 +104,8 @@ def solve_by_gradients(request: Request, source: KernelSource) -> Solution:
         is_live = np.vecdot(residual * weight, residual) > MARGIN * request.tol
         if not is_live.any() or (iteration and time.time() > request.deadline):
             break
-        factor = _nystrom(source) if factor is None else factor
-        precondition = precondition or _preconditioner(request, source, factor)
+        if precondition is None:
+            precondition, factor = _preconditioner(request, source, factor or _nystrom(source))
         downhill = precondition(residual)
         size = np.vecdot(residual, downhill)[..., None]
         direction *= (size / np.where(last_size != 0, last_size, 1)).astype(np.float32)

@@ -31,6 +31,8 @@ class Factor(NamedTuple):
     by_landmark: Floats
     by_point: Floats
     left_over: Doubles
+    inverse: Floats | None = None  # of the diagonal with which `grams` were last computed
+    grams: Floats | None = None  # [fits, landmarks, landmarks]
 
 
 class WarmStart(NamedTuple):

@@ -18,6 +18,7 @@ from cellsvm.solvers.cpu.descent import (
     RIDGE_BELOW,
     UNBOUNDED,
     VECTOR_STEP,
+    VIOLATORS,
 )
 from cellsvm.solvers.cpu.history import Past, best_combination, remembering
 from cellsvm.solvers.cpu.kernels import inner_loop
@@ -172,13 +173,8 @@ def _descend(
             y, weight, *problems, floor, ceiling, request.C, tol, rounding, dual.quadratic
         )
         if len(live) and steps_left > 0:
-            working, gains = descent.candidates(diagonal, *problems, live)
-            size = _neighbourhood_size(len(y), sweeps)
-            if len(working) > min(SLACK * size, MAX_WORKING_SET):
-                sweeps += size / len(working)
-                working = descent.neighbourhood(
-                    working, gains, source.row(int(gains.argmax())), diagonal, size
-                )
+            working, sweep = _working_set(source, diagonal, problems, live, sweeps)
+            sweeps += sweep
             steps, changes = _round(source, working, diagonal, problems, live, falls)
             source.subtract(working, changes, g, live)
             is_moving = changes.any() and time.time() < request.deadline
@@ -189,6 +185,21 @@ def _descend(
             refreshes, is_fresh = refreshes - 1, True
         else:
             return float(gap), most_steps - steps_left
+
+
+def _working_set(
+    source: KernelSource, diagonal: Doubles, problems: Problems, live: Ints, sweeps: float
+) -> tuple[Ints, float]:
+    """Also its share of the candidates, if it is only a neighbourhood of them."""
+    points = len(diagonal)
+    if points <= VIOLATORS:
+        return np.arange(points), 0
+    working, gains = descent.candidates(diagonal, *problems, live)
+    size = _neighbourhood_size(points, sweeps)
+    if len(working) > min(SLACK * size, MAX_WORKING_SET):
+        row = source.row(int(gains.argmax()))
+        return descent.neighbourhood(working, gains, row, diagonal, size), size / len(working)
+    return (np.arange(points) if points <= SLACK * len(working) <= SLACK * size else working), 0
 
 
 def _round(

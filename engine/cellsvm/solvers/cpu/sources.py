@@ -21,6 +21,7 @@ EXACT_VALUES = 1 << 16  # float64 values that stay in the second-level cache
 # Times, as the number of features whose share of a distance takes as long to compute.
 READING_FEATURES, ALLOCATING_FEATURES = 12, 250  # to read a stored distance; to get fresh memory for one
 MIRRORING_FEATURES = 128  # to copy a value across the diagonal, with a wide margin
+GATHERING_FEATURES = 8  # for each value of a row in memory, to pick out some of them
 
 
 class CpuPoints:
@@ -183,6 +184,10 @@ class DenseSource:
         """Room for the working set's sub-matrix, and which of its rows are there already."""
         if len(working) == len(self.points):
             return self.matrix, np.ones(len(working), bool)
+        rows = self.points.rows
+        computing = len(working) * (rows.shape[1] + READING_FEATURES)
+        if computing < GATHERING_FEATURES * len(rows) and uses_distances(rows, self.kernel):
+            return _computed_block(self, working)
         return self.scratch.take("block", len(working), padded(len(working))), np.zeros(len(working), bool)
 
     def subtract(self, rows: Ints, changes: Floats, g: Doubles, live: Ints) -> None:
@@ -222,9 +227,7 @@ class ComputedSource:
         )
 
     def block(self, working: Ints) -> tuple[Floats, Flags]:
-        block = self.scratch.take("block", padded(len(working)), padded(len(working)))
-        fill_matrix(CpuPoints(self.points.rows[working]), self.kernel, block, self.pool)
-        return block, np.ones(len(working), bool)
+        return _computed_block(self, working)
 
     def subtract(self, rows: Ints, changes: Floats, g: Doubles, live: Ints) -> None:
         changed = np.flatnonzero(changes.any(axis=0))
@@ -247,6 +250,12 @@ class ComputedSource:
 
 
 KernelSource = DenseSource | ComputedSource
+
+
+def _computed_block(source: KernelSource, working: Ints) -> tuple[Floats, Flags]:
+    block = source.scratch.take("block", padded(len(working)), padded(len(working)))
+    fill_matrix(CpuPoints(source.points.rows[working]), source.kernel, block, source.pool)
+    return block, np.ones(len(working), bool)
 
 
 def exact_product(source: KernelSource, b: Doubles) -> Doubles:

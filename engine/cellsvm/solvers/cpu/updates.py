@@ -65,11 +65,14 @@ def _subtract_columns(
 def subtract_rows(matrix: Floats, rows: Ints, changes: Floats, g: Doubles, live: Ints, pool: Pool) -> None:
     """g[live] -= changes @ matrix[rows], for a matrix of whole panels."""
     width = matrix.shape[1]
-    shares = min(pool.threads, width * len(rows) // TASK_VALUES) if pool.has_idle else 1
+    shares = min(pool.threads, width * len(rows) // TASK_VALUES)
+    if shares < 2 or not pool.has_idle:
+        _subtract_columns(matrix, rows, changes, g, live, 0, width)
+        return
     pool.slices(
         lambda span: _subtract_columns(matrix, rows, changes, g, live, span.start, span.stop),
         width,
-        padded(-(-width // max(shares, 1))),
+        padded(-(-width // shares)),
     )
 
 

@@ -165,7 +165,9 @@ def tile(write: Callable[..., Any], lanes: int = PANEL, returns: Any = types.voi
         arguments = [
             context.make_array(kind)(context, builder, value)
             if isinstance(kind, types.Array)
-            else context.cast(builder, value, kind, types.float32 if kind in types.real_domain else types.int64)
+            else context.cast(
+                builder, value, kind, types.float32 if kind in types.real_domain else types.int64
+            )
             for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True)
         ]
         return write(Writer(builder, lanes), *arguments)
