@@ -9,6 +9,7 @@ EXACTNESS = 0.01
 WORTHWHILE = 0.005  # the share by which the loss must fall for a race to go on that way
 WORTHWHILE_ERRORS = 0.015  # the hinge is judged by a smoothed count of errors, which is noisier
 NOISIER = 2.0  # times the loss in the pilot
+REACH = 3  # steps along C for which a loss may be hoped to go on falling as fast as it did
 STRIDE = 5  # a race's first moves along gamma are this fraction of the axis
 
 
@@ -41,26 +42,38 @@ def _improves(trials: Trials, fit: Fit, on: Fit) -> bool:
     return fit.outcome.loss < on.outcome.loss * (1 - share)
 
 
-def _walk(trials: Trials, best: Fit, direction: int, looseness: float) -> Fit:
-    """Follows C one way from `best` for as long as the loss falls."""
-    gamma = best.outcome.spot[0]
+def _may_beat(rival: Fit | None, fit: Fit, behind: Fit) -> bool:
+    """By going on from `behind` through `fit`. Towards its minimum a loss falls ever more slowly."""
+    fall = abs(behind.outcome.loss - fit.outcome.loss)
+    return rival is None or fit.outcome.loss - REACH * fall < rival.outcome.loss
+
+
+def _walk(
+    trials: Trials, best: Fit, direction: int, looseness: float, rival: Fit | None = None
+) -> tuple[Fit, Fit]:
+    """Follows C one way from `best` for as long as the loss falls. Also returns the last fit tried."""
+    gamma, fit = best.outcome.spot[0], best
     while not trials.is_over and trials.lattice.holds(following := (gamma, best.outcome.spot[1] + direction)):
         fit = trials.run(following, best, looseness)
         if not _improves(trials, fit, best):
             break
-        best = fit
-    return best
+        behind, best = best, fit
+        if not _may_beat(rival, best, behind):
+            break
+    return best, fit
 
 
-def _climb(trials: Trials, spot: Spot) -> Fit | None:
+def _climb(trials: Trials, spot: Spot, rival: Fit | None = None) -> Fit | None:
     """The best C at one gamma: up from `spot` while the loss falls, or else down."""
     gamma, cost = spot
     cost = min(max(cost, 0), len(trials.lattice.costs.values) - 1)
     if trials.is_over or not trials.lattice.holds((gamma, cost)):
         return None
     first = trials.run((gamma, cost), looseness=LOOSENESS)
-    higher = _walk(trials, first, 1, LOOSENESS)
-    return _walk(trials, first, -1, LOOSENESS) if higher is first else higher
+    best, above = _walk(trials, first, 1, LOOSENESS, rival)
+    if best is first and (above is first or _may_beat(rival, first, above)):
+        best, _ = _walk(trials, first, -1, LOOSENESS, rival)
+    return best
 
 
 def search_race(trials: Trials, pool: Pool, start: Spot) -> None:
@@ -72,7 +85,7 @@ def search_race(trials: Trials, pool: Pool, start: Spot) -> None:
     def go(best: Fit, ways: list[int]) -> Fit:
         """Tries these directions together, and follows the best while it improves."""
         gamma, cost = best.outcome.spot
-        fits = pool.map(lambda way: _climb(trials, (gamma + way * stride, cost - way)), ways)
+        fits = pool.map(lambda way: _climb(trials, (gamma + way * stride, cost - way), best), ways)
         better = [
             (fit.outcome.loss, way, fit)
             for way, fit in zip(ways, fits, strict=True)
