@@ -141,6 +141,20 @@ def test_one_class(train, fresh, options):
     assert ((model.score_samples(fresh.X) >= model.offset_) == (model.predict(fresh.X) == 1)).all()
 
 
+@pytest.mark.parametrize("Estimator", [cellsvm.QuantileRegressor, cellsvm.ExpectileRegressor])
+def test_on_a_grid_each_level_is_as_if_tuned_alone(Estimator):
+    """The low level is flat and wants the wide kernel; the high one waves and wants the narrow one."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-3, 3, (300, 1))
+    y = (rng.random(300) < 0.5) * (1.1 + np.sin(6 * X[:, 0])) + rng.normal(0, 0.1, 300)
+    grid = {"search": "grid", "gamma": [0.01, 20], "C": [1, 3], "kernel": "gaussian", "tol": 1e-6}
+    options = {**grid, "scaling": "none", "feature_weights": "none", "cells": "none"}
+    together = Estimator(levels=[0.001, 0.9], **options).fit(X, y).predict(X)
+    for column, level in zip(together.T, (0.001, 0.9), strict=True):
+        alone = Estimator(levels=[level], **options).fit(X, y).predict(X)
+        assert np.abs(column - alone).mean() < 0.005
+
+
 def test_clustering_finds_blobs_and_assigns_new_rows():
     X, blob = make_blobs(400, centers=[[0, 0], [8, 0], [0, 8]], random_state=0)
     model = cellsvm.Clustering()

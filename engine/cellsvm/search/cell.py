@@ -72,6 +72,7 @@ class Cell:
         self.first_row: Ints = np.flatnonzero(starts)  # of each point
         self.features = rows.features if starts.all() else rows.features[starts]
         self.weight: Doubles = np.add.reduceat(rows.weight, self.first_row)
+        self.is_repeated: Flags = np.add.reduceat(rows.copies, self.first_row) > 1
         self.offset = None if offset is None else offset[:, starts]
         self.folds = self._fold(folding, wanted[starts], kept[starts])
         self.scored: Flags = wanted[starts] & (self.folds.fold != NEVER)

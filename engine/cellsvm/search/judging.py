@@ -10,26 +10,34 @@ from cellsvm.core.sparse_rows import Features, SparseRows
 from cellsvm.problems.metrics import row_losses, share_above, smooth_losses
 from cellsvm.scorers.expansion import sum_terms
 from cellsvm.search.cell import Cell
-from cellsvm.solvers.backend import Solution
+from cellsvm.solvers.backend import Dual, Solution, residual_costs
 from cellsvm_schema.config import Metric
 
 TIE_BREAK = 1e-3  # how much the smooth criterion counts beside a metric
 BACKGROUND_ROWS = 512
 
 
-def point_losses(cell: Cell, kernel: Kernel, solutions: Sequence[Solution], metric: Metric | None) -> Doubles:
-    """The weighted loss at each of the cell's scored points."""
+def point_losses(
+    cell: Cell, kernel: Kernel, solutions: Sequence[Solution], metric: Metric | None, level: int | None = None
+) -> Doubles:
+    """The weighted loss at each of the cell's scored points, of one level or of all the outputs."""
     if cell.problem.loss == "one_class":
         return _background_losses(cell, kernel, solutions)
+
+    def losses_of(dual: Dual, scores: Doubles) -> Doubles:
+        return (
+            smooth_losses(cell.problem, dual, scores)
+            if level is None
+            else residual_costs(dual, scores)[level]
+        )
+
     losses = np.zeros(len(cell))
-    is_repeated = np.add.reduceat(cell.rows.copies, cell.first_row) > 1
     for block, solution in zip(cell.blocks, solutions, strict=True):
         members = block.task.members
-        own = smooth_losses(cell.problem, block.task.dual, solution.held_out)
-        if is_repeated[members].any():
+        own, is_repeated = losses_of(block.task.dual, solution.held_out), cell.is_repeated[members]
+        if is_repeated.any():
             # A row that recurs in training will recur later too, so fitting it counts for half.
-            seen = smooth_losses(cell.problem, block.task.dual, solution.fitted)
-            own = np.where(is_repeated[members], (own + seen) / 2, own)
+            own = np.where(is_repeated, (own + losses_of(block.task.dual, solution.fitted)) / 2, own)
         losses[members] += own
     if metric is not None and cell.scored.any():
         losses = TIE_BREAK * losses + metric_losses(cell, kernel, solutions, metric)

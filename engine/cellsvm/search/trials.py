@@ -46,13 +46,15 @@ class Trials:
         deadline: float = math.inf,
         per_fold: bool = False,
         on_fit: Callable[[int], None] = lambda solved: None,
+        level: int | None = None,
     ) -> None:
         self.cells, self.lattice, self.tol, self.metric, self.deadline = cells, lattice, tol, metric, deadline
         self.outcomes: dict[Spot, Outcome] = {}
         self.losses: dict[Spot, Floats] = {}
         self.fold_bests: dict[int, tuple[tuple[float, Spot], Fit]] = {}
         self._best: Fit | None = None
-        self._per_fold, self._on_fit = per_fold, on_fit
+        self._per_fold, self._on_fit, self.level = per_fold, on_fit, level
+        self.of_levels: list[Trials] = []
         self._weight = sum(float(cell.weight[cell.scored].sum()) for cell in cells)
         self._lock = threading.Lock()
 
@@ -69,6 +71,13 @@ class Trials:
     def is_over(self) -> bool:
         """Whether to propose no more: time is up, or there is nothing to judge by."""
         return self._best is not None and (self.is_late or not self._weight)
+
+    def judge_each_level(self) -> None:
+        """From now on each quantile or expectile also ranks the candidates by its own loss."""
+        self.of_levels = [
+            Trials(self.cells, self.lattice, self.tol, deadline=self.deadline, level=level)
+            for level in range(len(self.cells[0].problem.levels))
+        ]
 
     def run(self, spot: Spot, previous: Fit | None = None, looseness: float = 1.0) -> Fit:
         return self._record(*self.solve(spot, previous, looseness))
@@ -91,6 +100,8 @@ class Trials:
 
     def _record(self, fit: Fit, losses: Doubles) -> Fit:
         spot = fit.outcome.spot
+        for own in self.of_levels:
+            own._record(*own._judge(spot, [each for cell in fit.solutions for each in cell], self.tol))
         with self._lock:
             self.outcomes[spot], self.losses[spot] = fit.outcome, losses.astype(np.float32)
             best = self._best
@@ -128,7 +139,10 @@ class Trials:
         remaining = iter(solved)
         solutions = [[next(remaining) for _ in cell.blocks] for cell in self.cells]
         losses = np.concatenate(
-            [point_losses(*each, self.metric) for each in zip(self.cells, kernels, solutions, strict=True)]
+            [
+                point_losses(*each, self.metric, self.level)
+                for each in zip(self.cells, kernels, solutions, strict=True)
+            ]
         )
         losses /= self._weight or 1.0
         loss = float(losses.sum())

@@ -207,32 +207,54 @@ def _fit_cell(plan: Plan, machine: Machine, drawn: _Drawn, session: Session, dea
     if not machine.cells_search or not cell.blocks:
         refine(trials, machine.start, machine.pilot_loss)
     elif config.search == "grid":
+        if not (config.polish or metric or config.refit == "per_fold"):
+            trials.judge_each_level()
         search_grid(trials, session.pool)
     else:
         search_race(trials, session.pool, machine.start)
-    best = finish(trials)
-    kernel = machine.lattice.kernel_at(best.outcome.spot, cell.spread)
-    terms, fitted, chosen = _refit(plan, machine, cell, trials, best)
+    terms, fitted, scores, chosen = _choose(plan, machine, cell, trials)
     validated = np.flatnonzero(cell.scored[cell.point] & plan.split.is_validated(cell.rows))
     points = cell.point[validated]
-    scores = cell.held_out(kernel, best.solutions[0])
-    if machine.problem.loss == "one_class" and machine.folding.kind == "time":
-        # A one-class score grows with the rows, and early folds have few: give each the final model's mass.
-        masses = best.solutions[0][0].coefficients[0].sum(axis=1)
-        scores *= sum(term.coefficients.sum() for term in terms) / np.maximum(masses[cell.folds.fold], 1e-30)
     held_out = HeldOut(cell.rows[validated], scores[:, points], fitted[:, points])
     terms = [term.renumbered(cell.rows.number[cell.first_row]) for term in terms]
-    spots = sorted(trials.outcomes)
+    spots, judges = sorted(trials.outcomes), trials.of_levels or [trials]
     log = CellLog(
         int(cell.scored.sum()),
         cell.spread,
         chosen,
         [trials.outcomes[spot] for spot in spots],
-        optimism([trials.losses[spot] for spot in spots]),
+        float(np.mean([optimism([own.losses[spot] for spot in spots]) for own in judges])),
         time.time() > deadline and (machine.cells_search or not chosen.converged),
         time.perf_counter() - began,
     )
     return _Fitted(cell.intercept, terms, log if cell.blocks else None, held_out)
+
+
+def _choose(
+    plan: Plan, machine: Machine, cell: Cell, trials: Trials
+) -> tuple[list[Term], Doubles, Doubles, Outcome]:
+    """The winner's terms, its fitted and held-out scores, and its outcome. Levels may each have their own."""
+    if trials.of_levels:
+        by_level, fits, helds, outcomes = zip(
+            *(_choose(plan, machine, cell, own) for own in trials.of_levels), strict=True
+        )
+        terms = [
+            replace(term, outputs=term.outputs[is_own], coefficients=term.coefficients[is_own])
+            for level, own in enumerate(by_level)
+            for term in own
+            if (is_own := term.outputs == level).any()
+        ]
+        levels, least_solved = np.arange(len(fits)), max(outcomes, key=lambda outcome: outcome.gap)
+        outcome = replace(trials.best.outcome, gap=least_solved.gap, converged=least_solved.converged)
+        return terms, np.array(fits)[levels, levels], np.array(helds)[levels, levels], outcome
+    best = finish(trials)
+    terms, fitted, chosen = _refit(plan, machine, cell, trials, best)
+    scores = cell.held_out(machine.lattice.kernel_at(best.outcome.spot, cell.spread), best.solutions[0])
+    if machine.problem.loss == "one_class" and machine.folding.kind == "time":
+        # A one-class score grows with the rows, and early folds have few: give each the final model's mass.
+        masses = best.solutions[0][0].coefficients[0].sum(axis=1)
+        scores *= sum(term.coefficients.sum() for term in terms) / np.maximum(masses[cell.folds.fold], 1e-30)
+    return terms, fitted, scores, chosen
 
 
 def _report_search(plan: Plan, machine: Machine, session: Session, solved: int) -> None:
