@@ -16,9 +16,15 @@ MOST_OPERATIONS = 1e9  # rows times features squared
 RIDGE, ROUNDING = 1.0, 1e-5
 
 
-def baselines(problem: Problem, rows: Distinct, encoder: Encoder) -> Baselines | None:
+def baselines(
+    problem: Problem, rows: Distinct, encoder: Encoder, others: Distinct | None = None
+) -> Baselines | None:
+    """They also learn from the `others`, as the model did."""
     if problem.loss == "one_class" or len(rows) < 3:
         return None
+    width, judged = encoder.spatial_width, slice(len(rows))
+    if others:
+        rows = Distinct.join([rows, others[: max(int(MOST_OPERATIONS / width**2) - len(rows), 0)]])
     weight = rows.weight / rows.copies
     weight /= weight.mean()
     y = problem.targets(rows.target) if problem.classes else rows.target[None]
@@ -32,10 +38,9 @@ def baselines(problem: Problem, rows: Distinct, encoder: Encoder) -> Baselines |
         if problem.levels:
             predictions = guesses.T + level_shifts(problem, y - guesses, weight)
         losses = headline_losses(problem, predictions, rows.target)
-        return headline(problem, float(losses @ weight / weight.sum()))
+        return headline(problem, float(np.average(losses[judged], weights=weight[judged])))
 
     constant = score(np.broadcast_to(mean, y.shape))
-    width = encoder.spatial_width
     if isinstance(rows.features, SparseRows) or len(rows) * width**2 > MOST_OPERATIONS:
         return Baselines(constant=constant, linear=None)
     features = np.ascontiguousarray(rows.features[:, :width])

@@ -38,6 +38,7 @@ class Assembled:
     held_out: HeldOut  # only rows whose targets nothing in the scorer was learned from
     machines: list[Trained]  # that the scorer holds
     members: list[report.Member] = field(default_factory=list)
+    unjudged: Distinct | None = None  # more rows of the sample
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,8 @@ def blend(plan: Plan, machines: list[Trained], rows: Distinct, backend: Backend,
         for own, weight in zip(candidates, mixture.weights, strict=True)
     ]
     scorer = Blend([own.member for own in kept], mixture.weights[is_kept], mixture.intercept)
-    return Assembled(
-        scorer, HeldOut(rows, scores, fitted)[judged], [own.trained for own in kept if own.trained], members
-    )
+    held = HeldOut(rows, scores, fitted)[judged]
+    return Assembled(scorer, held, [own.trained for own in kept if own.trained], members, rows[~judged])
 
 
 def _text_candidate(plan: Plan, problem: Problem, rows: Distinct, backend: Backend, pool: Pool) -> _Candidate:

@@ -62,7 +62,7 @@ def report_on(
         deadline=plan.deadline or np.inf,
         members=model.members,
         choices=notes.choices + (notes.pilot_choices if radial else []),
-        baselines=baselines(problem, held.rows, plan.encoder),
+        baselines=baselines(problem, held.rows, plan.encoder, model.unjudged),
         pictures=pictures_of(outputs, plan.encoder.classes, predictions, held.rows.target),
         search=_search(notes, radial) if radial else [],
         operating_points=operating_points(outputs) if isinstance(outputs, ClassOutputs) else [],
