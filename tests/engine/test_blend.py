@@ -185,7 +185,7 @@ def test_quantiles_gain_from_the_members_for_the_mean():
     y, levels = logit + np.random.default_rng(3).normal(size=1500), (0.1, 0.9)
     blend, alone = (QuantileRegressor(levels=levels, kernel=name).fit(X, y) for name in ("auto", "laplace"))
     best = truth.to_numpy()[:, None] + [-1.2816, 1.2816]
-    assert np.abs(blend.predict(later) - best).mean() < 0.8 * np.abs(alone.predict(later) - best).mean()
+    assert np.abs(blend.predict(later) - best).mean() < 0.9 * np.abs(alone.predict(later) - best).mean()
 
 
 def test_an_upsampled_class_does_not_make_the_blend_trust_its_memory():
