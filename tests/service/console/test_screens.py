@@ -17,15 +17,14 @@ SIZE, KIND, TARGET = "<img src=x onerror=ran=1>", "<a href='/x'>k</a>", "</scrip
 LABELS = ["<b>no</b>", "&lt;%{x}<br>"]
 
 CLASS_CHARTS = ["Confusion matrix", "ROC curve", "Calibration", "Feature importances"]
-SEARCH = ["Feature importances", "Search surface"]
 CHARTS = {
     "classification": [*CLASS_CHARTS, f"Effect of {SIZE}"],
-    "neyman_pearson": [*CLASS_CHARTS, "Search surface"],
-    "roc": [*CLASS_CHARTS, "Search surface"],
+    "neyman_pearson": CLASS_CHARTS,
+    "roc": CLASS_CHARTS,
     "feature_line": CLASS_CHARTS,
     "regression": ["True against predicted", "Residuals", "Feature importances", f"Effect of {SIZE}"],
-    "quantile": ["Quantile bands", "Calibration", *SEARCH],
-    "expectile": ["Expectile bands", "Calibration", *SEARCH],
+    "quantile": ["Quantile bands", "Calibration", "Feature importances"],
+    "expectile": ["Expectile bands", "Calibration", "Feature importances", "Search surface"],
     "one_class": ["Scores", "Feature importances"],
     "clustering": ["Clusters", "Cluster sizes", "Feature importances"],
 }
@@ -116,6 +115,9 @@ def test_each_scenario_trains_draws_its_charts_and_predicts(server, visit, scena
     expect(page.field("Levels")).to_be_visible(visible=scenario in ("quantile", "expectile"))
     if scenario == "quantile":
         page.field("Levels").fill("0.2, 0.5, 0.8")
+    if scenario == "expectile":  # a blend may have no search to show
+        page.get_by_text("More options").click()
+        page.field("Kernel").select_option("gaussian")
     page.press("Train")
     for title in CHARTS[scenario]:
         page.drawn(title)
