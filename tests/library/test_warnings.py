@@ -37,7 +37,7 @@ def test_each_odd_row_is_reported_with_its_column_and_still_predicted(kind, tmp_
         ("far_from_training_data", "height"): [2],
         ("far_from_training_data", None): [3],
         ("far_from_training_data", "day"): [4],
-    }
+    } | ({("later_than_training", "day"): [4]} if kind in (Classifier, Regressor) else {})
     assert found(estimator, rows) == found(estimator, pd.DataFrame(rows)) == expected
     assert len(estimator.predict(rows)) == len(rows)
     assert found(estimator, seen) == {}  # the rare shops share a feature, but were seen

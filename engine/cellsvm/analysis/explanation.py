@@ -34,6 +34,7 @@ from cellsvm_schema.analysis import ExplainOptions, Explanation, Influence, RowE
 
 # Work is counted as rows scored, times the vectors that each meets, times the features and outputs.
 WORK_PER_ROW = 2e7  # beyond it, fewer orders of the columns are walked
+EARLIER_WORK_PER_ROW = 4e9  # for a model of format 1, which has no histograms, so that it stays exact
 MOST_WORK = 3e11  # in one call
 MOST_ROWS = 1000
 MOST_WORDS = 10
@@ -185,7 +186,8 @@ def _affordable_orders(model: Model, rows: int) -> int:
     columns, background = len(np.unique(model.encoder.sources)), len(model.background)
     per_vector = max(len(model.encoder.sources), 16) + len(model.classes or model.levels or ())
     per_score = max(model.scorer.vectors_met, 1) * per_vector
-    orders = orders_within(WORK_PER_ROW / per_score, columns, background)
+    work = WORK_PER_ROW if model.encoder.histograms else EARLIER_WORK_PER_ROW
+    orders = orders_within(work / per_score, columns, background)
     most = min(int(MOST_WORK / (per_score * scores_per_row(orders, columns, background))), MOST_ROWS)
     if not most:
         raise LimitError(
