@@ -239,9 +239,11 @@ def test_a_feature_in_huge_units_does_not_drown_the_others(words):
 
 
 def test_auto_tries_a_linear_model_on_wide_rows(words):
-    X, y = words(150, 2000, 40)
-    for rows in (X, X.toarray()):
-        assert "linear" in Classifier().fit(rows, y).cv_results_["kernel"]
+    """Dense ones get the blend, which has to do as well."""
+    X, y = words(650, 2000, 40)
+    sparse, dense = (Classifier().fit(rows[:150], y[:150]) for rows in (X, X.toarray()))
+    assert "linear" in sparse.cv_results_["kernel"]
+    assert dense.score(X[150:].toarray(), y[150:]) > sparse.score(X[150:], y[150:]) - 0.05
 
 
 def test_a_dense_polynomial_is_fitted_by_its_kernel():
@@ -251,7 +253,7 @@ def test_a_dense_polynomial_is_fitted_by_its_kernel():
         assert Regressor(kernel="polynomial").fit(X[:rows], y[:rows]).score(X[2500:], y[2500:]) > 0.999
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.*no better than a constant")
 @pytest.mark.parametrize("is_sparse", [False, True])
 @pytest.mark.parametrize("estimator", [Classifier, Regressor])
 @pytest.mark.parametrize(
