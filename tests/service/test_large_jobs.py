@@ -16,7 +16,7 @@ from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 from cellsvm_worker.scheduling import surveying
 from cellsvm_worker.settings import WorkerSettings
-from cellsvm_worker.storage.datasets import Datasets
+from cellsvm_worker.storage.datasets import Datasets, Upload
 from cellsvm_worker.storage.store import Store
 
 CLASSES = {"target": "kind", "ignore": "size"}
@@ -127,7 +127,9 @@ def test_an_upload_of_many_megabytes_is_stored_whole_from_a_body_or_a_form(fleet
 
 def test_of_a_huge_table_the_target_is_still_checked_at_once(tmp_path, shops, monkeypatch):
     monkeypatch.setattr(surveying, "MOST_CHECKED_VALUES", 10)
-    with Datasets(Store(WorkerSettings(data_dir=tmp_path))).draft([read_table(shops)]) as draft:
+    with Datasets(Store(WorkerSettings(data_dir=tmp_path))).draft(
+        Upload(None, b"", [read_table(shops)])
+    ) as draft:
         config, survey = surveying.check_stored(draft.table(), Roles(target="kind"), Config())
         assert (config.scenario, survey) == ("classification", None)
         with pytest.raises(DataError, match="kind"):
