@@ -59,6 +59,8 @@ def warm_up(training: bool) -> None:
         once = Config(scenario="expectile", levels=[0.9], gamma=1, C=1, folds=1, n_jobs=1)
         for shape in ((1000, 2), (8, MIRRORING_FEATURES + 2)):  # solved in neighbourhoods; filled by symmetry
             train(as_table(rng.standard_normal(shape)), Roles(target="c1"), once)
+        by_gradients = Config(gamma=1, C=1, fold_kind="random", folds=2, n_jobs=1)
+        train(as_table(rng.standard_normal((1000, 2))), Roles(target="c1"), by_gradients)
 
 
 def _default_steps(training: bool) -> list[Callable[[], None]]:
