@@ -83,7 +83,6 @@ def _treatment(
     widths = np.sqrt(1 + growth * ahead)
     if problem.levels:
         spread = _spread(problem, (fitted - scores + gaps[:, None]) / widths, rehearsal.weight[rows])
-        spread = np.where(np.abs(spread) > np.abs(gaps), spread, gaps)
     shifts = Treatment(mix, Ranking.of(sizes), growth, spread, gaps).shifts(ahead)
     misses = Ranking.of(outputs.misses_of(scores + shifts, target) / widths)
     if deviation := float(np.quantile(sizes / widths, 0.9)) / NORMAL_90:
