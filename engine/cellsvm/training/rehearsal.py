@@ -28,7 +28,7 @@ SLOPE_REACHES = 2  # over which the recent slope is taken
 STEPS = (0.1, 0.25, 0.5, 1.0)
 TRENDS, DAMPED = (0.0, 0.25, 0.5, 0.75, 1.0), 0.5  # without evidence, half a trend is followed
 LEAST_GAIN = 0.005  # for a mix to move; this and the next are in the logarithm of the loss
-TREND_DOUBT, WEIGHT_DOUBT = 0.6, 0.03
+TREND_DOUBT, WEIGHT_DOUBT = 2.0, 0.03
 
 Fit = Callable[[pa.Table], tuple[Model, Rows]]  # the model, and the rows as it encoded them
 
