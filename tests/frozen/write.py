@@ -40,7 +40,7 @@ METHODS = [
     "predict_interval",
     "warnings_for",
 ]
-UNPICKLED = ["callable", "global-term", "libsvm-numbers"]  # a function of this script's, and the large ones
+UNPICKLED = ["callable", "libsvm-numbers"]
 ATTRIBUTES = ["classes_", "levels_", "offset_", "n_features_in_", "feature_names_in_", "best_params_"]
 
 
@@ -86,6 +86,20 @@ def mixed(rows):
     return frame, (y + (frame.colour == "red")).to_numpy()
 
 
+def orders(rows):
+    """Telling text, amounts, a pair of categories and customers who return. The last rows are later."""
+    (frame, y), random = mixed(rows), np.random.default_rng(4)
+    customer, day = random.integers(0, 40, len(y)), np.datetime64("2024-01-01") + np.arange(len(y))
+    customer[-1] = 99
+    frame = frame[["size", "member", "colour", "review"]].assign(
+        customer_id=[f"c{number}" for number in customer],
+        day=day.astype(str),
+        weight=[f"{kilos} kg" for kilos in random.integers(1, 90, len(y))],
+    )
+    pair = frame.member ^ (frame.colour == "green")
+    return frame, (y + np.sin(customer) + 2 * pair + 2 * frame.review.str.count("broken")).round(3).to_numpy()
+
+
 def classes(table, count, labels=("low", "middle", "high")):
     X, y = table
     return X, np.array(labels)[np.digitize(y, np.quantile(y, np.arange(1, count) / count))]
@@ -101,6 +115,9 @@ def cases():
     fixed = {"gamma": 0.5, "C": 3}
     yield "mixed-classes", c.Classifier(), classes(mixed(200), 3), {"costs": {"low": {"high": 5}}}
     yield "mixed-numbers", c.Regressor(), mixed(200), None
+    yield "orders", c.Regressor(cell_size=200), orders(480), None
+    yield "order-classes", c.Classifier(), classes(orders(400), 2), None
+    yield "product", c.Regressor(kernel="product", cell_size=100), mixed(300), None
     yield "mixed-novelty", c.OneClass(), (mixed(60)[0], None), {"false_alarm_rate": 0.2}
     yield "text", c.Regressor(**quick), (mixed(60)[0][["review"]], small[1]), None
     yield "booleans", c.Classifier(**quick), classes(small, 2, (False, True)), {"probability": 0.7}
@@ -133,13 +150,6 @@ def cases():
     yield "sparse-polynomial", c.Classifier(kernel="polynomial", **quick), classes(sparse, 2), None
     yield "sparse-gaussian", c.Regressor(kernel="gaussian", scaling="minmax", **quick), sparse, None
     yield "sparse-cells", c.Regressor(cells="tree", cell_size=30, **fixed), sparse, None
-    X, y = numbers(8300, 2)  # noisy enough for cells to need a term of all the rows
-    yield (
-        "global-term",
-        c.Regressor(cell_size=300),
-        (X, y + np.random.default_rng(3).normal(size=len(y))),
-        None,
-    )
 
 
 VECTORS = "0.5 1:1 2:-0.5\n-0.25 2:1 3:0.5\n-0.25 1:-1\n"
