@@ -156,7 +156,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(text, option):
         (b"a,b,c\n1,2,3,4\n5,6,7,9\n", "3 names, but the rows have 4"),
         (b"1 2.5\n4,5\n6,8\n", "the rows have 2 cells"),
         (b"a,b,c\n1,2,\n" + b"3,4\n" * 9, "Line 3 has 2 cells, but the table has 3"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"PK\x03\x04....", "zip file is damaged"),
         (bytes(range(32)) * 9, "not text"),
     ],
