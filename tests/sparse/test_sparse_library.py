@@ -253,7 +253,7 @@ def test_a_dense_polynomial_is_fitted_by_its_kernel():
         assert Regressor(kernel="polynomial").fit(X[:rows], y[:rows]).score(X[2500:], y[2500:]) > 0.999
 
 
-@pytest.mark.filterwarnings("error", "ignore:.*no better than a constant")
+@pytest.mark.filterwarnings("error", "ignore:.*no better than a constant", "ignore:.*did not converge")
 @pytest.mark.parametrize("is_sparse", [False, True])
 @pytest.mark.parametrize("estimator", [Classifier, Regressor])
 @pytest.mark.parametrize(

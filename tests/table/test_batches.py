@@ -36,7 +36,7 @@ def shrink_batches(monkeypatch):
     for name in (
         "content.CHUNK_BYTES",
         "content._BLOCK_BYTES",
-        "text._BLOCK_CHARACTERS",
+        "unpacking._BLOCK_CHARACTERS",
         "records.CHUNK_BYTES",
         "lines.MAX_LINE_BYTES",
     ):

@@ -107,7 +107,7 @@ def test_a_dropped_file_becomes_a_report_a_prediction_and_downloads(server, visi
 @pytest.mark.parametrize("scenario", CHARTS)
 def test_each_scenario_trains_draws_its_charts_and_predicts(server, visit, scenario):
     page = visit("/")
-    page.choose(table(300, numeric=scenario in ("regression", "quantile", "expectile")), f"{scenario}.csv")
+    page.choose(table(300, numeric=scenario in ("regression", "quantile", "expectile")), f"ui-{scenario}.csv")
     page.field("Scenario").select_option(scenario)
     expect(page.get_by_label("Target", exact=True)).to_be_visible(
         visible=scenario not in ("one_class", "clustering")

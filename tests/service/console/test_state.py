@@ -52,11 +52,11 @@ def test_the_form_is_as_it_was_left_and_a_type_needs_no_second_upload(server, vi
     page.press("Use all")
     page.field("Use duration").uncheck()
     page.field("Type of region").select_option("category")
-    page.field("Model name").fill("kept")
+    page.field("Model name").fill("as-left")
     page.get_by_text("More options").click()
     page.field("C").fill("2")
     page.button("Train").dblclick()
-    expect(page.heading).to_have_text("kept@1")
+    expect(page.heading).to_have_text("as-left@1")
     assert len(jobs_on(server, dataset)) == 1
 
     page.go_back()
@@ -64,8 +64,8 @@ def test_the_form_is_as_it_was_left_and_a_type_needs_no_second_upload(server, vi
     page.reload()
     expect(page.field("C")).to_have_value("2")
     page.press("Train")
-    expect(page.heading).to_have_text("kept@2")
-    for ref in ("kept@1", "kept@2"):
+    expect(page.heading).to_have_text("as-left@2")
+    for ref in ("as-left@1", "as-left@2"):
         assert kinds(server, ref) == {"age": "number", "region": "category", "clarity": "category"}
 
     for screen, way_back in (
