@@ -204,10 +204,11 @@ def test_with_a_key_the_page_is_open_and_asks_for_it(start_server, visit):
     page.get_by_label("API key").fill(KEY)
     page.press("Continue")
     page.choose(table(100))
-    page.press("Train")
+    with keyed.paused_worker(), page.expect_response(re.compile("/events")) as events:
+        page.press("Train")
+    assert events.value.ok
     page.drawn("Confusion matrix")
     assert load(page.downloaded("Download the model").path()).report_.summary.rows == 100
-    assert any("/events" in address for address in addresses)
     assert not any(KEY in address for address in addresses)
     page.press("Forget the key")
     expect(page.get_by_label("API key")).to_be_visible()
