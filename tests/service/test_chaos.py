@@ -88,9 +88,14 @@ def test_every_job_ends_once_with_the_right_model(start_server, shops, in_one_pr
     def begun():
         return len(list(server.data_dir.glob("store/attempts/*/*")))
 
+    def retried():
+        return list(server.data_dir.glob("store/attempts/*/*.2"))
+
     with ThreadPoolExecutor(2 * len(blows)) as clients:
         runs = {}
-        for turn, blow in enumerate(blows):
+        for turn, blow in enumerate([*blows, *[kill_worker] * 10]):
+            if turn >= len(blows) and retried():  # tasks are short, so all the planned blows may miss
+                break
             moment = begun() + dice.randrange(1, 25)
             for size, csv in tables.items():
                 runs[size, turn] = clients.submit(train_and_score, server, f"{size}-{turn}", csv, turn % 2)
@@ -116,5 +121,5 @@ def test_every_job_ends_once_with_the_right_model(start_server, shops, in_one_pr
         assert ask(server, "GET", f"/jobs/{scored['id']}/result").json()["scores"] == expected.tolist()
     counts = [len(ask(server, "GET", f"/{kind}").json()["items"]) for kind in ("datasets", "models", "jobs")]
     assert counts == [len(runs), len(runs), 2 * len(runs)]
-    assert list(server.data_dir.glob("store/attempts/*/*.2")), "no blow met a task"
+    assert retried(), "no blow met a task"
     eventually(lambda: not server.leftovers())
