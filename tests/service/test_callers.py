@@ -14,11 +14,12 @@ from pathlib import Path
 
 import httpx
 import pytest
+import uvicorn
 from fastapi import HTTPException
 from starlette.concurrency import run_in_threadpool
 
 from cellsvm_service.app import create_app
-from cellsvm_service.edge import limits
+from cellsvm_service.edge import connections, limits
 from cellsvm_worker.settings import Settings
 
 MIB = 2**20
@@ -97,6 +98,27 @@ def test_a_body_must_come_at_the_least_rate(monkeypatch, bytes_a_second, is_refu
     monkeypatch.setattr(limits, "MOST_SECONDS_BEHIND", 30 if bytes_a_second else 0.01)
     asyncio.run(read())
     assert (seconds[0] < 100) == is_refused
+
+
+def test_a_caller_that_reads_nothing_of_its_answer_is_dropped(monkeypatch):
+    async def ask():
+        async def app(scope, receive, send):
+            await send({"type": "http.response.start", "status": 200})
+            for _ in range(64):
+                await send({"type": "http.response.body", "body": bytes(MIB), "more_body": True})
+            ended.set_result(await receive() and await receive())
+            server.should_exit = True
+
+        ended = asyncio.get_running_loop().create_future()
+        config = uvicorn.Config(app, http=connections.BoundedProtocol, lifespan="off", log_config=None)
+        server, listener = uvicorn.Server(config), socket.create_server(("127.0.0.1", 0))
+        with listener, socket.create_connection(listener.getsockname()) as connection:
+            connection.sendall(head("GET", "/"))
+            await asyncio.wait_for(server.serve([listener]), 60)
+        return ended.result()
+
+    monkeypatch.setattr(connections, "UNREAD_SECONDS", 0.01)
+    assert asyncio.run(ask()) == {"type": "http.disconnect"}
 
 
 def test_an_abandoned_download_leaves_nothing_behind(keyed, eventually):

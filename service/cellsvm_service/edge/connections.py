@@ -10,17 +10,19 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 MAX_HEAD_BYTES = 2**16
 HEAD_SECONDS = 30
 DISCARD_SECONDS = 5  # many clients send their whole body before they look for an answer
+UNREAD_SECONDS = 60  # after which an answer that the caller takes nothing of is dropped
 
 
 class BoundedProtocol(HttpToolsProtocol):
-    """uvicorn's keeps headers of any size, waits for them for ever, and reads a refused body to its end.
+    """uvicorn's keeps headers of any size, and waits for ever for them and for an answer to be read.
 
-    It also drops the body of a request that offers an upgrade.
+    It also reads a refused body to its end, and drops the body of a request that offers an upgrade.
     """
 
     _head_bytes = 0
     _offer_ends: int | None = None
     _closing: asyncio.TimerHandle | None = None
+    _dropping: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -29,7 +31,20 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stay_open()
+        self.resume_writing()
         super().connection_lost(exc)
+
+    def pause_writing(self, unsent_before: int = 0) -> None:
+        super().pause_writing()
+        if (unsent := self.transport.get_write_buffer_size()) == unsent_before:
+            self.transport.abort()
+        else:
+            self._dropping = self.loop.call_later(UNREAD_SECONDS, self.pause_writing, unsent)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._dropping:
+            self._dropping.cancel()
 
     def data_received(self, data: bytes) -> None:
         previous = self.cycle
