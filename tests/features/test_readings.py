@@ -40,6 +40,9 @@ def first_feature(encoder, cells):
         (lambda value: f"${value}M", 1),
         (lambda value: f"${value}K" if value < 1000 else f"${value / 1000}M", 1000),
         (lambda value: str(pd.Timedelta(hours=value)), 3600),
+        (lambda value: f"{value:.1f}/100", 1),
+        (lambda value: f"{int(value)}h" + " 30min" * bool(value % 1), 1),
+        (lambda value: f"{int(value)}'{value % 1 * 12:.0f}\"", 1),
     ],
 )
 def test_numbers_with_a_unit_are_numbers(fit, spell, scale):
@@ -80,6 +83,44 @@ def test_a_new_code_among_many_is_only_unseen(fit):
     encoder = fit([f"V{row % 8}" if row < 16 else 400 + row % 30 for row in range(ROWS)]).encoder
     warnings = encoder.encode([["V1"], ["V99"], ["428"]])[1]
     assert [(each.kind, each.rows.tolist()) for each in warnings] == [("unseen_category", [1])]
+
+
+@pytest.mark.parametrize(("singles", "is_warned_of"), [(5, True), (50, False)])
+def test_a_new_category_is_warned_of_only_where_that_is_unusual(fit, singles, is_warned_of):
+    encoder = fit([f"job {row if row < singles else -(row % 5)}" for row in range(ROWS)]).encoder
+    assert bool(encoder.encode([["pilot"]])[1]) == is_warned_of
+
+
+WEEKS = pd.date_range("2021-01-04", periods=ROWS, freq="7D")
+QUARTERS = pd.date_range("1995-01-01", periods=ROWS, freq="QS")
+
+
+@pytest.mark.parametrize(
+    ("days", "cells"),
+    [
+        (WEEKS, (WEEKS - pd.Timestamp("1899-12-30")).days),
+        (WEEKS, WEEKS.strftime("%Y%m%d").astype(int)),
+        (WEEKS, [int(day.timestamp()) for day in WEEKS]),
+        (WEEKS, WEEKS.strftime("%G-W%V")),
+        (QUARTERS, QUARTERS.strftime("%m/%Y")),
+        (QUARTERS, QUARTERS.to_period("Q").astype(str)),
+        (QUARTERS, [f"Q{day.quarter} {day.year}" for day in QUARTERS]),
+    ],
+)
+def test_dates_are_told_by_their_values_whatever_their_name(fit, days, cells):
+    np.testing.assert_array_equal(fit(cells, "ordered").sample.features, fit(days).sample.features)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        np.random.default_rng(0).normal(44_000, 900, ROWS).round(),
+        [43_002 + 100 * (row // 20) + row % 20 for row in range(ROWS)],
+        40_001 + 5 * np.arange(ROWS),
+    ],
+)
+def test_amounts_postcodes_and_serial_numbers_are_no_dates(fit, cells):
+    assert fit(cells).encoder.inputs[0].kind == "number"
 
 
 def test_what_is_left_out_is_named(survey):

@@ -139,6 +139,27 @@ def test_new_ids_get_the_error_and_intervals_of_new_ids(spell):
     assert np.diff(old).max() < 0.6 * np.diff(new).min()
 
 
+@pytest.mark.parametrize("rows", [[5] * 100 + [1] * 20, [40] * 31 + [1] * 10, [200] + [3] * 150])
+def test_a_new_id_is_told_from_the_known_ones_however_rare_or_common_those_are(rows):
+    person = np.repeat(np.arange(len(rows)), rows)
+    table = as_table({"buyer": [f"p{each}" for each in person], "y": np.sin(person)})
+    survey = survey_table(table, Roles(target="y"), Config())
+    features = survey.encoder.features([["p0"], ["p30"], ["p9999"]])
+    assert survey.held_back.ids.are_unseen(features).tolist() == [False, False, True]
+
+
+def test_no_stray_date_hides_the_later_rows_and_no_plan_or_clock_is_the_time():
+    def held_back(X):
+        return survey_table(as_table(X.assign(y=np.sin(day))), Roles(target="y"), Config()).held_back
+
+    day = np.arange(200)
+    X = dated(np.where(day == 7, 30_000, day), expires=dated(2000 + day % 50).date)
+    held = held_back(X)
+    assert held.timeline.column == "date" and np.flatnonzero(held.is_later).min() > 150
+    assert held.timeline.end - held.timeline.start == 199
+    assert held_back(pd.DataFrame({"start": [f"{each % 24}:30" for each in day]})) is None
+
+
 def test_a_guaranteed_threshold_meets_the_scores_that_it_was_set_for():
     rng = np.random.default_rng(0)
     person, x = np.arange(900) // 3, rng.normal(size=900)
@@ -161,7 +182,9 @@ def plain(rows=300):
         (Regressor, lambda X, y, rng: (X.assign(total=np.exp(y / 3)), y), "'total' alone gives"),
         (Classifier, lambda X, y, rng: (X.assign(code=np.where(y > 20, "u", "v")), y > 20), "'code' alone"),
         (Classifier, lambda X, y, rng: (X.assign(end=X.c.where(y > 21)), y > 21), "'end' alone gives"),
+        (Regressor, lambda X, y, rng: (X.assign(bill=np.where(X.c < 1, y, np.nan)), y), "'bill' alone"),
         (Regressor, lambda X, y, rng: (X, rng.permutation(y)), "no better than a constant"),
+        (Regressor, lambda X, y, rng: (X, 1e100 * rng.permutation(y)), "no better than a constant"),
         (Classifier, lambda X, y, rng: (X, rng.permutation(y) > 21), "no better than a constant"),
         (Regressor, lambda X, y, rng: (X, np.where(X.index == 7, -9999, y)), "In row 8, 'y' is -9999"),
     ],

@@ -18,9 +18,10 @@ MOST_FORMS = 6  # with an indicator each, which the rarest share
 MAGNITUDES = {PLAIN: 1.0, "#k": 1e3, "#m": 1e6, "#mn": 1e6, "#b": 1e9, "#bn": 1e9}
 _AMOUNT = re.compile(
     r"(?P<before>(?:[<>≤≥~]=?|usd|eur|gbp|chf|jpy|inr|cad|aud|rs\.?|kr\.?|(?:us|[acr])\$)?) ?"
-    r"(?P<number>[-+$€£¥₹ ]*[\d.,' ]*\d) ?(?P<unit>(?:[^\d\s.,:-][^\d]{0,19}[23]?)?)"
+    r"(?P<number>[-+$€£¥₹ ]*[\d.,' ]*\d) ?(?P<unit>(?:[^\d\s.,:-][^\d]{0,19}[23]?|/ ?(?:5|100?))?)"
 )
 _DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+_TWO_UNITS = re.compile(r"(\d+) ?(h|m|'|ft)([a-z]*)\.? ?(\d\d?) ?(?:m|s|\"|''|in)[a-z]*")  # 1h 30m, 5'11"
 _LONGEST = 60
 _SHORT_LIST = 12
 _RAREST_CODE = 0.02
@@ -36,6 +37,9 @@ def amount_of(category: str, decimal: DecimalMark) -> tuple[float, str]:
     if match := _DURATION.fullmatch(category):
         days, hours, minutes, seconds = map(float, match.groups("0"))
         return ((days * 24 + hours) * 60 + minutes) * 60 + seconds, PLAIN
+    if match := _TWO_UNITS.fullmatch(category):
+        whole, form = amount_of("".join(match.groups()[:3]), decimal)
+        return whole + int(match[4]) / (60 if match[2] in "hm" else 12), form
     match = _AMOUNT.fullmatch(category)
     if match is None or (value := number_of(match["number"], decimal)) is None:
         return math.nan, category

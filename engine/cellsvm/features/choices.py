@@ -16,12 +16,17 @@ from cellsvm.features.numbers import quartiles, shift_and_factor
 from cellsvm.features.tallies import MAX_CATEGORIES, WordTally
 from cellsvm.table.columns import is_categorical
 from cellsvm.table.dates import DAY, NO_ZONE, OFFSET, find_order, stated_order
-from cellsvm.table.kinds import FEWEST_IDS, MOSTLY, are_numbered_days, may_be_numbered_days, unit_of_days
+from cellsvm.table.kinds import (
+    FEWEST_IDS,
+    MOSTLY,
+    are_numbered_days,
+    is_named_id,
+    may_be_numbered_days,
+    unit_of_days,
+)
 from cellsvm.table.spelling import category_of, fold
 from cellsvm_schema.reading import DateOrder, DecimalMark, Reading
 
-_ID_NAME = re.compile(r"(.*[ _.-])?id|id[ _.-].*|idx|index|row[ _.]?(id|no|num|number)?|unnamed: 0|#")
-_CAMEL_ID_NAME = re.compile(r".*[a-z]I[dD]")
 _MEASURE_NAME = re.compile(
     r"[txn]\d*|.*(time|second|minute|hour|day|week|month|quarter|year|age|step|period)s?"
 )
@@ -103,10 +108,6 @@ class Sample:
         sampled = (text for piece in self.pieces for text in piece.raw.texts(words.source).distinct)
         others = raw.reading.date_orders.values()
         return stated_order(raw.reading, name) or find_order([*words.slots, *sampled], name, others)
-
-
-def is_named_id(name: str) -> bool:
-    return bool(_ID_NAME.fullmatch(fold(name)) or _CAMEL_ID_NAME.fullmatch(name))
 
 
 def is_row_id(name: str, position: int, at: int, sample: Sample, reading: Reading) -> bool:

@@ -11,6 +11,7 @@ from cellsvm.core.arrays import Doubles, Flags, Ints
 from cellsvm.errors import DataError
 from cellsvm.features.amounts import amounts_mark
 from cellsvm.features.categories import (
+    MAX_ONE_HOT,
     acts_as_codes,
     code_categories,
     code_with_novelty,
@@ -35,6 +36,7 @@ _IDS = "Unused: it names the rows, with a different value in almost every one."
 _FREE_TEXT = "Unused: it is free text, and was not found to say anything of the target."
 _MOST_REASONS = 5
 _TEXTS_JUDGED = 200
+_USUAL_SHARE = 0.1  # of the rows; what is so common deserves no warning
 
 
 class Fitting:
@@ -124,9 +126,12 @@ class Fitting:
 
     def _use(self, kind: ColumnKind, code: Code, treatment: str) -> None:
         if isinstance(code, Categories):
-            written = self.words[code.source].spellings
+            words = self.words[code.source]
+            written, known = words.spellings, words.gaps + sum(n for n in words.counts.values() if n > 1)
             spellings = {key: written[key] for key in code.first if written.get(key, key) != key}
-            code = replace(code, by_value=True, spellings=spellings)
+            # Rows of categories that were met once foretell the share of unseen ones (Good, 1953).
+            is_open = self.tally.rows - known > max(_USUAL_SHARE * self.tally.rows, MAX_ONE_HOT)
+            code = replace(code, by_value=True, spellings=spellings, warns=code.warns and not is_open)
         self.codes.append(code)
         self._describe(code.source, kind, treatment)
 

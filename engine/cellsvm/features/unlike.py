@@ -13,11 +13,12 @@ import pyarrow as pa
 from cellsvm.core.arrays import Doubles, Flags, Floats, Hashes, Ints, Octets
 from cellsvm.core.hashing import hash_rows, hash_texts, uniform_draws
 from cellsvm.features.categories import acts_as_codes
-from cellsvm.features.choices import Sample, is_named_id
+from cellsvm.features.choices import Sample
 from cellsvm.features.codes import Categories, Dates, FeatureKind
 from cellsvm.features.encoder import Encoder
 from cellsvm.table import with_reading
 from cellsvm.table.dates import DAY
+from cellsvm.table.kinds import is_named_id
 from cellsvm.table.names import Names
 from cellsvm.table.spelling import fold
 from cellsvm_schema.roles import Roles
@@ -25,11 +26,15 @@ from cellsvm_schema.roles import Roles
 HELD_BACK = 5  # one part in this many, of the rows by time and of the ids
 FEWEST_HELD = 10  # rows, as a 90% interval needs
 FEWEST_TIMES, FEWEST_IDS = 3, 20
+STRAY_SHARE = 0.02
 FEWEST_UNNAMED_IDS = 100  # times the commonest one's rows make up the table
 _BIRTH = re.compile(r"birth|born|(?<![a-z])dob(?![a-z])")
+_PLANNED = re.compile(r"expir|matur|renew|deadline|(?<![a-z])(due|end|until|next)")
+_LONGEST_CLOCK = 100 * 3600  # times of day are read as moments at the start of 1970
 _SOMEONE = re.compile(
     r"(customer|client|user|patient|subject|participant|person|member|account|employee|student|household|"
-    r"device|store|shop)[ _.-]?(id|no|nr|num|number|code|key|name)?"
+    r"device|store|shop|buyer|seller|vendor|supplier|driver|clinic|hospital|school|company|branch)"
+    r"[ _.-]?(id|no|nr|num|number|code|key|name)?"
 )
 
 
@@ -121,12 +126,18 @@ def timeline_of(encoder: Encoder, features: Floats, column: str | None) -> Timel
         code = next((code for code in encoder.codes if code.source == source), None)
         if isinstance(code, Dates) and (column == name if column else not _BIRTH.search(fold(name))):
             gaps = features[:, feature + len(code.is_indicator) - 1].mean() * code.flags_gaps
-            ends = float(values.min()), float(values.max())
-            found += [Timeline(name, feature, *ends, code.origin, DAY, True)] * bool(gaps < 0.5)
+            if gaps < 0.5 and (column or not 0 <= code.origin < _LONGEST_CLOCK):
+                found.append(Timeline(name, feature, *_period(values), code.origin, DAY, True))
         elif name == column and source in encoder.numbers.sources:
             move = float(encoder.numbers.shift[feature]), 1 / float(encoder.numbers.factor[feature])
-            found.append(Timeline(name, feature, float(values.min()), float(values.max()), *move, False))
-    return max(found, key=lambda timeline: timeline.origin, default=None)
+            found.append(Timeline(name, feature, *_period(values), *move, False))
+    return max(found, key=lambda each: (not _PLANNED.search(fold(each.column)), each.origin), default=None)
+
+
+def _period(times: Floats) -> tuple[float, float]:
+    """It ends before a stray time such as 2099-12-31, after which no row would ever be later."""
+    low, high = np.quantile(times, [STRAY_SHARE, 1 - STRAY_SHARE], method="nearest")
+    return float(times.min()), float(times[times - high <= high - low].max())
 
 
 def hold_back(encoder: Encoder, sample: Sample, features: Floats, roles: Roles, seed: int) -> HeldBack | None:
@@ -141,6 +152,7 @@ def hold_back(encoder: Encoder, sample: Sample, features: Floats, roles: Roles, 
         distinct, counts = np.unique(time, return_counts=True)
         after = len(time) - np.cumsum(counts)
         is_later = time > distinct[np.where(after, np.abs(after - len(time) / HELD_BACK), np.inf).argmin()]
+        is_later &= time <= timeline.end
         if len(distinct) < FEWEST_TIMES or not FEWEST_HELD <= is_later.sum() <= len(time) / 2:
             timeline, is_later = None, is_stranger
     source, keys = _repeating_ids(encoder, sample, features, group)
@@ -207,7 +219,7 @@ def _repeating_ids(
         if rank < best or len(sizes) < (HELD_BACK if is_group else FEWEST_IDS):
             continue
         is_lopsided = sizes.max() * FEWEST_IDS > 2 * len(keys) and not is_group
-        if is_lopsided or 2 * np.count_nonzero(sizes == 1) > len(keys):
+        if (is_lopsided and len(sizes) < FEWEST_UNNAMED_IDS) or 2 * np.count_nonzero(sizes == 1) > len(keys):
             continue
         are_rare = sizes.max() * FEWEST_UNNAMED_IDS <= len(keys)
         if is_named or (are_rare and acts_as_codes(member.astype(np.float64), sample.targets(classes))):
@@ -216,7 +228,11 @@ def _repeating_ids(
 
 
 def _seen(encoder: Encoder, source: int, one_of_each: pa.Table) -> Ids:
-    name, own = encoder.inputs[source].name, np.flatnonzero(encoder.sources == source)
-    features, warnings = encoder.encode_any(one_of_each)
-    unknown = [row for each in warnings if each.column == name for row in each.rows]  # too many to keep
-    return Ids(name, own, np.unique(np.delete(hash_rows(features.take(own, axis=1)), unknown)))
+    """An id that was too rare to get a code of its own counts as unseen, as it shares the strangers' code."""
+    own = np.flatnonzero(encoder.sources == source)
+    features = encoder.encode_any(one_of_each)[0].take(own, axis=1)
+    codes = [code for code in encoder.codes if code.source == source and isinstance(code, Categories)]
+    if stranger := [code.features[-1] for code in codes if code.role != FeatureKind.MEASURE]:
+        is_code = np.isin(encoder.kinds[own], (FeatureKind.STAND_IN, FeatureKind.CATEGORY_NUMBER))
+        features = features[(features[:, is_code] != np.concatenate(stranger)).any(axis=1)]
+    return Ids(encoder.inputs[source].name, own, np.unique(hash_rows(features)))

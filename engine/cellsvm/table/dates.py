@@ -20,7 +20,7 @@ _MONTHS = {
     spelling: number
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for spelling in (name, name[:3], name[:4])
-}
+} | {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
 _LONGEST_DATE = 64
 _FIRST_SHORT_YEAR = 1969  # POSIX: 69 is 1969, and 68 is 2068
 _SERIAL = re.compile(r"[1-6]\d{4}(?:[.,]\d+)?")  # from 1927 to 2091
@@ -31,7 +31,7 @@ _EPOCH_UNITS = ((10, 1.0), (13, 1e-3), (16, 1e-6), (19, 1e-9))  # by the most di
 # Times of day with a zone other than UTC, and with none.
 OFFSET = r"(?i)\d:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(utc|gmt)?[-+](0[1-9]|1\d):?(\d\d)?\s*$"
 NO_ZONE = r"(?i)(^|[ t])\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?\s*$"
-_ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_ISO = re.compile(r"\d{4}-(?:\d\d-|[Ww])\d\d")
 _CLOCK = re.compile(
     r"(?:^|,? (?:at )?|t)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?$"
@@ -50,6 +50,9 @@ _ONE_ORDER = [
         r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
         r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
         rf"{_MONTH}[- ](?P<year>\d{{4}})",
+        r"(?P<month>\d\d?)[-/](?P<year>(?:19|20)\d\d)",
+        r"(?P<year>(?:19|20)\d\d)[- ]?(?P<month>q[1-4])",
+        r"(?P<month>q[1-4])[- /]?(?P<year>(?:19|20)\d\d)",
     )
 ]
 

@@ -25,9 +25,12 @@ FEWEST_IDS = 8  # in fewer rows, real categories may well all differ
 _WORDS_IN_A_SENTENCE = 4
 _TEXTS_JUDGED = 200
 _CELLS_JUDGED = 4
-_COUNTED_MOMENT = re.compile(r"\d{5}[.,]\d{8,}|-?\d{8,10}000")
+_COUNTED_MOMENT = re.compile(r"\d{5}[.,]\d{8,}|-?\d{8,10}000|[345]\d{4}|(19|20)\d{6}|[12]\d{9}")
 _ROUNDED_SECONDS = 9e-4  # eight decimals of a day
-_YEAR_2060 = 2.84e9
+_YEAR_2002, _YEAR_2040, _YEAR_2060 = 1.01e9, 2.21e9, 2.84e9
+_MONTH_DIGITS = 50  # numbers like 20240325 that are further apart reach into a second month
+_ID_NAME = re.compile(r"(.*[ _.-])?id|id[ _.-].*|idx|index|row[ _.]?(id|no|num|number)?|unnamed: 0|#")
+_CAMEL_ID_NAME = re.compile(r".*[a-z]I[dD]")
 _DATE_NAME = re.compile(
     r"(?<![a-z])(?<!to.)(?:dates?|dob|dt|fecha)(?![a-z])|^(?:when|created|updated|modified)$"
     r"|(?<!up)(?<!candi)(?<!man)(?<!to)(?<=[a-z])date$|datetime|timestamp|datum|birthday|deadline"
@@ -53,15 +56,32 @@ def unit_of_days(values: Doubles) -> float | None:
 def are_numbered_days(name: str, values: Doubles) -> bool:
     """Whether the numbers are dates: a spreadsheet's, such as 45376, those since 1970, or 20240325.
 
-    They need a name that says so, unless they are fractions of days or milliseconds, and all whole seconds.
+    Without a name that says so, they must fill a calendar, or be parts that all come to whole seconds.
     """
     distinct, unit = np.unique(values[~np.isnan(values)]), unit_of_days(values)
+    are_spelt = len(distinct) > 0 and all(map(is_date, map(text_of, distinct)))
     if _DATE_NAME.search(fold(name)):
-        return unit is not None or (len(distinct) > 0 and all(map(is_date, map(text_of, distinct))))
-    if unit not in (DAY, 1e-3) or len(distinct) < FEWEST_IDS or not (distinct % 1e6).any():
-        return False
+        return unit is not None or are_spelt
+    if unit is None or len(distinct) < FEWEST_IDS or not (distinct % 1e6).any():
+        return are_spelt and len(distinct) >= FEWEST_IDS and bool(np.ptp(distinct) > _MONTH_DIGITS)
+    if unit == 1 or (unit == DAY and not (distinct % 1).any()):
+        return _fill_a_calendar(distinct, unit) and not is_named_id(name)
     seconds = distinct * unit
-    return bool(np.abs(seconds - np.rint(seconds)).max() < _ROUNDED_SECONDS)
+    return unit in (DAY, 1e-3) and bool(np.abs(seconds - np.rint(seconds)).max() < _ROUNDED_SECONDS)
+
+
+def _fill_a_calendar(distinct: Doubles, unit: float) -> bool:
+    """Over a year of our times, with no month left out, and no round start.
+
+    Amounts thin out at their ends, postcodes leave holes, and ids are counted from a round number.
+    """
+    first, last = (counted_seconds(count, unit) for count in distinct[[0, -1]])
+    is_long = _YEAR_2002 < first < last - 365 * DAY < _YEAR_2040
+    return bool(is_long and np.diff(distinct).max() * unit <= 31 * DAY and distinct[0] % 1000 > 1)
+
+
+def is_named_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(fold(name)) or _CAMEL_ID_NAME.fullmatch(name))
 
 
 def share_of_dates(counts: Mapping[str, int]) -> float:

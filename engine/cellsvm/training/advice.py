@@ -13,7 +13,7 @@ from cellsvm.model import Model
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.kinds import Outputs
 from cellsvm.outputs.numbers import NumberOutputs
-from cellsvm.problems.metrics import headline_losses, log_losses
+from cellsvm.problems.metrics import log_losses
 from cellsvm.table.spelling import shown
 from cellsvm_schema.report import Summary
 
@@ -41,25 +41,28 @@ def _leaks(encoder: Encoder, sample: Rows) -> list[str]:
     distinct = np.unique(sample.identity, return_index=True)[1]  # shuffled, and copies cannot agree
     rows = sample[distinct[: max(SORTED_VALUES // len(encoder.sources), FEWEST_SORTED)]]
     assert isinstance(rows.features, np.ndarray)
-    target, count = rows.target, len(rows)
-    if encoder.classes:
-        sizes = np.unique(target, return_counts=True)[1]
-        by_chance, needed = count - sizes @ sizes / count, len(sizes) - 1
-    else:
-        target = np.sort(target).searchsorted(target).astype(np.float64)
-        by_chance, needed = 2 * count * target.var(), 0
-    if by_chance < needed + FEWEST_ROWS / 2:
-        return []
-    found = []
-    for source, key in _sort_keys(encoder, rows.features):
-        steps = np.diff(target[key.argsort(kind="stable")])
-        if (np.count_nonzero(steps) if encoder.classes else steps @ steps) - needed <= LEAKED * by_chance:
-            found.append(encoder.inputs[source].name)
+    target = rows.target if encoder.classes else np.sort(rows.target).searchsorted(rows.target).astype(float)
+    found = [
+        encoder.inputs[source].name
+        for source, key in _sort_keys(encoder, rows.features)
+        if _is_smooth(target[key.argsort(kind="stable")[: np.isfinite(key).sum()]], bool(encoder.classes))
+    ]
     return [
         f"Column {shown(name)} alone gives {shown(encoder.target)} away. If it is not known at the time of "
         "a prediction, the reported error is false: name it in ignore."
         for name in dict.fromkeys(found)
     ]
+
+
+def _is_smooth(target: Doubles, are_classes: bool) -> bool:
+    steps, count = np.diff(target), len(target)
+    if are_classes:
+        sizes = np.bincount(target.astype(np.int64))
+        by_chance, needed = count - sizes @ sizes / count, int(np.count_nonzero(sizes)) - 1
+        changes = float(np.count_nonzero(steps) - needed)
+    else:
+        by_chance, needed, changes = 2 * count * target.var(), 0, float(steps @ steps)
+    return bool(by_chance >= needed + FEWEST_ROWS / 2 and changes <= LEAKED * by_chance)
 
 
 def _sort_keys(encoder: Encoder, features: Floats) -> list[tuple[int, Floats]]:
@@ -68,6 +71,10 @@ def _sort_keys(encoder: Encoder, features: Floats) -> list[tuple[int, Floats]]:
     dates = [each.source for each in encoder.codes if isinstance(each, Dates)]
     is_measure = ~is_flag & ~np.isin(sources, dates)
     keys = [(int(sources[feature]), features[:, feature]) for feature in np.flatnonzero(is_measure)]
+    numbers = encoder.numbers
+    for flag, feature in enumerate(numbers.flagged, len(numbers.sources)):  # again, without its gaps
+        if features[:, flag].mean() < 0.5:
+            keys.append((int(sources[feature]), np.where(features[:, flag], np.nan, features[:, feature])))
     for source in np.unique(sources[is_flag]).tolist():
         own = np.flatnonzero(is_flag & (sources == source))
         keys.append((source, (features[:, own] @ np.arange(1, len(own) + 1)).astype(np.float32)))
@@ -129,8 +136,9 @@ def _lack_of_skill(name: str | None, outputs: Outputs, scores: Doubles, rows: Di
         own = log_losses(outputs.link.probabilities(outputs.class_scores(scores)), truth)
         constant = -np.log(np.bincount(truth, shares)[truth])
     elif isinstance(outputs, NumberOutputs) and outputs.problem.loss == "squared":
-        own = headline_losses(outputs.problem, outputs.predict(scores, (), 0.9).predictions, rows.target)
-        constant = (rows.target - shares @ rows.target) ** 2
+        unit = np.ptp(rows.target) or 1  # or squares of squares may overflow
+        own = ((rows.target - outputs.predict(scores, (), 0.9).predictions) / unit) ** 2
+        constant = ((rows.target - shares @ rows.target) / unit) ** 2
     else:
         return []
     gain = shares @ (constant - own)
