@@ -64,10 +64,10 @@ def run(arguments: Namespace) -> None:
             found = ask(*others, rows, **as_keywords(options, *wanted))
     else:
         from cellsvm import analysis
-        from cellsvm_cli.local import model_in, table_in
+        from cellsvm_cli.local import model_in
 
         models = list(map(model_in, [arguments.model, *others]))
-        table, ask = table_in(arguments.file, options, models[0]), getattr(analysis, command)
+        table, ask = models[0].encoder.read(source_of(arguments.file), options), getattr(analysis, command)
         is_spread = command == "evaluate"  # which takes its options one by one
         found = ask(*models, table, **as_keywords(*wanted)) if is_spread else ask(*models, table, *wanted)
     as_text = TEXT_OF_ANALYSIS[command]

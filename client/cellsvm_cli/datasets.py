@@ -61,17 +61,11 @@ def describe(arguments: Namespace) -> None:
         with connect(arguments) as client:
             _show(arguments, client.dataset(arguments.dataset))
         return
-    from cellsvm.table import reading_of
-    from cellsvm.table.describe import Description
+    from cellsvm.table.describe import describe_batches
     from cellsvm_cli.local import batches_in
 
-    description, rows = Description(), 0
-    for batch in batches_in(Path(arguments.dataset), chosen(arguments, ReadOptions)):
-        description.add(batch)
-        rows += len(batch)
-    columns, reading = description.columns(), reading_of(batch)
-    found = {"rows": rows, "columns": columns, "reading": reading}
-    show(arguments, found, lambda: table_text({"rows": rows}, reading, columns))
+    found = describe_batches(batches_in(Path(arguments.dataset), chosen(arguments, ReadOptions)))
+    show(arguments, found._asdict(), lambda: table_text({"rows": found.rows}, found.reading, found.columns))
 
 
 def delete(arguments: Namespace) -> None:

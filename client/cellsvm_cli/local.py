@@ -1,7 +1,7 @@
 """What the commands that work in this process share."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +11,7 @@ from cellsvm.errors import Cancelled
 from cellsvm.model import Model
 from cellsvm.model.importing import open_model
 from cellsvm.table import read_batches
-from cellsvm.table.metadata import joined
+from cellsvm.table.frames import InPieces
 from cellsvm_cli.failure import Failure, on_interrupt
 from cellsvm_cli.files import source_of
 from cellsvm_schema.progress import ROWS, Advance, on_terminal, progress_bar
@@ -24,18 +24,21 @@ def model_in(file: str) -> Model:
     return open_model(Path(file))
 
 
-def batches_in(file: Path, options: ReadOptions, model: Model | None = None) -> Iterator[pa.Table]:
-    expected = [column.name for column in model.inputs] if model else None
-    trained = model.encoder.reading if model else None
+def batches_in(file: Path, options: ReadOptions) -> Iterator[pa.Table]:
     rows = 0
     with progress_bar(on_terminal(), None, ROWS) as advance:
-        for batch in read_batches(source_of(file), options, expected=expected, trained=trained):
+        for batch in read_batches(source_of(file), options):
             advance(rows := rows + len(batch), "reading")
             yield batch
 
 
-def table_in(file: Path, options: ReadOptions, model: Model | None = None) -> pa.Table:
-    return joined(list(batches_in(file, options, model)))
+@contextmanager
+def rows_for(model: Model, file: Path, options: ReadOptions) -> Iterator[InPieces]:
+    with ExitStack() as stack:
+        with progress_bar(on_terminal(), None, ROWS) as advance:
+            advance(0, "reading")
+            rows = stack.enter_context(model.encoder.read_in_pieces(source_of(file), options))
+        yield rows
 
 
 @contextmanager

@@ -66,21 +66,20 @@ def _predict_here(
 ) -> None:
     from cellsvm.analysis.scoring import score
     from cellsvm.outputs.writers import write_predictions
-    from cellsvm.table.stored import settled
-    from cellsvm_cli.local import batches_in, interruptible, model_in
+    from cellsvm_cli.local import interruptible, model_in, rows_for
     from cellsvm_schema.progress import ROWS, on_terminal, progress_bar
 
     model = model_in(arguments.model)
 
     def predictions() -> Iterator["Prediction"]:
         done = 0
-        for batch in batches:
+        for batch in rows.pieces():
             yield score(model, batch, wanted, None, done, control, "auto")
             advance(done := done + len(batch), "predicting")
 
     with (
-        settled(batches_in(arguments.file, options, model)) as (rows, batches),
-        progress_bar(on_terminal(), rows, ROWS) as advance,
+        rows_for(model, arguments.file, options) as rows,
+        progress_bar(on_terminal(), rows.count, ROWS) as advance,
         interruptible() as control,
     ):
         write_predictions(predictions(), format, file)

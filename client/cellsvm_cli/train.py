@@ -77,12 +77,13 @@ def run(arguments: Namespace) -> None:
 
 def _train_here(arguments: Namespace, options: ReadOptions, roles: Roles, config: Config) -> None:
     from cellsvm.table.content import sha256_of
+    from cellsvm.table.metadata import joined
     from cellsvm.training import train
-    from cellsvm_cli.local import interruptible, table_in
+    from cellsvm_cli.local import batches_in, interruptible
     from cellsvm_schema.lifecycle import Origin, TrainingData
     from cellsvm_schema.progress import SHARE, on_terminal, progress_bar
 
-    table = table_in(arguments.file, options)
+    table = joined(list(batches_in(arguments.file, options)))
     with progress_bar(on_terminal(), 1, SHARE) as advance, interruptible(advance) as control:
         model = train(table, roles, config, control)
     is_on_disk = arguments.file != STANDARD_INPUT and arguments.file.is_file()

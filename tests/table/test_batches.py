@@ -9,7 +9,9 @@ import pytest
 
 from cellsvm.errors import DataError, LimitError
 from cellsvm.table import ReadLimits, describe_columns, read_batches, read_table, reading_of, with_reading
+from cellsvm.table.files import read_in_pieces
 from cellsvm.table.stored import write_parquet
+from cellsvm_schema.reading import ReadOptions
 
 ROWS = [f"shop {row % 7};{row};{row % 5}" for row in range(3000)]
 BODY = "shop;area;staff\n" + "\n".join(ROWS) + "\n"
@@ -50,10 +52,15 @@ def test_batches_add_up_to_the_whole_file(name, expected, monkeypatch, tmp_path)
     whole = read_table(content, expected=expected)
     shrink_batches(monkeypatch)
     (tmp_path / "file").write_bytes(content)
-    batches = list(read_batches(tmp_path / "file", expected=expected))
+    if expected:
+        with read_in_pieces(tmp_path / "file", ReadOptions(), ReadLimits(), expected, None) as rows:
+            batches = list(rows.pieces())
+        assert rows.count == len(whole)
+    else:
+        batches = list(read_batches(tmp_path / "file"))
     assert len(batches) > 5
     assert reading_of(batches[0 if expected else -1]) == reading_of(whole)
-    stored = write_parquet(read_batches(io.BytesIO(content), expected=expected), tmp_path / "stored")
+    stored = write_parquet(batches if expected else read_batches(io.BytesIO(content)), tmp_path / "stored")
     assert stored == (len(whole), describe_columns(whole), reading_of(whole))
     assert with_reading(pq.read_table(tmp_path / "stored"), stored.reading).equals(whole, check_metadata=True)
 

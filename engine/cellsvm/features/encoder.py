@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -28,7 +29,8 @@ from cellsvm.features.values import RawValues, TableValues
 from cellsvm.features.vocabulary import Vocabulary, hash_sparse
 from cellsvm.table import as_table, read_table, reading_of
 from cellsvm.table.columns import NO_ROWS
-from cellsvm.table.files import FileLike
+from cellsvm.table.files import FileLike, read_in_pieces
+from cellsvm.table.frames import InPieces
 from cellsvm.table.limits import NO_LIMITS, ReadLimits
 from cellsvm.table.names import Names
 from cellsvm.table.sparse import LABEL, entries_of, sparse_position
@@ -131,6 +133,11 @@ class Encoder:
     def read(self, source: FileLike, options: ReadOptions, limits: ReadLimits = NO_LIMITS) -> pa.Table:
         """A file of rows for this model. What a few rows cannot show is taken from the training file."""
         return read_table(source, options, limits=limits, expected=self._matcher.names, trained=self.reading)
+
+    def read_in_pieces(
+        self, source: FileLike, options: ReadOptions, limits: ReadLimits = NO_LIMITS
+    ) -> AbstractContextManager[InPieces]:
+        return read_in_pieces(source, options, limits, self._matcher.names, self.reading)
 
     def features(self, data: Any) -> Features:
         """[rows, features] from a table, a frame, an array, or a list of dicts or lists."""

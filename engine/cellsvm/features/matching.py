@@ -12,6 +12,7 @@ from cellsvm.features.values import ListValues, RawValues, TableValues, slices
 from cellsvm.table import as_table, reading_of
 from cellsvm.table.columns import texts_in
 from cellsvm.table.frames import as_matrix, check_rows
+from cellsvm.table.metadata import renamed
 from cellsvm.table.names import Names, listed, positional_names
 from cellsvm.table.sparse import sparse_position
 from cellsvm_schema.reading import InputColumn, Reading
@@ -46,24 +47,17 @@ class Matcher:
                     yield ListValues(block, range(len(self.names)), self.names, start)
                 return
             reading = reading_of(table)
-            positions = (
-                self._by_name(table.column_names) if reading.header else self._by_place_in(table, reading)
-            )
+            if reading.header:
+                places = self._by_name(table.column_names)
+            else:
+                places = dict(zip(self.names, self._by_place_in(table, reading), strict=True))
             if reading.types or reading.date_orders:
-                reading = self._in_own_names(reading, table.column_names, positions)
+                reading = renamed(reading, table.column_names, places)
             for start, piece in slices(table):
                 columns = piece.columns
-                found = [None if position is None else columns[position] for position in positions]
+                found = [None if at is None else columns[at] for at in places.values()]
                 numbers = range(first_row + start, first_row + start + len(piece))
                 yield TableValues(found, self.names, numbers, reading)
-
-    def _in_own_names(
-        self, reading: Reading, given: Sequence[str], positions: Sequence[int | None]
-    ) -> Reading:
-        own = {given[at]: name for name, at in zip(self.names, positions, strict=True) if at is not None}
-        types = {own[name]: kind for name, kind in reading.types.items() if name in own}
-        orders = {own[name]: order for name, order in reading.date_orders.items() if name in own}
-        return reading.model_copy(update={"types": types, "date_orders": orders})
 
     def _by_place_in(self, table: pa.Table, reading: Reading) -> Sequence[int]:
         """Lines that end with a delimiter have one cell more, which is empty."""
@@ -88,23 +82,16 @@ class Matcher:
             f"{listed(self.names)}. Give them in that order, or name them."
         )
 
-    def _by_name(self, given: Sequence[str], where: str = "The rows have") -> Sequence[int | None]:
-        names, own = Names(given), set(self.layout)
-        positions = [names.find(name) for name in self.names]
-        # Where training had both 'x' and 'X', one must not stand in for the other.
-        positions = [
-            None if at is None or (given[at] != name and given[at] in own) else at
-            for name, at in zip(self.names, positions, strict=True)
-        ]
-        missing = [
-            name for name, at in zip(self.names, positions, strict=True) if at is None and name in self.used
-        ]
+    def _by_name(self, given: Sequence[str], where: str = "The rows have") -> dict[str, int | None]:
+        places = Names(given).places(self.names, self.layout)
+        missing = [name for name, at in places.items() if at is None and name in self.used]
         if not missing:
-            return positions
-        is_all_new = all(at is None for at in positions) and len(given) == len(self.names)
+            return places
+        found = set(places.values())
+        is_all_new = found == {None} and len(given) == len(self.names)
         if is_all_new and self.layout[: len(given)] == positional_names(len(given)):
-            return range(len(given))  # the model never had names to go by
-        strangers = [name for at, name in enumerate(given) if at not in positions]
+            return {name: at for at, name in enumerate(self.names)}  # the model never had names to go by
+        strangers = [name for at, name in enumerate(given) if at not in found]
         unused = f" Columns that it does not use: {listed(strangers)}." if strangers else ""
         raise DataError(
             f"{where} no column {listed(missing)}, which the model needs. "
@@ -119,9 +106,8 @@ class Matcher:
             if not self.used <= record.keys():
                 given = tuple(record)
                 if given not in keys_for:
-                    positions = self._by_name(list(map(str, given)), f"Row {number} has")
-                    pairs = zip(self.names, positions, strict=True)
-                    keys_for[given] = {name: given[at] for name, at in pairs if at is not None}
+                    places = self._by_name(list(map(str, given)), f"Row {number} has")
+                    keys_for[given] = {name: given[at] for name, at in places.items() if at is not None}
                 record = {name: record[key] for name, key in keys_for[given].items()}
             exact.append(record)
         return exact

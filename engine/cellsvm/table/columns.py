@@ -1,6 +1,6 @@
 """A whole Arrow column as numbers or as texts. Arrow does the plain cases; each odd spelling is read once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,10 @@ class Texts(NamedTuple):
 
     distinct: list[str]
     codes: NDArray[Any]
+
+    def counted(self) -> Iterator[tuple[str, int]]:
+        """Each of the distinct texts, with its rows."""
+        return zip(self.distinct, np.bincount(self.codes, minlength=len(self.distinct)).tolist(), strict=True)
 
 
 class Parsed(NamedTuple):

@@ -57,8 +57,7 @@ def read_delimited(content: Content, request: ReadRequest) -> Iterator[pa.Table]
 class _DataRows:
     def __init__(self, body: Body, header: list[str], request: ReadRequest) -> None:
         self.body, self.header, self.request = body, header, request
-        self.empty_rows = self.repeated_headers = 0
-        self.kept_empty_rows = 0
+        self.empty_rows = self.kept_empty_rows = self.repeated_headers = 0
 
     def read(self, reading: Reading) -> Iterator[pa.Table]:
         options, delimiter = self.request.options, self.body.delimiter
@@ -108,11 +107,10 @@ class _DataRows:
 
     def _tables(self) -> Iterator[pa.Table]:
         """At least one, and none that is too short to judge units or totals from, unless it is alone."""
-        options = self.request.options
         self.empty_rows = self.kept_empty_rows = self.repeated_headers = 0
-        kept = iter(self.body) if options.all_rows else self._up_to_last()
+        kept = self.body if self.request.options.all_rows else map(self._without_headers, self._up_to_last())
         names = None
-        for table in _without_short_ones(kept if options.all_rows else map(self._without_headers, kept)):
+        for table in _without_short_ones(kept):
             names = names or self._names(table)
             yield pa.Table.from_arrays(table.columns[: len(names)], names)
 
@@ -125,7 +123,8 @@ class _DataRows:
             if stop and self.empty_rows:
                 blanks, self.empty_rows = pa.repeat("", self.empty_rows), 0
                 yield pa.Table.from_arrays([blanks] * table.num_columns, schema=table.schema)
-            self._skip(len(table) - stop)
+            self.empty_rows += len(table) - stop
+            self.request.limits.check_shape(self.empty_rows + self.body.blank_lines, 0)  # they cost time too
             yield table.slice(0, stop)
 
     def _without_headers(self, table: pa.Table) -> pa.Table:
@@ -135,10 +134,6 @@ class _DataRows:
         is_header = _rows_of(table, self.header)
         self.repeated_headers += int(is_header.sum())
         return table.filter(~is_header) if is_header.any() else table
-
-    def _skip(self, rows: int) -> None:
-        self.empty_rows += rows
-        self.request.limits.check_shape(self.empty_rows + self.body.blank_lines, 0)  # they cost time too
 
     def _names(self, first: pa.Table) -> list[str]:
         """The nameless, empty columns that delimiters at the ends of lines make are left out."""

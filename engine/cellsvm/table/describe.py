@@ -1,6 +1,8 @@
 """A summary of a table's columns, before any of them has a role."""
 
 from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,38 +14,37 @@ from cellsvm.table.kinds import KIND_OF_TYPE, MOSTLY, are_numbered_days, kind_of
 from cellsvm.table.metadata import reading_of
 from cellsvm.table.sparse import is_sparse
 from cellsvm.table.spelling import GAPS, GAPS_AMONG_NUMBERS, category_of
-from cellsvm_schema.reading import ColumnInfo, ColumnKind, DecimalMark
+from cellsvm_schema.reading import ColumnInfo, ColumnKind, DecimalMark, Reading
 
 _MOST_TEXTS = 20_000
 _RUNS, _RUN_ROWS = 10, 100
 
 
+class Description(NamedTuple):
+    rows: int
+    columns: list[ColumnInfo]
+    reading: Reading
+
+
 def describe_columns(table: pa.Table) -> list[ColumnInfo]:
-    description = Description()
-    description.add(table)
-    return description.columns()
+    return describe_batches([table]).columns
 
 
-class Description:
-    """Takes a table in batches, in bounded memory."""
-
-    def __init__(self) -> None:
-        self._tallies: dict[str, _Tally] = {}
-
-    def add(self, table: pa.Table) -> None:
-        self._reading = reading_of(table)
+def describe_batches(batches: Iterable[pa.Table]) -> Description:
+    """Of one batch or more, in bounded memory."""
+    tallies: dict[str, _Tally] = {}
+    rows = 0
+    for table in batches:
+        rows, reading = rows + len(table), reading_of(table)
         for name, column in zip(table.column_names, table.columns, strict=True):
-            if name not in self._tallies:
-                self._tallies[name] = _Tally(name, column)
-            self._tallies[name].add(column, self._reading.decimal)
-
-    def columns(self) -> list[ColumnInfo]:
-        described = []
-        for name, tally in self._tallies.items():
-            kind, missing = tally.kind_and_gaps()
-            kind = KIND_OF_TYPE.get(self._reading.types.get(name), kind)
-            described.append(ColumnInfo(name=name, kind=kind, missing=missing))
-        return described
+            if name not in tallies:
+                tallies[name] = _Tally(name, column)
+            tallies[name].add(column, reading.decimal)
+    columns = [
+        ColumnInfo(name=name, kind=KIND_OF_TYPE.get(reading.types.get(name), tally.kind), missing=tally.gaps)
+        for name, tally in tallies.items()
+    ]
+    return Description(rows, columns, reading)
 
 
 class _Tally:
@@ -66,17 +67,18 @@ class _Tally:
         else:
             gaps, texts = _count_gaps(column, GAPS), texts_in(column[: max(_MOST_TEXTS - self.words, 0)])
             self.words += len(column) - gaps
-            for text, count in zip(texts.distinct, np.bincount(texts.codes).tolist(), strict=True):
+            for text, count in texts.counted():
                 if key := category_of(text):
                     self.counts[key] += count
         self.gaps += gaps
 
-    def kind_and_gaps(self) -> tuple[ColumnKind, int]:
+    @property
+    def kind(self) -> ColumnKind:
         if self.is_sparse:
-            return "sparse", 0
+            return "sparse"
         if self.numbers > self.words:
-            return "date" if self.may_be_dates else "number", self.gaps
-        return kind_of_words(self.counts), self.gaps
+            return "date" if self.may_be_dates else "number"
+        return kind_of_words(self.counts)
 
 
 def _some_rows(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -87,22 +87,15 @@ def read_table(
 
 
 def read_batches(
-    source: FileLike,
-    options: ReadOptions = _NO_OPTIONS,
-    *,
-    limits: ReadLimits = NO_LIMITS,
-    expected: Sequence[str] | None = None,
-    trained: Reading | None = None,
+    source: FileLike, options: ReadOptions = _NO_OPTIONS, *, limits: ReadLimits = NO_LIMITS
 ) -> Iterator[pa.Table]:
     """A file in bounded memory, as one table or more with the same columns.
 
-    A late cell may show the decimal mark or a date order, so only the last one's `reading_of` is final. A
-    model's rows are used as they come: for them a long file is read twice, and every reading is final.
+    A late cell may show the decimal mark or a date order, so only the last one's `reading_of` is final.
     A path is read where it lies, and an open file is copied first.
     """
     with ExitStack() as scratch:
-        walk = _opened(source, ReadRequest(options, limits, expected, trained, scratch))
-        yield from walk() if expected is None else _settled(walk).pieces()
+        yield from _opened(source, ReadRequest(options, limits, None, None, scratch))()
 
 
 @contextmanager
@@ -113,7 +106,7 @@ def read_in_pieces(
     expected: Sequence[str],
     trained: Reading | None,
 ) -> Iterator[InPieces]:
-    """A model's rows as `read_batches` gives them, counted before any is used."""
+    """A model's rows in bounded memory. They are counted first, so every piece's reading is final."""
     with ExitStack() as scratch:
         yield _settled(_opened(source, ReadRequest(options, limits, expected, trained, scratch)))
 

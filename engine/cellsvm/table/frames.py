@@ -16,7 +16,7 @@ from cellsvm.table.columns import pooled_array
 from cellsvm.table.long_json import VALUES_AT_ONCE
 from cellsvm.table.metadata import reading_of, with_reading
 from cellsvm.table.names import check_width, positional_names, tidy_names
-from cellsvm.table.sparse import is_sparse, matrix_table
+from cellsvm.table.sparse import FEATURES, column_of, is_sparse, matrix_entries
 from cellsvm.table.spelling import shown, text_of
 from cellsvm_schema.reading import Reading
 
@@ -67,7 +67,7 @@ def as_table(data: Any) -> pa.Table:
     if isinstance(data, pa.Table):
         return _from_arrow(data)
     if hasattr(data, "tocsr"):
-        return matrix_table(data)
+        return pa.table({FEATURES: column_of(matrix_entries(data))})
     if isinstance(data, list | tuple):
         return _from_records(data) if data and isinstance(data[0], Mapping) else _from_lists(data)
     if isinstance(data, Mapping):

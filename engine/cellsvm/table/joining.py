@@ -10,7 +10,7 @@ import pyarrow as pa
 from cellsvm.errors import DataError
 from cellsvm.table.columns import is_numeric, texts_in
 from cellsvm.table.dates import seconds_of, stated_order
-from cellsvm.table.metadata import reading_of, with_reading
+from cellsvm.table.metadata import reading_of, renamed, with_reading
 from cellsvm.table.names import Names, listed
 from cellsvm.table.spelling import number_of
 from cellsvm_schema.reading import DateOrder, Reading
@@ -24,17 +24,17 @@ class Joining:
     ) -> None:
         """`heads` are the tables without their rows. Only the columns in `optional` may be missing."""
         self.places = [_places(layout, optional, head) for head in heads]
+        parts = list(zip(heads, self.places, strict=True))
         own = self._readings = [
-            _renamed(head, dict(zip(places, layout, strict=True)))
-            for head, places in zip(heads, self.places, strict=True)
+            renamed(reading_of(head), head.column_names, places) for head, places in parts
         ]
         if len({reading.zero_based or False for reading in own}) > 1:
             raise DataError(
                 "The old rows and the new count their features from 0 and from 1. Set zero_based."
             )
         kinds = [
-            [head.field(at).type for head, at in zip(heads, places, strict=True) if at is not None]
-            for places in zip(*self.places, strict=True)
+            [head.field(at).type for head, places in parts if (at := places[name]) is not None]
+            for name in layout
         ]
         self.schema = pa.schema(zip(layout, map(_common_type, kinds), strict=True))
         is_alike = all(len(set(each)) < 2 for each in kinds) and len({each.decimal for each in own}) == 1
@@ -50,7 +50,7 @@ class Joining:
     def conformed(self, part: int, table: pa.Table) -> pa.Table:
         """Some rows of the table at that position among the heads."""
         own, columns = self._readings[part], []
-        for field, at in zip(self.schema, self.places[part], strict=True):
+        for field, at in zip(self.schema, self.places[part].values(), strict=True):
             column = pa.nulls(len(table)) if at is None else table[at]
             if column.type == pa.string():
                 order, kind = stated_order(own, field.name), self.reading.types.get(field.name, "number")
@@ -64,34 +64,17 @@ class Joining:
         return with_reading(pa.Table.from_arrays(columns, schema=self.schema), self.reading)
 
 
-def _places(layout: list[str], optional: Collection[str], head: pa.Table) -> list[int | None]:
+def _places(layout: list[str], optional: Collection[str], head: pa.Table) -> dict[str, int | None]:
     given = head.column_names
     if not reading_of(head).header and len(given) == len(layout):
-        return list(range(len(layout)))
-    places, known, may_lack = list(map(Names(given).find, layout)), set(layout), Names(list(optional))
-    # Where training had both 'x' and 'X', one must not stand in for the other.
-    places = [
-        None if at is None or (given[at] != name and given[at] in known) else at
-        for name, at in zip(layout, places, strict=True)
-    ]
-    lacking = [name for name, at in zip(layout, places, strict=True) if at is None]
-    if missing := [name for name in lacking if may_lack.find(name) is None]:
+        return {name: at for at, name in enumerate(layout)}
+    places, may_lack = Names(given).places(layout, layout), Names(list(optional))
+    if missing := [name for name, at in places.items() if at is None and may_lack.find(name) is None]:
         raise DataError(
             f"The new rows have no column {listed(missing)}, which the model was trained with. Add it, with "
             f"empty cells for gaps. {Names(given).hint(missing[0])}"
         )
     return places
-
-
-def _renamed(head: pa.Table, names: dict[int | None, str]) -> Reading:
-    reading = reading_of(head)
-    own = {head.column_names[at]: name for at, name in names.items() if at is not None}
-    return reading.model_copy(
-        update={
-            "types": {own[name]: kind for name, kind in reading.types.items() if name in own},
-            "date_orders": {own[name]: order for name, order in reading.date_orders.items() if name in own},
-        }
-    )
 
 
 def _common_type(kinds: list[pa.DataType]) -> pa.DataType:

@@ -142,11 +142,8 @@ class Body:
 
     def _line_of(self, text: str) -> int:
         first_line = re.escape(text.partition("\n")[0].rstrip("\r").encode())
-        wanted, line, skipped = (
-            re.compile(rb"^(?:%s)?%s\r?$" % (BOM_UTF8, first_line), re.MULTILINE),
-            1,
-            self.start,
-        )
+        wanted = re.compile(rb"^(?:%s)?%s\r?$" % (BOM_UTF8, first_line), re.MULTILINE)
+        line, skipped = 1, self.start
         for block in line_blocks(self.content):
             if match := wanted.search(block, max(skipped, 0)):
                 return line + block.count(b"\n", 0, match.start())

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -76,6 +76,14 @@ class Names:
         if name in self._exact:
             return self._exact[name]
         return next((self._loose[key] for key in _keys(name) if key in self._loose), None)
+
+    def places(self, wanted: Iterable[str], trained: Iterable[str]) -> dict[str, int | None]:
+        """Where each of a model's columns is. If it was `trained` with x and X, neither is the other."""
+        found, known = {name: self.find(name) for name in wanted}, set(trained)
+        return {
+            name: None if at is None or (self.names[at] != name and self.names[at] in known) else at
+            for name, at in found.items()
+        }
 
     def require(self, name: str, purpose: str) -> int:
         position = self.find(name)

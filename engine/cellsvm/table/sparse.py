@@ -57,7 +57,3 @@ def matrix_entries(matrix: Any) -> Entries:
     if matrix.dtype.kind == "c":
         raise DataError("Complex data not supported. Give the real and imaginary parts a column each.")
     return csr_entries(matrix.tocsr())
-
-
-def matrix_table(matrix: Any) -> pa.Table:
-    return pa.table({FEATURES: column_of(matrix_entries(matrix))})

@@ -15,7 +15,6 @@ from pydantic_core import from_json
 from cellsvm.errors import LimitError
 from cellsvm.features.plain_rows import JsonRows
 from cellsvm.model import Model
-from cellsvm.table.files import read_in_pieces
 from cellsvm.table.frames import InPieces
 from cellsvm.table.limits import ReadLimits, check_json_values
 from cellsvm.table.long_json import PIECE_BYTES, LongArray, Route, parse_in_pieces
@@ -61,8 +60,7 @@ class RequestRows(NamedTuple):
     def in_pieces_for(self, model: Model) -> Iterator[InPieces]:
         """Counted at once, and parsed as they are used."""
         if (rows := self.parsed()) is None:
-            names, trained = [column.name for column in model.inputs], model.encoder.reading
-            with read_in_pieces(self.body, self._file_options, self.limits, names, trained) as pieces:
+            with model.encoder.read_in_pieces(self.body, self._file_options, self.limits) as pieces:
                 yield pieces
         else:
             yield InPieces(len(rows), lambda: [rows] if isinstance(rows, list) else members(rows))

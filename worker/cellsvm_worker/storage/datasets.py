@@ -12,7 +12,8 @@ import pyarrow as pa
 from cellsvm.core.control import Control
 from cellsvm.core.lazy_records import ByteSource
 from cellsvm.table.content import CHUNK_BYTES, Content, sha256_of
-from cellsvm.table.stored import Stored, write_parquet
+from cellsvm.table.describe import Description
+from cellsvm.table.stored import write_parquet
 from cellsvm_schema.reading import Reading
 from cellsvm_schema.resources import Dataset
 from cellsvm_worker.errors import Damaged, NotFound
@@ -35,7 +36,7 @@ class Draft(NamedTuple):
     """A table that has been read to its end, and is not stored yet."""
 
     path: Path
-    found: Stored
+    found: Description
     name: str | None
     sha256: str
 

@@ -90,7 +90,7 @@ class JoinedTable(StoredTable):
 
     def _read_group(self, group: int, rows: int, only: Collection[int] | None) -> pa.Table:
         at, own = self._groups[group]
-        places = self._joining.places[at]
+        places = list(self._joining.places[at].values())
         wanted = None if only is None else [place for each in only if (place := places[each]) is not None]
         return self._joining.conformed(at, self._parts[at]._read_group(own, rows, wanted))
 
