@@ -18,7 +18,7 @@ from cellsvm import estimators
 from cellsvm.core.arrays import Tensors
 from cellsvm.core.kernel import KernelFunction
 from cellsvm.core.lazy_records import LazyRecords
-from cellsvm.core.record_file import tensor_chunks
+from cellsvm.core.record_file import head_chunks
 from cellsvm.model import Model
 
 # What release 0.1.0 derived from the fields and kept beside them, apart from private names.
@@ -65,8 +65,8 @@ def _migrated(state: dict[str, Any]) -> Model:
     cells = [
         safetensors.numpy.save(_tensors(cell, functions)) for cell in model["expansion"].pop("cells", [])
     ]
-    chunks = tensor_chunks(_tensors(model, functions), LazyRecords.of_packed(object, cells), version=1)
-    return Model.from_bytes(b"".join(chunks), next(iter(functions), None))
+    head = head_chunks(_tensors(model, functions), LazyRecords.of_packed(object, cells), version=1)
+    return Model.from_bytes(b"".join([*head, *cells]), next(iter(functions), None))
 
 
 def _fields(kind: str, state: dict[str, Any]) -> dict[str, Any]:

@@ -134,6 +134,9 @@ class Server:
     def leftovers(self):
         return [*self.data_dir.glob("store/work/*"), *self.data_dir.glob("store/drafts/*")]
 
+    def pieces(self, model_id):
+        return list(self.data_dir.glob(f"store/model-pieces/{model_id}/*"))
+
     def wait_for_attempts(self, job_id, count):
         wait_until(lambda: len(list(self.data_dir.glob(f"store/attempts/{job_id}/*"))) == count)
 

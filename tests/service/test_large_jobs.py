@@ -39,6 +39,8 @@ def test_the_file_is_the_one_process_file(fleet, shops, in_one_process, eventual
     job = fleet.train(shops, config, **roles)
     assert fleet.file_without_origin(job["model"]) == in_one_process(shops, config, **roles)
     assert {"start.1", "route_1.1", "fit_9.1", "finish.1"} <= fleet.attempts(job["id"])
+    stored = sum(piece.stat().st_size for piece in fleet.pieces(job["model"]))
+    assert stored == fleet.http.get(f"/models/{job['model']}").json()["file_bytes"]
     assert all(name.endswith(".1") for name in fleet.attempts(job["id"]))
     eventually(lambda: not fleet.leftovers())
 
@@ -101,8 +103,7 @@ def test_a_time_limit_is_shared_among_parts_on_all_workers(fleet, shops):
 
 def test_a_model_larger_than_the_cache_is_served_by_every_api_process(fleet, shops, refused):
     model_id = fleet.train(shops, {"cell_size": 200}, **CLASSES)["model"]
-    file = fleet.data_dir / "store" / "model-files" / f"{model_id}.cellsvm"
-    content = file.read_bytes()
+    content = fleet.http.get(f"/models/{model_id}/file").content
     assert len(content) > 300_000
     expected = Model.from_bytes(content).predict(read_table(shops), ["scores"]).scores
     url = f"{fleet.url}/api/v1/models/{model_id}/predict"
@@ -111,8 +112,11 @@ def test_a_model_larger_than_the_cache_is_served_by_every_api_process(fleet, sho
             httpx.post(url + "?outputs=scores", content=shops).json()["scores"], expected
         )
 
-    file.write_bytes(content[:-200_000] + bytes(200_000))  # more cells than the cache keeps
+    for piece in sorted(fleet.pieces(model_id), key=lambda path: path.stat().st_mtime)[:-1]:  # but the head
+        piece.write_bytes(bytes(piece.stat().st_size))
     refused(httpx.post(url, content=shops), 500, model_id, "damaged")
+    refused(fleet.http.get(f"/models/{model_id}/file"), 500, model_id, "damaged")
+    assert fleet.http.delete(f"/models/{model_id}").status_code == 204 and not fleet.pieces(model_id)
 
 
 def test_an_upload_of_many_megabytes_is_stored_whole_from_a_body_or_a_form(fleet, eventually):

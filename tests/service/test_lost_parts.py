@@ -166,6 +166,8 @@ def test_what_killed_processes_left_is_swept_and_nothing_else(victim, shops, mon
         f"results/{new_id('job')}/score_0",
         f"dataset-tables/{new_id('dataset')}.parquet",
         f"model-files/{new_id('model')}.cellsvm",
+        f"model-files/{new_id('model')}.pieces",
+        f"model-pieces/{new_id('model')}/0123",
         f"dataset-tables/{new_id('dataset')}.checksums",
         "idempotency-keys/old",
     ):

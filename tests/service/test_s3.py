@@ -174,7 +174,7 @@ def test_the_whole_service_runs_on_s3(s3, start_server, shops, in_one_process, e
         assert server.http.delete(path).status_code == 204
     store, emptied = (
         store_at("service", tmp_path),
-        ("work", "results", "dataset-tables", "model-files", "open-jobs"),
+        ("work", "results", "dataset-tables", "model-files", "model-pieces", "open-jobs"),
     )
     eventually(lambda: not any(map(store.list_folder, emptied)))
     assert not (server.data_dir / "store").exists()

@@ -123,7 +123,7 @@ def test_a_name_passes_over_its_deleted_versions_without_reading_them_again(serv
     models, names = Models(store), Names(store)
     model, _ = Models(Store(WorkerSettings(data_dir=server.data_dir))).load(iris_model, 2**30)
     for model_id in (oldest := new_id("model"), late := new_id("model")):
-        models.stage(model_id, model)
+        models.file(model_id).put_whole([model.to_bytes()])
     models.publish(oldest, "many")
     names.claim_version("many", late)  # and not yet published
     for _ in range(50):

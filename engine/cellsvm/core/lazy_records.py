@@ -5,7 +5,7 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 from pathlib import Path
 from typing import Any, Generic, Self
 
@@ -33,6 +33,7 @@ class ByteSource:
     size: int
     read: Callable[[Sequence[Span]], Sequence[Bytes]]
     error: Callable[[str], Exception] = ModelFileError  # what to raise if they are not what they should be
+    objects: Sequence[tuple[str, int]] = ()  # their keys and sizes, if it is whole objects of a store
 
     @classmethod
     def of(cls, content: bytes) -> Self:
@@ -48,17 +49,20 @@ class ByteSource:
         return cls(path.stat().st_size, read)
 
     @classmethod
-    def join(cls, pieces: Sequence["ByteSource"]) -> Self:
+    def join(cls, pieces: Sequence["ByteSource"], read_each: Callable[..., Iterable[Any]] = map) -> Self:
         """No span that is read may lie across two pieces."""
         starts = [0, *accumulate(piece.size for piece in pieces)]
 
-        def read(spans: Sequence[Span]) -> list[Bytes]:
-            found: list[Bytes] = []
-            for at, own in groupby(spans, lambda span: bisect_right(starts, span[0]) - 1):
-                found += pieces[at].read([(start - starts[at], stop - starts[at]) for start, stop in own])
-            return found
+        def read_in(at: int, own: list[Span]) -> Sequence[Bytes]:
+            return pieces[at].read([(start - starts[at], stop - starts[at]) for start, stop in own])
 
-        return cls(starts[-1], read, pieces[0].error)
+        def read(spans: Sequence[Span]) -> list[Bytes]:
+            runs = groupby(spans, lambda span: bisect_right(starts, span[0]) - 1)
+            by_piece = [(at, list(own)) for at, own in runs]
+            return list(chain.from_iterable(read_each(lambda run: read_in(*run), by_piece)))
+
+        objects = [each for piece in pieces for each in piece.objects]
+        return cls(starts[-1], read, pieces[0].error, objects if all(own.objects for own in pieces) else ())
 
     def after(self, offset: int) -> "ByteSource":
         def read(spans: Sequence[Span]) -> Sequence[Bytes]:

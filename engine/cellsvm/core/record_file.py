@@ -9,6 +9,7 @@ import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -33,24 +34,26 @@ LONGEST_HEADER = 100_000_000  # safetensors' own limit
 
 def file_chunks(record: object) -> Iterator[Bytes]:
     """Lazy records that are still in a file are copied a few at a time, and never all held."""
+    head, lazy = head_and_records(record)
+    return chain(head, *(records.chunks() for records in lazy))
+
+
+def head_and_records(record: object) -> tuple[list[Bytes], list[LazyRecords[Any]]]:
+    """The file is the head, and then the bytes of these records."""
     lazy_tensors = LazyTensors()
     lazy_tensors.written = []
-    tensors = to_tensors(record, lazy_tensors)
-    yield from tensor_chunks(
-        tensors, join_lazily(lazy_tensors.written or [LazyRecords.of(object, [])]), VERSION
-    )
+    tensors, lazy = to_tensors(record, lazy_tensors), lazy_tensors.written
+    return head_chunks(tensors, join_lazily(lazy or [LazyRecords.of(object, [])]), VERSION), lazy
 
 
-def tensor_chunks(tensors: Tensors, lazy_records: LazyRecords[Any], version: int) -> Iterator[Bytes]:
+def head_chunks(tensors: Tensors, lazy_records: LazyRecords[Any], version: int) -> list[Bytes]:
     tensors |= {SIZES: lazy_records.sizes, CHECKSUMS: lazy_records.checksums}
     metadata = {FORMAT: json.dumps({"version": version, "checksum": _checksum(tensors)})}
     head = ByteSource.of(safetensors.numpy.save(tensors, metadata))
     header, data = _split(head)
     size = lazy_records.source.size
     header[RECORDS] = {"dtype": "U8", "shape": [size], "data_offsets": [data.size, data.size + size]}
-    yield _header_bytes(header)
-    yield from data.read([(0, data.size)])
-    yield from lazy_records.chunks()
+    return [_header_bytes(header), *data.read([(0, data.size)])]
 
 
 def write_model_file(model: object) -> bytes:

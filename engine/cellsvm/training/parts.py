@@ -8,6 +8,7 @@ import numpy as np
 
 from cellsvm.core.arrays import Doubles, Flags, Ints
 from cellsvm.core.kernel import Kernel
+from cellsvm.core.lazy_records import ByteSource, LazyRecords
 from cellsvm.core.rows import Distinct, Rows, merge_copies
 from cellsvm.scorers.expansion import Cells, Support, Term
 from cellsvm.search.cell import Cell
@@ -67,6 +68,9 @@ class Part:
     held_out: HeldOut
     kept: Distinct  # rows that `assemble` needs whole: the reserved ones, and for `polish` all
     rehearsal: Rehearsal | None = None
+
+    def with_cells(self, sizes: Ints, checksums: Ints, source: ByteSource) -> "Part":
+        return replace(self, cells=LazyRecords(Support, sizes, checksums, source))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Annotated
@@ -12,12 +11,12 @@ import numpy as np
 from cellsvm.analysis import select
 from cellsvm.core.lazy_records import LazyRecords, lazy
 from cellsvm.core.pool import SerialBlas
+from cellsvm.core.record_file import file_chunks
 from cellsvm.core.rows import Rows
 from cellsvm.features.survey import Survey
 from cellsvm.model import Model
 from cellsvm.training import Part, Plan, Session, assemble, fit_part, is_divisible, plan, train
 from cellsvm_schema.config import Config
-from cellsvm_schema.names import model_id_of
 from cellsvm_schema.resources import JobSpec
 from cellsvm_worker.compiling import is_warm
 from cellsvm_worker.errors import Damaged, NotFound
@@ -60,7 +59,7 @@ def start(step: Step) -> bool:
     require_room(table, spec.roles, is_read_whole=is_one_task)
     if is_one_task:
         model = train(table.read(), spec.roles, config, step.control, step.on_gpu)
-        _stage(step, model)
+        step.workspace.model_file.put_whole(file_chunks(_with_origin(step, model)))
         return True
     if not step.workspace.has(PLAN):
         step.workspace.put(PLAN, _plan(step, config))
@@ -91,33 +90,31 @@ def fit(step: Step) -> None:
         return step.kept(name, lambda: step.workspace.get(name, Routed)).rows[step.task.number]
 
     planned = _stored_plan(step)
-    with ThreadPoolExecutor(step.state.store.reads_at_once) as readers:
-        rows = Rows.join(list(readers.map(own_rows, step.outline().names(ROUTE))))
+    rows = Rows.join(list(step.state.store.read_each(own_rows, step.outline().names(ROUTE))))
     with SerialBlas():
         part = fit_part(planned, step.task.number, rows, PartSession(step, planned))
-    step.workspace.put(step.task.name, part)
+    step.workspace.put_part(step.task.name, part)
 
 
 def finish(step: Step) -> bool:
     def load(name: str) -> Part:
         step.control.check()
-        return step.workspace.get(name, Part)
+        return step.workspace.part(name)
 
     with SerialBlas():
         parts = map(load, step.outline().names(FIT))
         model = assemble(_stored_plan(step), parts, _lone_session(step))
-    _stage(step, model)
+    step.workspace.model_file.put_pieces(_with_origin(step, model))
     return True
 
 
 STEPS: Steps = {START: start, ROUTE: route, FIT: fit, FINISH: finish}
 
 
-def _stage(step: Step, model: Model) -> None:
+def _with_origin(step: Step, model: Model) -> Model:
     """A model that is retrained decides as the one before it does."""
     origin = step.request.origin_of(step.task.job)
-    model = reduce(select, origin.selections if origin else (), model)
-    step.state.models.stage(model_id_of(step.task.job), replace(model, origin=origin), step.control)
+    return replace(reduce(select, origin.selections if origin else (), model), origin=origin)
 
 
 def _plan(step: Step, config: Config) -> Plan:

@@ -3,8 +3,9 @@
 A task is done when its output is there. Predictions are a file for each span of rows.
 """
 
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import NamedTuple, Self, TypeVar
 
@@ -13,12 +14,15 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from cellsvm.core.arrays import Doubles, Flags, Ints, Octets
-from cellsvm.core.lazy_records import ByteSource, Span
+from cellsvm.core.lazy_records import DAMAGED, ByteSource, LazyRecords, Span
 from cellsvm.core.record_file import file_chunks, open_file, verify_file
 from cellsvm.features.row_warnings import RowWarning
 from cellsvm.outputs.prediction import Prediction
+from cellsvm.training import Part
 from cellsvm_schema.config import Label
+from cellsvm_schema.names import model_id_of
 from cellsvm_worker.errors import Damaged, NotFound
+from cellsvm_worker.storage.model_files import ModelFile
 from cellsvm_worker.storage.store import Store
 
 START, ROUTE, FIT, SCORE, FINISH = "start", "route", "fit", "score", "finish"
@@ -54,10 +58,21 @@ class Outline(BaseModel):
         return [f"{stage}_{number}" for number in range(self.stages[stage])]
 
 
+@dataclass(frozen=True)
+class _Fitted:
+    """A part whose cells are a piece of the model's file."""
+
+    rest: Part
+    piece: str
+    sizes: Ints
+    checksums: Ints
+
+
 class Workspace:
     def __init__(self, store: Store, job_id: str) -> None:
         self._store = store
         self._job_id = job_id
+        self.model_file = ModelFile(store, model_id_of(job_id))
 
     def is_ours(self) -> bool:
         return self._store.has(self._key(RELEASE))
@@ -74,6 +89,17 @@ class Workspace:
     def get(self, name: str, kind: type[Output]) -> Output:
         """What is on its shelf is read when it is used."""
         return open_file(kind, self._source(name), room=0)
+
+    def put_part(self, name: str, part: Part) -> None:
+        cells = LazyRecords.of(object, part.cells)
+        piece = self.model_file.put_piece(cells.chunks())
+        self.put(name, _Fitted(replace(part, cells=[]), piece, cells.sizes, cells.checksums))
+
+    def part(self, name: str) -> Part:
+        fitted = self.get(name, _Fitted)
+        if (source := self.model_file.piece(fitted.piece)).size != fitted.sizes.sum():
+            raise source.error(DAMAGED)
+        return fitted.rest.with_cells(fitted.sizes, fitted.checksums, source)
 
     def has(self, name: str) -> bool:
         return self._store.has(self._key(name)) and self.is_ours()
@@ -98,7 +124,9 @@ class Workspace:
             return True
         for name in self._store.list_folder(f"{WORK}/{self._job_id}"):
             try:
-                if name.startswith(REMAKEABLE):
+                if name.startswith(FIT):
+                    deque(self.part(name).cells, maxlen=0)
+                elif name.startswith(REMAKEABLE):
                     verify_file(self._source(name))
             except (Damaged, NotFound):
                 self._store.delete(self._key(name))

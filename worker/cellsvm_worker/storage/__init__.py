@@ -6,6 +6,7 @@
     work                       what a large job's tasks leave for each other, made again if it is damaged
     results                    a prediction job's answers, until the job is deleted
     models, model-files        a model's record and file. Its id follows from its job's, so it is made once
+    model-pieces               the file of a large job's model, as its tasks stored it
     names, aliases             each name's versions; each alias's moves
     idempotency-keys           for 24 hours, the hash of each key and the id that it got
     spares                     records written in advance, since a full disk has room only for a link to one

@@ -7,8 +7,6 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from cellsvm.core.control import Control
-from cellsvm.core.lazy_records import Bytes, ByteSource
 from cellsvm.core.record_file import file_chunks, open_file, verify_file
 from cellsvm.model import Model
 from cellsvm_schema.lifecycle import AliasChange, Comparison, Origin, Promotion
@@ -18,10 +16,10 @@ from cellsvm_schema.serving import Alias, NameInfo
 from cellsvm_worker.errors import Conflict, Damaged, NotFound
 from cellsvm_worker.storage.catalogue import Catalogue, page_of
 from cellsvm_worker.storage.idempotency import Ticket
+from cellsvm_worker.storage.model_files import ModelFile, with_files
 from cellsvm_worker.storage.names import Move, Names, not_undone
 from cellsvm_worker.storage.store import Store
 
-FILES = "model-files"
 LOADED_PER_STORED = 3  # a cell's memory once it has been used, for each of its bytes in the file
 
 
@@ -40,23 +38,18 @@ class Models(Catalogue[ModelInfo]):
         if (earlier := ticket.earlier()) and (info := self._find(earlier)):
             return info
         model = make()
-        self.stage(model_id := ticket.claim(), model)
+        self.file(model_id := ticket.claim()).put_whole(file_chunks(model))
         return self.publish(model_id, name)
 
-    def stage(self, model_id: str, model: Model, control: Control | None = None) -> None:
-        def chunks() -> Iterator[Bytes]:
-            for chunk in file_chunks(model):
-                if control:
-                    control.check()
-                yield chunk
-
-        self._store.create(_file_key(model_id), chunks())
+    def file(self, model_id: str) -> ModelFile:
+        return ModelFile(self._store, model_id)
 
     def publish(self, model_id: str, name: str | None) -> ModelInfo:
         """Safe to repeat. It describes the staged file, whichever attempt wrote that."""
         if published := self._find(model_id):
             return published
         model, file_bytes = self.load(model_id, room=0)
+        self.file(model_id).trim()
         info = ModelInfo(
             id=model_id,
             name=name,
@@ -76,7 +69,7 @@ class Models(Catalogue[ModelInfo]):
 
     def discard_unpublished(self, model_id: str) -> None:
         if not self._store.has(_record_key(model_id)):
-            self._store.delete(_file_key(model_id))
+            self.file(model_id).delete()
 
     def resolve(self, ref: str) -> ModelInfo:
         """`ref` is an id, a name (its newest version), `name@version` or `name@alias`."""
@@ -102,18 +95,19 @@ class Models(Catalogue[ModelInfo]):
 
         Its cells then stay in the store, and are read when they are needed.
         """
-        source = self._file(model_id)
+        source = self.file(model_id).source()
         is_small = LOADED_PER_STORED * source.size <= room
         return open_file(Model, source, None if is_small else room // (2 * LOADED_PER_STORED)), source.size
 
     def sweep(self, age: timedelta, expected: set[str]) -> None:
         """Remove the files whose publication or deletion was interrupted."""
-        old = {name.removesuffix(".cellsvm") for name in self._store.list_folder(FILES, age)}
-        self._store.delete(*map(_file_key, old - expected - set(self._ids())))
+        for model_id in with_files(self._store, age, apart_from=expected | set(self._ids())):
+            self.discard_unpublished(model_id)
 
     def stream_file(self, model_id: str) -> Iterable[bytes]:
-        verify_file(self._file(model_id))  # beforehand, since an answer that has begun cannot say why it ends
-        return self._store.stream(_file_key(model_id))
+        """It is checked beforehand, since an answer that has begun cannot say why it ends."""
+        verify_file((file := self.file(model_id)).source())
+        return file.stream()
 
     def delete(self, ref: str, refuse_if_needed: Callable[[str], None]) -> str:
         """Returns the id of the model that went."""
@@ -133,7 +127,7 @@ class Models(Catalogue[ModelInfo]):
                     )
 
         self._store.delete_unless(_record_key(model_id), refuse_if_used)
-        self._store.delete(_file_key(model_id))
+        self.file(model_id).delete()
         return model_id
 
     def page_of_names(self, limit: int, after: str | None) -> Page[NameInfo]:
@@ -212,9 +206,6 @@ class Models(Catalogue[ModelInfo]):
                 raise _no_alias(name, alias)
         self._names.move(name, alias, None)
 
-    def _file(self, model_id: str) -> ByteSource:
-        return self._store.source(_file_key(model_id), f"The file of {model_id}")
-
     def _id_despite_damage(self, ref: str) -> str:
         """What `ref` means, though the record of its model or of its version cannot be read."""
         name, _, suffix = ref.partition("@")
@@ -255,11 +246,7 @@ class Models(Catalogue[ModelInfo]):
                 continue
             if info := self._version(name, number):
                 yield info
-            elif (
-                place
-                and (owner := self._names.model_of(name, number))
-                and not self._store.has(_file_key(owner))
-            ):
+            elif place and (owner := self._names.model_of(name, number)) and not self.file(owner).exists():
                 self._gone.add((name, number))
 
     def _describe(self, name: str) -> NameInfo | None:
@@ -282,7 +269,3 @@ def _no_alias(name: str, alias: str) -> NotFound:
 
 def _record_key(model_id: str) -> str:
     return f"models/{model_id}"
-
-
-def _file_key(model_id: str) -> str:
-    return f"{FILES}/{model_id}.cellsvm"

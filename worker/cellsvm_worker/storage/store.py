@@ -7,6 +7,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import chain
@@ -40,6 +41,8 @@ CLIENT_OPTIONS = (
 )
 
 Record = TypeVar("Record", bound=BaseModel)
+Item = TypeVar("Item")
+Found = TypeVar("Found")
 UNLOCKED_SECONDS = 10  # a draft is made a moment before it is locked
 
 
@@ -51,7 +54,6 @@ class Store:
             self._uploads = _connect(settings, TRANSFER_SECONDS)
         self._folder = self._objects.prefix if isinstance(self._objects, LocalStore) else None
         self._drafts = (self._folder or settings.data_dir) / "drafts"
-        self.reads_at_once = 1 if self._folder else DOWNLOADS_AT_ONCE
         self._synced_folders: set[Path] = set()
 
     def require_conditional_writes(self) -> None:
@@ -115,7 +117,15 @@ class Store:
     def has(self, key: str) -> bool:
         return self.size(key) is not None
 
-    def source(self, key: str, name: str) -> ByteSource:
+    def read_each(self, read: Callable[[Item], Found], items: Iterable[Item]) -> Iterator[Found]:
+        """As `map`, but from S3 several at a time."""
+        if self._folder:
+            yield from map(read, items)
+        else:
+            with ThreadPoolExecutor(DOWNLOADS_AT_ONCE) as readers:
+                yield from readers.map(read, items)
+
+    def source(self, key: str, name: str, size: int | None = None) -> ByteSource:
         """An object to read in pieces. Errors call it `name`."""
 
         def size_now() -> int:
@@ -137,7 +147,8 @@ class Store:
                 raise
             return [memoryview(piece) for piece in found]
 
-        return ByteSource(size_now(), read, damaged)
+        size = size or size_now()
+        return ByteSource(size, read, damaged, [(key, size)])
 
     def stream(self, key: str) -> Iterable[bytes]:
         with as_store_error():
