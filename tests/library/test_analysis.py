@@ -38,6 +38,10 @@ def test_costs_follow_the_sorted_classes_and_leave_the_original_alone(train, fre
     cheapest = model.classes_[(model.predict_proba(fresh.X) @ costs).argmin(axis=1)]
     assert (model.select(costs=costs).predict(fresh.X) == cheapest).all()
     assert (model.predict(fresh.X) == before).all()
+    y = model.classes_[fresh.three]
+    paid = costs[fresh.three, model.classes_.searchsorted(before)].mean()
+    assert model.evaluate(fresh.X, y, costs=costs).metrics["cost"] == pytest.approx(paid)
+    assert model.compare(model, fresh.X, y, costs=costs).metrics["cost"] == pytest.approx(paid)
 
 
 def test_a_selected_rate_becomes_the_parameter(train, fresh):

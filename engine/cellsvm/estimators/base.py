@@ -15,7 +15,7 @@ from cellsvm import analysis
 from cellsvm.core.kernel import KernelFunction
 from cellsvm.errors import DataError
 from cellsvm.estimators.arguments import Arguments, gather, has_names, typed, with_target
-from cellsvm.estimators.options import checked, config_of, constructor_for, described, threads_of
+from cellsvm.estimators.options import Checked, checked, config_of, constructor_for, described, threads_of
 from cellsvm.features.row_warnings import RowWarning
 from cellsvm.model import Model
 from cellsvm.model.importing import open_model
@@ -88,12 +88,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self, X: Any, y: Any = None, coverage: float = 0.9, costs: Costs | None = None
     ) -> Evaluation:
         """The metrics that suit the scenario. Without `y`, the target must be a column of X."""
-        costs = checked(EvaluateOptions, {"costs": costs}).costs
+        costs = self._checked(EvaluateOptions, {"costs": costs}).costs
         return analysis.evaluate(self._model, self._labelled(X, y), coverage, threads_of(self.n_jobs), costs)
 
     def compare(self, other: "Estimator", X: Any, y: Any = None, **options: Any) -> Comparison:
         """Whether this is better than `other`, on rows as for `evaluate`. Takes `metric` and `costs`."""
-        wanted = checked(CompareOptions, options)
+        wanted = self._checked(CompareOptions, options)
         return analysis.compare(
             self._model, other._model, self._labelled(X, y), wanted, threads_of(self.n_jobs)
         )
@@ -104,8 +104,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def select(self, **options: Any) -> Self:
         """A new estimator that decides by another `threshold`, `probability`, `costs`, `operating_point`, or
-        `false_alarm_rate` and `confidence`. Nothing is trained."""
-        selection = checked(Selection, options)
+        `false_alarm_rate` and `confidence`. Nothing is trained. A matrix of costs follows `classes_`."""
+        selection = self._checked(Selection, options)
         selected = copy(self)
         selected.model_ = analysis.select(self._model, selection)
         selected.set_params(**selection.model_dump(include=set(self.get_params()), exclude_none=True))
@@ -159,6 +159,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _labels(self) -> NDArray[Any]:
         """As `y` gave them, in the model's order, which follows their spelling."""
         return np.array(self._model.given_labels or self._model.classes)
+
+    def _checked(self, kind: type[Checked], options: dict[str, Any]) -> Checked:
+        """A matrix of `costs` follows `classes_`, which is not always the model's order."""
+        costs, count = np.array(options.get("costs"), object), len(self._model.classes or ())
+        if count and costs.shape == (count, count):
+            rank = np.argsort(np.argsort(self._labels))
+            options = options | {"costs": costs[np.ix_(rank, rank)]}
+        return checked(kind, options)
 
     def _labelled(self, X: Any, y: Any) -> Any:
         return with_target(X, y, self._model) if y is not None and self._model.target else X

@@ -1,6 +1,6 @@
 """The estimators that answer with labels, which come back as `y` gave them."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,13 +38,6 @@ class _Labelling(ClassifierMixin, Estimator):  # type: ignore[misc]
         if not isinstance(model.outputs, VoteOutputs):
             raise DataError("Only an imported model keeps its pairs' decision values. Use decision_function.")
         return model.scores(model.encoder.features(X), threads_of(self.n_jobs)).T
-
-    def select(self, **options: Any) -> Self:
-        """As for every estimator. A matrix of `costs` follows `classes_`."""
-        costs, rank = np.array(options.get("costs"), object), np.argsort(np.argsort(self._labels))
-        if costs.shape == (len(rank), len(rank)):
-            options["costs"] = costs[np.ix_(rank, rank)]
-        return super().select(**options)
 
     def _by_class(self, X: Any, name: Extra, coverage: float = 0.9) -> NDArray[Any]:
         return self._extra(X, name, coverage).take(self._labels.argsort(), axis=1)
