@@ -17,7 +17,7 @@ from cellsvm.model import Model
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.prediction import Prediction
 from cellsvm.problems.metrics import (
-    alarm_rate,
+    alarm_rates,
     headline,
     headline_losses,
     headline_of,
@@ -171,7 +171,7 @@ def _classes(trial: Trial, answers: Columns, target: Doubles) -> dict[str, Any]:
 
     # A class that training lacked has no score, probability or cost, and is in no set.
     sizes, seen = answers.get("set_size"), np.flatnonzero(truth < count)
-    answers, truth, guess, weight = _only(answers, seen), truth[seen], guess[seen], np.ones(len(seen))
+    answers, truth, guess = _only(answers, seen), truth[seen], guess[seen]
     places = answers.get("rank_row", np.full(len(seen), -1))
     metrics |= ranking_metrics(truth[places >= 0], trial.ranks[places[places >= 0]].T, positive)
     if "log_loss" in answers:
@@ -179,8 +179,7 @@ def _classes(trial: Trial, answers: Columns, target: Doubles) -> dict[str, Any]:
         metrics["set_coverage"] = None if sizes is None else float(answers["is_in_set"].sum() / len(sizes))
         metrics["set_size"] = None if sizes is None else float(sizes.mean())
     if positive is not None:
-        metrics["false_alarm_rate"] = alarm_rate(guess == positive, weight * (truth != positive))
-        metrics["detection_rate"] = alarm_rate(guess == positive, weight * (truth == positive))
+        metrics |= alarm_rates(guess == positive, truth == positive, np.ones(len(seen)))
     if trial.costs is not None:
         metrics["cost"] = _defined(trial.costs[truth, guess].mean())
     confusion = np.bincount(truth * count + guess, minlength=count**2).reshape(count, -1)

@@ -30,13 +30,13 @@ from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.kinds import Outputs
 from cellsvm.outputs.numbers import NumberOutputs
 from cellsvm.outputs.prediction import Extra, Prediction
+from cellsvm_schema.analysis import MOST_EXPLAINED_ROWS as MOST_ROWS
 from cellsvm_schema.analysis import ExplainOptions, Explanation, Influence, RowExplanation
 
 # Work is counted as rows scored, times the vectors that each meets, times the features and outputs.
 WORK_PER_ROW = 2e7  # beyond it, fewer orders of the columns are walked
 EARLIER_WORK_PER_ROW = 4e9  # for a model of format 1, which has no histograms, so that it stays exact
 MOST_WORK = 3e11  # in one call
-MOST_ROWS = 1000
 MOST_WORDS = 10
 SPARSE_VALUE_WORK = 500  # to put one value of a sparse row in place
 
@@ -65,10 +65,8 @@ def explain(
         else _Columns(model, score)
     )
     answer, base = model.outputs.predict(machine, [output], 0.9), players.bases.mean(axis=0)
-    predictions, columns = (
-        answer.predictions.tolist(),
-        answer.predictions if asked is None else np.full(len(rows), asked),
-    )
+    predictions = answer.predictions.tolist()
+    columns = answer.predictions if asked is None else np.full(len(rows), asked)
     scores = _columns(answer)[np.arange(len(rows)), columns]
     contributions = players.shares(rows, columns, scores)
     scored = [code for code, _ in model.encoder.text_scores]
@@ -90,9 +88,7 @@ def explain(
                 )
                 for code in scored
             },
-            influential_rows=influential_rows(model, rows[at : at + 1], machine[:, at], column, count)
-            if count
-            else [],
+            influential_rows=influential_rows(model, rows[at : at + 1], machine[:, at], column, count),
         )
 
     return Explanation(
@@ -207,6 +203,8 @@ def influential_rows(
     model: Model, row: Features, scores: Doubles, column: int, count: int
 ) -> list[Influence]:
     """`row` is encoded, `scores` are the machine's for it, and `column` is the explained one."""
+    if not count:
+        return []
     if len(nearest := model.scorer.nearest(row, column)):
         return [Influence(row=number + 1) for number in nearest[:count]]
     output, sign = _deciding_output(model.outputs, scores, column)

@@ -45,16 +45,12 @@ class Decision:
     way: str
     guarantee: Guarantee | None = None
 
-    @property
-    def choice(self) -> Choice:
-        return Choice(name="decision", value=self.way, reason=self.reason)
-
 
 def decide(model: Model, selection: Selection) -> Decision:
     outputs, labels = model.outputs, model.encoder.outcomes.labels
     _refuse_what_does_not_apply(model, selection)
     if isinstance(outputs, NoveltyOutputs):
-        return _for_novelty(outputs, selection, _guarantee(model))
+        return _for_novelty(outputs, selection, model)
     assert isinstance(outputs, ClassOutputs) and labels
     if selection.costs is not None:
         # A two-class scenario keeps its threshold, which names the positive class.
@@ -67,7 +63,7 @@ def decide(model: Model, selection: Selection) -> Decision:
         return _by_hand(outputs, selection, positive, labels)
     if outputs.problem.odds:
         return _at_operating_point(outputs, selection, positive)
-    return _for_rate(outputs, selection, positive, _guarantee(model))
+    return _for_rate(outputs, selection, positive, model)
 
 
 def _refuse_what_does_not_apply(model: Model, selection: Selection) -> None:
@@ -116,11 +112,6 @@ _NEEDS = {
     "confidence": "a guarantee needs the rows that neyman_pearson, or one_class with confidence, reserves",
     "positive_class": "it needs two classes",
 }
-
-
-def _guarantee(model: Model) -> Guarantee | None:
-    alarms = model.report.summary.alarms
-    return alarms.guarantee if alarms else None
 
 
 def _positive(model: Model, selection: Selection, labels: Labels) -> int:
@@ -203,8 +194,10 @@ def _at_operating_point(outputs: ClassOutputs, selection: Selection, positive: i
     return Decision(outputs, reason, "operating_point")
 
 
-def _asked(selection: Selection, before: Guarantee | None) -> tuple[float, float | None]:
+def _asked(selection: Selection, model: Model) -> tuple[float, float | None]:
     """The rate and the confidence, each the model's own where it is not given."""
+    alarms = model.report.summary.alarms
+    before = alarms.guarantee if alarms else None
     rate = selection.false_alarm_rate or (before.false_alarm_rate if before else None)
     if rate is None:
         raise DataError("confidence needs false_alarm_rate, as this model has no guaranteed rate. Give both.")
@@ -217,10 +210,8 @@ def _rate_decision(outputs: ClassOutputs | NoveltyOutputs, rate: float, confiden
     return Decision(outputs, reason, "false_alarm_rate", guarantee_of(outputs, rate, confidence))
 
 
-def _for_rate(
-    outputs: ClassOutputs, selection: Selection, positive: int, before: Guarantee | None
-) -> Decision:
-    rate, confidence = _asked(selection, before)
+def _for_rate(outputs: ClassOutputs, selection: Selection, positive: int, model: Model) -> Decision:
+    rate, confidence = _asked(selection, model)
     if normal := outputs.reserved:
         confidence = confidence or DEFAULT_CONFIDENCE
     else:
@@ -236,13 +227,13 @@ def _for_rate(
     return _rate_decision(replace(outputs, threshold=threshold), rate, confidence)
 
 
-def _for_novelty(outputs: NoveltyOutputs, selection: Selection, before: Guarantee | None) -> Decision:
+def _for_novelty(outputs: NoveltyOutputs, selection: Selection, model: Model) -> Decision:
     if (threshold := selection.threshold) is not None:
         reason = (
             f"Set by hand: novel where the model that this one was selected from scores below {threshold:g}."
         )
         return Decision(replace(outputs, offset=outputs.offset + threshold), reason, "threshold")
-    rate, confidence = _asked(selection, before)
+    rate, confidence = _asked(selection, model)
     return _rate_decision(outputs.at_rate(rate, confidence), rate, confidence)
 
 
@@ -264,7 +255,8 @@ def _report(model: Model, decision: Decision) -> Report:
     warnings = [warning for warning in report.warnings if warning != NO_GUARANTEE]
     if outputs.reserved and not decision.guarantee:
         warnings.append(NO_GUARANTEE)
-    choices = [choice for choice in report.choices if choice.name != decision.choice.name]
+    choices = [choice for choice in report.choices if choice.name != "decision"]
+    choices.append(Choice(name="decision", value=decision.way, reason=decision.reason))
     pictures = (
         class_pictures(outputs, model.classes or [], outputs.held_labels())
         if isinstance(outputs, ClassOutputs)
@@ -273,7 +265,7 @@ def _report(model: Model, decision: Decision) -> Report:
     return report.model_copy(
         update={
             "summary": report.summary.model_copy(update=summary),
-            "choices": [*choices, decision.choice],
+            "choices": choices,
             "operating_points": operating_points(outputs) if isinstance(outputs, ClassOutputs) else [],
             "pictures": pictures.model_copy(update={"effects": report.pictures.effects}),
             "warnings": warnings,

@@ -7,6 +7,8 @@ from sklearn.base import RegressorMixin
 
 from cellsvm.core.arrays import Doubles
 from cellsvm.estimators.base import Estimator
+from cellsvm.outputs.numbers import NumberOutputs
+from cellsvm.problems.metrics import headline_losses
 
 
 class _Measuring(RegressorMixin, Estimator):  # type: ignore[misc]
@@ -20,8 +22,6 @@ class Regressor(_Measuring, scenario="regression"):
 
 
 class _AtLevels(_Measuring):
-    _power: int  # of the miss, in the loss
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score = True  # `score` is never above zero
@@ -33,18 +33,15 @@ class _AtLevels(_Measuring):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Minus the mean loss over the levels, so that higher is better."""
-        miss = np.asarray(y, float).reshape(-1, 1) - self._answer(X).predictions
-        loss = np.abs(self.levels_ - (miss < 0)) * np.abs(miss) ** self._power
-        return -float(np.average(loss.mean(axis=1), weights=sample_weight))
+        outputs, target = self._model.outputs, np.asarray(y, float).ravel()
+        assert isinstance(outputs, NumberOutputs)
+        losses = headline_losses(outputs.problem, self._answer(X).predictions, target)
+        return -float(np.average(losses, weights=sample_weight))
 
 
 class QuantileRegressor(_AtLevels, scenario="quantile"):
     """Conditional quantiles at several levels."""
 
-    _power = 1
-
 
 class ExpectileRegressor(_AtLevels, scenario="expectile"):
     """Conditional expectiles at several levels."""
-
-    _power = 2

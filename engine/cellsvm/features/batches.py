@@ -21,10 +21,10 @@ def values_of(table: pa.Table, first_row: int) -> Iterator[TableValues]:
     names, reading = table.column_names, reading_of(table)
     for start, piece in slices(table):
         numbers = np.arange(first_row + start, first_row + start + len(piece))
-        if reading.kept_empty_rows and len(empty := empty_rows(piece.columns, np.arange(len(piece)))):
-            filled = np.delete(np.arange(len(piece)), empty)
-            piece, numbers = piece.take(filled), numbers[filled]
-        yield TableValues(piece.columns, names, numbers, reading)
+        raw = TableValues(piece.columns, names, numbers, reading)
+        if reading.kept_empty_rows and len(empty := empty_rows(raw.columns, np.arange(len(raw)))):
+            raw = raw.take(np.delete(np.arange(len(raw)), empty))
+        yield raw
 
 
 def all_values(batches: Batches) -> Iterator[TableValues]:
@@ -51,8 +51,5 @@ class Piece:
     def where(self, is_kept: Flags) -> Self:
         if is_kept.all():
             return self
-        raw, kept = self.raw, np.flatnonzero(is_kept)
-        columns = pa.Table.from_arrays(raw.columns, raw.names).take(kept).columns
-        numbers = np.asarray(raw.row_numbers)[kept]
-        values = TableValues(columns, raw.names, numbers, raw.reading)
-        return type(self)(values, self.target[kept], self.weight[kept])
+        kept = np.flatnonzero(is_kept)
+        return type(self)(self.raw.take(kept), self.target[kept], self.weight[kept])

@@ -91,16 +91,13 @@ class Sample:
         raw = self.pieces[0].raw
         if not may_be_numbered_days(raw.names[source], raw.columns[source]):
             return False
-        return are_numbered_days(raw.names[source], self._plain_numbers(source))
+        return are_numbered_days(raw.names[source], self.plain_numbers(source))
 
-    def _plain_numbers(self, source: int) -> Doubles:
+    def plain_numbers(self, source: int) -> Doubles:
         """None at all, if there are words among them."""
         parsed = [piece.raw.parsed(source) for piece in self.pieces]
         has_words = any(len(each.words) for each in parsed)
         return np.zeros(0) if has_words else np.concatenate([each.values for each in parsed]).astype(float)
-
-    def day_unit(self, source: int) -> float | None:
-        return unit_of_days(self._plain_numbers(source))
 
     def date_order(self, words: WordTally) -> DateOrder | None:
         raw = self.pieces[0].raw
@@ -132,11 +129,11 @@ def code_amounts(
     """The code, the sample's numbers, and the place of the first word or odd unit, if there is one."""
     counts, words, places = Counter[str](), set[str](), dict[str, str]()
     for raw in (piece.raw for piece in sample.every_piece()):
-        texts, codes = raw.categories(source)
-        for code, (text, count) in enumerate(zip(texts, np.bincount(codes).tolist(), strict=True)):
+        texts = raw.categories(source)
+        for code, (text, count) in enumerate(texts.counted()):
             value, form = amount_of(text, mark)
             if form and form not in places and len(places) < MOST_FORMS:
-                places[form] = raw.place(int((codes == code).argmax()), source)
+                places[form] = raw.place(int((texts.codes == code).argmax()), source)
             if form in counts or len(counts) < MAX_CATEGORIES:
                 counts[form] += count
                 words.update([form] * bool(form and value != value))
@@ -154,7 +151,8 @@ def code_amounts(
 
 def code_dates(at: int, words: WordTally, sample: Sample) -> tuple[Dates, str, str | None]:
     """The code, its description, and the place of the first word, if there is one."""
-    source, order, unit = words.source, sample.date_order(words), sample.day_unit(words.source)
+    source, order = words.source, sample.date_order(words)
+    unit = unit_of_days(sample.plain_numbers(source))
     seconds = np.concatenate([piece.raw.moments(source, order, unit).values for piece in sample.pieces])
     place, has_offsets, lacks_zones = None, False, False
     for raw in (piece.raw for piece in sample.every_piece()):

@@ -69,10 +69,6 @@ class Categories:
     def is_indicator(self) -> list[bool]:
         return [position < self.indicators for position in range(self.features.shape[1])]
 
-    @property
-    def kinds(self) -> list[FeatureKind]:
-        return [self.role] * self.features.shape[1]
-
     @cached_property
     def _rows_by_value(self) -> dict[str, int | None]:
         """None stands where categories such as 2.1 and 2.10 share a value."""
@@ -118,10 +114,6 @@ class Dates:
     def is_indicator(self) -> list[bool]:
         return [False] * (1 + 2 * len(self.periods)) + [True] * self.flags_gaps
 
-    @property
-    def kinds(self) -> list[FeatureKind]:
-        return [FeatureKind.GAP_FLAG if is_flag else FeatureKind.MEASURE for is_flag in self.is_indicator]
-
     def encode(self, raw: RawValues) -> tuple[Floats, Ints]:
         how = self.source, self.order, self.unit
         seconds = raw.moments(*how).values if self.takes_words else raw.seconds(*how)
@@ -158,10 +150,6 @@ class Amounts:
     @cached_property
     def is_indicator(self) -> list[bool]:
         return [False] + [True] * max(self.forms.values())
-
-    @property
-    def kinds(self) -> list[FeatureKind]:
-        return [FeatureKind.GAP_FLAG if is_flag else FeatureKind.MEASURE for is_flag in self.is_indicator]
 
     @cached_property
     def scales(self) -> dict[str, float]:
@@ -202,10 +190,6 @@ class TextSize:
     def is_indicator(self) -> list[bool]:
         return [False] * 3
 
-    @property
-    def kinds(self) -> list[FeatureKind]:
-        return [FeatureKind.MEASURE] * 3
-
     def encode(self, raw: RawValues) -> tuple[Floats, Ints]:
         texts, codes = raw.categories(self.source)
         counts = [(len(text), len(text.split()), sum(map(str.isdigit, text))) for text in texts]
@@ -236,10 +220,6 @@ class TextScores:
     def is_indicator(self) -> list[bool]:
         return [False] * self.weights.shape[1]
 
-    @property
-    def kinds(self) -> list[FeatureKind]:
-        return [FeatureKind.MEASURE] * self.weights.shape[1]
-
     def encode(self, raw: RawValues) -> tuple[Floats, Ints]:
         texts, codes = raw.categories(self.source)
         if not self.categories:
@@ -253,10 +233,8 @@ class TextScores:
         """Each row's scores from the fit that left its fold out."""
         if self.fold_weights is None:
             return self.encode(raw)[0]
-        (texts, codes), scores = (
-            raw.categories(self.source),
-            np.empty((len(raw), len(self.kinds)), np.float32),
-        )
+        texts, codes = raw.categories(self.source)
+        scores = np.empty((len(raw), self.weights.shape[1]), np.float32)
         for fold, weights in enumerate(self.fold_weights):
             own, position = np.unique(codes[folds == fold], return_inverse=True)
             scores[folds == fold] = self.scores([texts[code] for code in own.tolist()], weights)[position]

@@ -70,7 +70,6 @@ class Encoder:
     vocabulary: Vocabulary | None = None  # for a sparse column, which is then the only input
     reading: Reading | None = None  # of the training file
     histograms: list[Histogram | None] = field(default_factory=list)  # of each input that is used
-
     reserve: Reserve | None = None
 
     @classmethod
@@ -105,7 +104,10 @@ class Encoder:
         kinds, numbers = np.full(len(self.sources), FeatureKind.MEASURE, np.int64), self.numbers
         kinds[len(numbers.sources) : numbers.width] = FeatureKind.GAP_FLAG
         for code, span in self._spans:
-            kinds[span] = code.kinds
+            if isinstance(code, Categories):
+                kinds[span] = code.role
+            else:
+                kinds[span][code.is_indicator] = FeatureKind.GAP_FLAG
         return kinds
 
     @property
@@ -207,9 +209,7 @@ class Encoder:
         source = Names(names).require(LABEL if is_libsvm else self.target, "which is the model's target")
         if not reading.header and len(names) == len(self.inputs):
             raise DataError(f"The rows hold only the model's {len(names)} inputs. Add the target column.")
-        return read_truth(
-            TableValues(table.columns, names, range(len(table)), reading), source, self.outcomes.labels
-        )
+        return read_truth(TableValues.of(table), source, self.outcomes.labels)
 
     def training_rows(self, table: pa.Table, first_row: int) -> Rows:
         """The usable rows of a batch of the training table, which starts at row `first_row`."""
@@ -217,8 +217,8 @@ class Encoder:
 
     def rows_of(self, pieces: Sequence[Piece]) -> Rows:
         features, identities, groups = (self._sparse_rows if self.vocabulary else self._dense_rows)(pieces)
-        number = np.concatenate([piece.raw.row_numbers for piece in pieces])
-        clock = self.clock
+        number, clock = np.concatenate([piece.raw.row_numbers for piece in pieces]), self.clock
+        time = np.concatenate([clock.read(piece.raw) for piece in pieces]) if clock else number.astype(float)
         return Rows(
             number=number,
             features=features,
@@ -226,9 +226,7 @@ class Encoder:
             weight=np.concatenate([piece.weight for piece in pieces]),
             identity=np.concatenate(identities),
             group=np.concatenate(groups),
-            time=np.concatenate([clock.read(piece.raw) for piece in pieces])
-            if clock
-            else number.astype(float),
+            time=time,
         )
 
     def groups_in(self, raw: TableValues) -> Hashes:
@@ -267,10 +265,10 @@ class Encoder:
 
     def numbers_in(self, pieces: Sequence[RawValues], source: int) -> Doubles:
         """Of an input of the kind `number`, in the user's units, with NaN for gaps."""
-        code = next(
-            (code for code in self.codes if code.source == source and isinstance(code, Amounts)), None
-        )
-        return np.concatenate([code.read(raw)[0] if code else raw.numbers([source])[:, 0] for raw in pieces])
+        for code in self.codes:
+            if code.source == source and isinstance(code, Amounts):
+                return np.concatenate([code.read(raw)[0] for raw in pieces])
+        return np.concatenate([raw.numbers([source])[:, 0] for raw in pieces])
 
     def with_region(self, sample: Floats, low: Doubles, high: Doubles) -> "Encoder":
         """`low` and `high` are each input's extremes over all the training rows."""

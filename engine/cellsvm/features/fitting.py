@@ -100,7 +100,7 @@ class Fitting:
             self._use(column.kind, code, f"{column.treatment} {treatment}")
         else:
             self._use("text", code, treatment)
-        self.codes.sort(key=lambda code: code.kinds[0] == FeatureKind.CATEGORY_NUMBER)
+        self.codes.sort(key=lambda code: getattr(code, "role", None) == FeatureKind.CATEGORY_NUMBER)
 
     def add_category_numbers(self, targets: Doubles) -> None:
         """For every category column, and for whole numbers that act as codes. It must come last."""

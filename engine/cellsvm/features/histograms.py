@@ -1,5 +1,6 @@
 """How a column's values spread over a few bins. Counts of later rows in the same bins show drift."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -85,9 +86,9 @@ def _single(values: NDArray[Any]) -> Floats:
     return np.asarray(values, np.float64).clip(-_LARGEST, _LARGEST).astype(np.float32)
 
 
-def _tally(pieces: Iterable[RawValues], source: int) -> dict[str, int]:
-    tally: dict[str, int] = {}
-    for keys, codes in (piece.categories(source) for piece in pieces):
-        for key, rows in zip(keys, np.bincount(codes, minlength=len(keys)).tolist(), strict=True):
-            tally[key] = tally.get(key, 0) + rows
+def _tally(pieces: Iterable[RawValues], source: int) -> Counter[str]:
+    tally = Counter[str]()
+    for piece in pieces:
+        for key, rows in piece.categories(source).counted():
+            tally[key] += rows
     return tally

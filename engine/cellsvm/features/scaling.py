@@ -4,6 +4,7 @@ Plain scalings have one piece. Ranks and learned feature weights only change the
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -127,10 +128,8 @@ def _knots(ordered: Floats, levels: Doubles) -> Doubles:
         starts[distinct] = len(values)
         for k, level in enumerate(levels):
             at = round(level * (distinct - 1))
-            found[0, k, f], found[1, k, f] = (
-                values[starts[at]],
-                (starts[at] + starts[at + 1]) / (2 * len(values)),
-            )
+            found[0, k, f] = values[starts[at]]
+            found[1, k, f] = (starts[at] + starts[at + 1]) / (2 * len(values))
     return found
 
 
@@ -140,7 +139,6 @@ class Scalings:
     def __init__(self, features: Floats, weight: Doubles, is_indicator: Flags) -> None:
         self._features, self._weight, self._is_indicator = features, weight, is_indicator
         self._mean, self._deviation, self._low, self._high = _moments(features, weight)
-        self._found: Doubles | None = None
 
     def _within_evidence(self, space: Space) -> Space:
         """Narrowed, so that a feature which few rows vary in cannot put a later row far from all the rest."""
@@ -158,28 +156,25 @@ class Scalings:
         if scaling == "none":
             slope, origin = ones, 0 * ones
         else:
-            origin, unit = (
-                (self._low, self._high - self._low) if scaling == "minmax" else (self._mean, self._deviation)
-            )
-            slope, origin = (
-                np.where(self._is_indicator, 1, _ratio(1, unit)),
-                np.where(self._is_indicator, 0, origin),
-            )
+            is_minmax = scaling == "minmax"
+            unit = self._high - self._low if is_minmax else self._deviation
+            slope = np.where(self._is_indicator, 1, _ratio(1, unit))
+            origin = np.where(self._is_indicator, 0, self._low if is_minmax else self._mean)
         if not in_pieces:
             return _space(np.stack([ones, ones]), slope[None], origin)
-        knots, _ = self._knots_and_ranks()
+        knots, _ = self._knots_and_ranks
         return _space(knots, np.broadcast_to(slope, knots[1:].shape), origin)
 
     def ranks(self, unit: float) -> Space:
         """A feature's share of the rows below it, times `unit`."""
-        return self._through(unit * self._knots_and_ranks()[1])
+        return self._through(unit * self._knots_and_ranks[1])
 
     def _tempered(self) -> Space:
         """Halfway between a feature's rank and its value without the tails, each standardised.
 
         Neither a heavy tail nor a rare value then puts a row far from all the others.
         """
-        knots, ranks = self._knots_and_ranks()
+        knots, ranks = self._knots_and_ranks
         heights, some = np.zeros_like(knots), self._features[:KNOT_ROWS]
         for shape in (ranks, knots.clip(knots[1], knots[-2])):
             shape = _ratio(shape - shape[0], np.broadcast_to(shape[-1] - shape[0], shape.shape))
@@ -188,7 +183,7 @@ class Scalings:
 
     def _through(self, heights: Doubles) -> Space:
         """With these heights at the knots, and flat beyond them."""
-        knots = self._knots_and_ranks()[0].copy()
+        knots = self._knots_and_ranks[0].copy()
         slopes = _ratio(np.diff(heights, axis=0), np.diff(knots, axis=0)).clip(max=1e38)
         knots[0] = np.where(self._is_indicator, self._low, knots[0])
         knots[-1] = np.where(self._is_indicator, self._high, knots[-1])
@@ -201,10 +196,9 @@ class Scalings:
         slopes = np.where(is_constant, 1 / (NOTICEABLE * np.maximum(np.abs(self._low), 1)), space.slopes)
         return _space(space.edges.astype(np.float64), slopes, np.where(is_constant, self._low, space.origin))
 
+    @cached_property
     def _knots_and_ranks(self) -> Doubles:
-        if self._found is None:
-            self._found = _knots(np.sort(np.ascontiguousarray(self._features[:KNOT_ROWS].T)), KNOT_LEVELS)
-        return self._found
+        return _knots(np.sort(np.ascontiguousarray(self._features[:KNOT_ROWS].T)), KNOT_LEVELS)
 
 
 class SparseScalings:

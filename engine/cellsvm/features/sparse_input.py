@@ -43,10 +43,7 @@ def entries_in(data: Any, first_row: int) -> tuple[Entries, bool | None]:
             "The rows have named columns, but the model takes sparse rows. Send LIBSVM text, a matrix, or "
             'objects of index and value such as {"3": 0.5}.'
         )
-    raw = TableValues(
-        table.columns, table.column_names, range(first_row, first_row + len(table)), reading_of(table)
-    )
-    return _positional(raw.numbers(range(table.num_columns))), None
+    return _positional(TableValues.of(table, first_row).numbers(range(table.num_columns))), None
 
 
 def _positional(matrix: Any) -> Entries:

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from operator import itemgetter
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +31,7 @@ from cellsvm.table.columns import (
 )
 from cellsvm.table.dates import counted_seconds, find_order, seconds_of, stated_order, unit_of_count
 from cellsvm.table.frames import NESTED_CELL, cell_texts
+from cellsvm.table.metadata import reading_of
 from cellsvm.table.spelling import category_of, number_of, shown, text_of
 from cellsvm_schema.reading import DateOrder, Reading
 
@@ -120,12 +121,9 @@ class RawValues(ABC):
             row, column = np.argwhere(is_infinite)[0]
             self.refuse(row, sources[column], "is infinite. Give a finite number, or leave it empty")
 
-    def text_at(self, row: int, source: int) -> str:
-        texts = self.texts(source)
-        return texts.distinct[int(texts.codes[row])]
-
     def place(self, row: int, source: int) -> str:
-        number, text = self.row_numbers[row] + 1, self.text_at(row, source)
+        distinct, codes = self.texts(source)
+        number, text = self.row_numbers[row] + 1, distinct[int(codes[row])]
         has_other_mark = number_of(text, self.reading.decimal) is None and number_of(text, ",") is not None
         why = " (written for a decimal comma, but read with a decimal point)" * has_other_mark
         return f"In row {number}, column {shown(self.names[source])}, {shown(text)}{why}"
@@ -149,6 +147,15 @@ class TableValues(RawValues):
         self, columns: Sequence[Any], names: Sequence[str], row_numbers: Ints | range, reading: Reading
     ) -> None:
         self.columns, self.names, self.row_numbers, self.reading = columns, names, row_numbers, reading
+
+    @classmethod
+    def of(cls, table: pa.Table, first_row: int = 0) -> Self:
+        numbers = range(first_row, first_row + len(table))
+        return cls(table.columns, table.column_names, numbers, reading_of(table))
+
+    def take(self, rows: Ints) -> Self:
+        columns = pa.Table.from_arrays(self.columns, self.names).take(rows).columns
+        return type(self)(columns, self.names, np.asarray(self.row_numbers)[rows], self.reading)
 
     def texts(self, source: int) -> Texts:
         check_cancelled()

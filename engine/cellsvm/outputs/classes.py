@@ -80,19 +80,17 @@ class ClassOutputs:
     ) -> Prediction:
         """`bounds` are on each row's surprise, where they exceed that of the held-out rows."""
         raw = self.class_scores(scores)
-        needs_probabilities = "probabilities" in extras or "sets" in extras
-        probabilities = self.link.probabilities(raw) if self.link and needs_probabilities else None
         eliminates = self.eliminates and self.costs is None
-        return Prediction(
-            _eliminate(scores, self.problem.classes) if eliminates else self._labels(raw),
-            probabilities=probabilities.T
-            if probabilities is not None and "probabilities" in extras
-            else None,
-            scores=self._decisive(raw).T if "scores" in extras else None,
-            sets=(probabilities >= self._least_probability(coverage, bounds)).T
-            if probabilities is not None and "sets" in extras
-            else None,
-        )
+        answer = Prediction(_eliminate(scores, self.problem.classes) if eliminates else self._labels(raw))
+        if "scores" in extras:
+            answer.scores = self._decisive(raw).T
+        if self.link and ("probabilities" in extras or "sets" in extras):
+            probabilities = self.link.probabilities(raw)
+            if "probabilities" in extras:
+                answer.probabilities = probabilities.T
+            if "sets" in extras:
+                answer.sets = (probabilities >= self._least_probability(coverage, bounds)).T
+        return answer
 
     def _labels(self, raw: Doubles) -> Ints:
         labels: Ints

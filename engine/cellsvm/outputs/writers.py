@@ -101,10 +101,8 @@ def _kept(kept: pa.Table, own: Collection[str], for_spreadsheets: bool) -> dict[
         if pa.types.is_dictionary(column.type):  # an Arrow file cannot change it between batches
             column = column.cast(pa.string())
         if for_spreadsheets:
-            name, column = (
-                as_plain_text(name),
-                _plain_texts(column.to_pylist()) if column.type == pa.string() else column,
-            )
+            name = as_plain_text(name)
+            column = _plain_texts(column.to_pylist()) if column.type == pa.string() else column
         while name in own or name in columns:
             name = f"input_{name}"
         columns[name] = column
@@ -138,10 +136,8 @@ def _columns(prediction: Prediction, for_spreadsheets: bool) -> Iterator[tuple[s
         ranked = [[*row.items(), *[(None, None)] * MOST_REASONS] for row in prediction.reasons]
         for rank in range(MOST_REASONS):
             names = [row[rank][0] for row in ranked]
-            yield (
-                f"reason_{rank + 1}",
-                _plain_texts(names) if for_spreadsheets else pa.array(names, pa.string()),
-            )
+            cells = _plain_texts(names) if for_spreadsheets else pa.array(names, pa.string())
+            yield f"reason_{rank + 1}", cells
             yield f"contribution_{rank + 1}", pa.array([row[rank][1] for row in ranked], pa.float64())
     if prediction.warnings:
         positions, texts = warning_texts(prediction)

@@ -71,22 +71,12 @@ def row_losses(
         residual = np.abs(scale.outward(scores[0], scale.best_stretch(scores[0], target, weight)) - target)
         return (residual / (float(target.std()) or 1.0)) ** (2 if metric == "mse" else 1)
     truth, by_class = target.astype(np.int64), problem.class_scores(scores)
-    guess, totals = by_class.argmax(axis=0), np.bincount(truth, weight, problem.classes)
-    match metric:
-        case "auc":
-            present = [
-                k for k in range(problem.classes == 2, problem.classes) if 0 < totals[k] < weight.sum()
-            ]
-            losses = np.zeros(len(truth))
-            for k in present:
-                own = truth == k
-                outranked = share_above(by_class[k, own], by_class[k, ~own], weight[~own])
-                losses[own] = outranked * weight.sum() / (totals[k] * len(present))
-            return losses
-        case "log_loss":
-            return log_losses(fit_link(by_class, truth, weight, shifts=False).probabilities(by_class), truth)
-    sought = int(totals.argmin()) if problem.classes == 2 else None
-    return label_losses(metric, truth, guess, weight, sought)
+    if metric == "auc":
+        return _ranking_losses(truth, by_class, weight)
+    if metric == "log_loss":
+        return log_losses(fit_link(by_class, truth, weight, shifts=False).probabilities(by_class), truth)
+    sought = int(np.bincount(truth, weight, 2).argmin()) if problem.classes == 2 else None
+    return label_losses(metric, truth, by_class.argmax(axis=0), weight, sought)
 
 
 def label_losses(metric: Metric, truth: Ints, guess: Ints, weight: Doubles, sought: int | None) -> Doubles:
@@ -110,18 +100,23 @@ def log_losses(probabilities: Doubles, truth: Ints) -> Doubles:
     return losses
 
 
+def _ranking_losses(truth: Ints, ranks: Doubles, weight: Doubles) -> Doubles:
+    """For 1 - AUC: the share of the other classes' rows that outrank each row."""
+    totals, losses = np.bincount(truth, weight, len(ranks)), np.zeros(len(truth))
+    present = [k for k in range(len(ranks) == 2, len(ranks)) if 0 < totals[k] < weight.sum()]
+    for k in present:
+        own = truth == k
+        outranked = share_above(ranks[k, own], ranks[k, ~own], weight[~own])
+        losses[own] = outranked * weight.sum() / (totals[k] * len(present))
+    return losses
+
+
 def share_above(scores: Doubles, others: Doubles, weight: Doubles) -> Doubles:
     """For each score, the weighted share of `others` that is higher, a tie counting half."""
     order = np.argsort(others)
     below = np.concatenate([[0], np.cumsum(weight[order])]) / weight.sum()
-    return np.asarray(
-        1
-        - (
-            below[np.searchsorted(others[order], scores)]
-            + below[np.searchsorted(others[order], scores, "right")]
-        )
-        / 2
-    )
+    lower, not_higher = others[order].searchsorted(scores), others[order].searchsorted(scores, "right")
+    return np.asarray(1 - (below[lower] + below[not_higher]) / 2)
 
 
 def average_precision(is_positive: Flags, scores: Doubles) -> float:
@@ -134,8 +129,7 @@ def ranking_metrics(truth: Ints, ranks: Doubles, positive: int | None) -> dict[s
     """From [classes, rows] by which each class ranks the rows. Undefined unless two classes have rows."""
     if len(present := np.unique(truth)) < 2:
         return {"auc": None, "average_precision": None}
-    problem, weight = Problem("squared", len(ranks)), np.ones(len(truth))
-    losses = row_losses("auc", problem, truth.astype(np.float64), ranks[len(ranks) == 2 :], weight)
+    losses = _ranking_losses(truth, ranks, np.ones(len(truth)))
     precisions = [
         average_precision(truth == k, ranks[k]) for k in (present if positive is None else [positive])
     ]
@@ -144,3 +138,10 @@ def ranking_metrics(truth: Ints, ranks: Doubles, positive: int | None) -> dict[s
 
 def alarm_rate(is_alarm: Flags, weight: Doubles) -> float | None:
     return float(is_alarm @ weight / weight.sum()) if weight.any() else None
+
+
+def alarm_rates(is_alarm: Flags, is_positive: Flags, weight: Doubles) -> dict[str, Any]:
+    return {
+        "false_alarm_rate": alarm_rate(is_alarm, weight * ~is_positive),
+        "detection_rate": alarm_rate(is_alarm, weight * is_positive),
+    }

@@ -71,10 +71,8 @@ class Problem:
         for outputs, y, own_weight in self._parts(target, weight):
             if point[-1] + 1 < len(point):
                 starts = np.flatnonzero(np.diff(point, prepend=-1))
-                totals, own_weight = (
-                    np.add.reduceat(y * own_weight, starts, axis=1),
-                    np.add.reduceat(own_weight, starts),
-                )
+                totals = np.add.reduceat(y * own_weight, starts, axis=1)
+                own_weight = np.add.reduceat(own_weight, starts)
                 y = totals / np.maximum(own_weight, 1e-300)
             members: Ints | slice = slice(None) if own_weight.all() else np.flatnonzero(own_weight)
             y, own_weight = y[:, members], own_weight[members]
@@ -85,13 +83,8 @@ class Problem:
             intercept[outputs] = np.where(varies, mean if LOSSES[self.loss].is_centred else 0, y[:, 0])
             if varies.any():
                 outputs = outputs[varies]
-                tasks.append(
-                    Task(
-                        outputs,
-                        members,
-                        self.dual(outputs, y[varies] - intercept[outputs, None], own_weight),
-                    )
-                )
+                dual = self.dual(outputs, y[varies] - intercept[outputs, None], own_weight)
+                tasks.append(Task(outputs, members, dual))
         return intercept, tasks
 
     def _parts(self, target: Doubles, weight: Doubles) -> Iterator[tuple[Ints, Doubles, Doubles]]:
@@ -102,33 +95,19 @@ class Problem:
                 yield np.array([output]), sign[None], weight * np.abs(sign)
         elif self.odds:
             for output, odds in enumerate(self.odds):
-                yield (
-                    np.array([output]),
-                    self.targets(target),
-                    weight * np.where(target == 1, odds**0.5, odds**-0.5),
-                )
+                class_weight = np.where(target == 1, odds**0.5, odds**-0.5)
+                yield np.array([output]), self.targets(target), weight * class_weight
         else:
-            yield (
-                np.arange(self.outputs),
-                np.broadcast_to(self.targets(target), (self.outputs, len(target))),
-                weight,
-            )
+            y = np.broadcast_to(self.targets(target), (self.outputs, len(target)))
+            yield np.arange(self.outputs), y, weight
 
     def dual(self, outputs: Ints, y: Doubles, weight: Doubles) -> Dual:
         weights = np.repeat(weight[None], len(y), axis=0)
         levels = np.array(self.levels)[outputs, None] if self.levels else np.zeros(0)
         above, below = LOSSES[self.loss].prices(weights, y, levels)
         floor = np.zeros(1) if self.loss == "one_class" else y.min(axis=1)
-        return Dual(
-            np.ascontiguousarray(y),
-            above,
-            below,
-            weights,
-            floor,
-            y.max(axis=1),
-            self.epsilon,
-            self.is_quadratic,
-        )
+        y = np.ascontiguousarray(y)
+        return Dual(y, above, below, weights, floor, y.max(axis=1), self.epsilon, self.is_quadratic)
 
     def class_scores(self, scores: Doubles) -> Doubles:
         """[classes, rows] from [outputs, rows]. With pairs, a class scores its worst margin."""

@@ -71,8 +71,6 @@ def log_scale(target: Doubles) -> TargetScale | None:
     if abs(skew) < SKEWED:
         return None
     pole = end - LOG_MARGIN * (float(np.median(target[target != end])) - end)
-    return (
-        None
-        if pole == end
-        else _spanning(TargetScale(pole=pole, side=side), side * np.log(side * (target - pole)))
-    )
+    if pole == end:
+        return None
+    return _spanning(TargetScale(pole=pole, side=side), side * np.log(side * (target - pole)))

@@ -8,7 +8,14 @@ from cellsvm.core.arrays import Doubles
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.kinds import Outputs
 from cellsvm.outputs.unsupervised import NoveltyOutputs
-from cellsvm.problems.metrics import alarm_rate, headline, headline_of, log_losses, ranking_metrics
+from cellsvm.problems.metrics import (
+    alarm_rate,
+    alarm_rates,
+    headline,
+    headline_of,
+    log_losses,
+    ranking_metrics,
+)
 from cellsvm.problems.problem import Problem
 from cellsvm_schema.config import Label
 from cellsvm_schema.report import Alarms, Guarantee, OperatingPoint, OtherMetrics, Validation
@@ -64,13 +71,8 @@ def alarms_of(outputs: Outputs, classes: list[Label] | None, guarantee: Guarante
     if not isinstance(outputs, ClassOutputs) or not outputs.threshold or not classes:
         return None
     held, positive = outputs.held_out, outputs.threshold.positive
-    is_alarm = outputs.held_labels() == positive
-    return Alarms(
-        positive_class=classes[positive],
-        false_alarm_rate=alarm_rate(is_alarm, held.weight * (held.truth != positive)),
-        detection_rate=alarm_rate(is_alarm, held.weight * (held.truth == positive)),
-        guarantee=guarantee,
-    )
+    rates = alarm_rates(outputs.held_labels() == positive, held.truth == positive, held.weight)
+    return Alarms(positive_class=classes[positive], guarantee=guarantee, **rates)
 
 
 def operating_points(outputs: ClassOutputs) -> list[OperatingPoint]:
@@ -81,8 +83,7 @@ def operating_points(outputs: ClassOutputs) -> list[OperatingPoint]:
     return [
         OperatingPoint(
             weight=odds**sign,
-            false_alarm_rate=alarm_rate(sign * scores > 0, held.weight * ~is_positive),
-            detection_rate=alarm_rate(sign * scores > 0, held.weight * is_positive),
+            **alarm_rates(sign * scores > 0, is_positive, held.weight),
             selected=point == outputs.point and not outputs.threshold.value and outputs.costs is None,
         )
         for point, (odds, scores) in enumerate(zip(outputs.problem.odds, held.scores, strict=True))
