@@ -2,6 +2,7 @@
 
 import atexit
 import fcntl
+import gc
 import os
 import subprocess
 import sys
@@ -23,6 +24,18 @@ class _NotCompiled(BaseException):
     pass
 
 
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """numba makes so many objects that the collector would take a seventh of its time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_rarely()
 def warm_up_in_turn(*, training: bool) -> None:
     """With a full cache, this loads everything. Otherwise, what comes too early compiles what it needs."""
     from cellsvm.warmup import warm_up, warm_up_default
@@ -46,6 +59,7 @@ def warm_up_in_turn(*, training: bool) -> None:
     threading.Thread(target=load_the_rest, daemon=True).start()
 
 
+@_collecting_rarely()
 def compile_everything() -> None:
     with _turn("everything"):
         from cellsvm.warmup import warm_up

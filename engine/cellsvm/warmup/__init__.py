@@ -1,7 +1,6 @@
 """Compiles the numba code, or loads it from the cache, by running it on a small table."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -29,6 +28,7 @@ from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 
 JOBS: list[dict[str, object]] = [
+    {"kernel": "laplace", "feature_weights": "learned", "cell_size": 60},
     {"folds": 2, "cells": "overlap"},
     {"scenario": "feature_line"},
     {"scenario": "clustering"},
@@ -37,7 +37,7 @@ POINTS = np.random.default_rng(0).standard_normal((120, 2), np.float32)
 
 
 def warm_up_default(training: bool) -> None:
-    """What the default model needs on a table of numbers and categories."""
+    """What the default model needs on a table of numbers and categories that fits in one cell."""
     for step in _default_steps(training):
         step()
 
@@ -46,6 +46,9 @@ def warm_up(training: bool) -> None:
     """Everything, or without `training` all that prediction needs."""
     for step in reversed(_default_steps(training)):  # so as to meet a process that is running them
         step()
+    tree = grow_tree(POINTS, 2, 0, np.random.default_rng(0))
+    tree.for_scoring(POINTS)
+    tree.cell_of(POINTS)
     first, pool = np.zeros(1, np.int64), Pool(1)
     TextScores(0, True, first, POINTS[0], POINTS[:1], None).scores([""], POINTS[:1])
     Problem("hinge", 3, pairs=True).class_scores(np.ones((3, 1)))
@@ -64,8 +67,7 @@ def warm_up(training: bool) -> None:
 
 
 def _default_steps(training: bool) -> list[Callable[[], None]]:
-    radial = partial(_train, {"kernel": "laplace", "feature_weights": "learned", "cell_size": 60})
-    return [_train_mixed, _predict_default, _train_product, radial] if training else [_predict_default]
+    return [_train_mixed, _predict_default, _train_larger] if training else [_predict_default]
 
 
 def _train(options: dict[str, object]) -> None:
@@ -81,8 +83,10 @@ def _train_mixed() -> None:
     train(read_table("".join(["x,y,a,b,c\n", *rows]).encode()), Roles(target="c"), Config(n_jobs=1))
 
 
-def _train_product() -> None:
-    table = as_table(np.random.default_rng(0).standard_normal((SUBSET + 1, 2)))
+def _train_larger() -> None:
+    """What only larger tables need: cuts that choose rows to learn from, and the product kernel's subset."""
+    grow_tree(POINTS, 2, 0, rng := np.random.default_rng(0))
+    table = as_table(rng.standard_normal((SUBSET + 1, 2)))
     train(table, Roles(target="c2"), Config(kernel="product", n_jobs=1))
 
 
@@ -97,9 +101,6 @@ def _predict_default() -> None:
     terms = Terms(axes, axes + 1, POINTS[0, :0], np.zeros(3, np.int64), axes[None], axes, axes * 2)
     Additive(terms, np.ones((terms.starts[-1], 1), np.float32)).scores(POINTS, backend, pool)
     _space().place(POINTS)
-    tree = grow_tree(POINTS, 2, 0, np.random.default_rng(0))
-    tree.for_scoring(POINTS)
-    tree.cell_of(POINTS)
     soft_logits(np.ones((1, 1)), 1.0)
 
 
