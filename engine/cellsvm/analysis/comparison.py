@@ -56,7 +56,7 @@ def compare(
         )
 
     def difference(kept: Ints) -> float:
-        first, second = (trial.findings(kept)["metrics"].get(metric) for trial in (ours, theirs))
+        first, second = (trial.metric(metric, kept) for trial in (ours, theirs))
         if first is None or second is None:
             raise DataError(f"A class has too few rows here for an interval on {metric!r}. Send more rows.")
         return float(first - second)

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +35,7 @@ Columns = dict[str, NDArray[Any]]  # a few values for each row
 Metrics = dict[str, float | None]
 NEED_COVERAGE = {"intervals", "sets"}
 OF_LABELS: tuple[Metric, ...] = ("error", "balanced_error", "f1")
+OF_RANKS = ("auc", "average_precision")
 MOST_UNSEEN_NAMED = 100
 MOST_RANKS = 2**22  # rows times classes
 
@@ -92,6 +93,16 @@ class Trial:
         judge = _classes if self.model.classes else _numbers
         with np.errstate(over="ignore", invalid="ignore"):
             return judge(self, _only(self.answers, rows), self.target[rows])
+
+    def metric(self, name: str, rows: Ints) -> float | None:
+        """One of the findings' metrics, without the work of the others."""
+        if name in OF_LABELS:
+            return _of_labels(
+                name, self.target[rows].astype(np.int64), self.answers["predictions"][rows], self.positive
+            )
+        needed = {"predictions", "rank_row" if name in OF_RANKS else name} & self.answers.keys()
+        lean = replace(self, answers={column: self.answers[column] for column in needed})
+        return cast("Metrics", lean.findings(rows)["metrics"]).get(name)
 
 
 def evaluate(
@@ -158,16 +169,18 @@ def _defined(value: Any) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
+def _of_labels(name: Metric, truth: Ints, guess: Ints, positive: int | None) -> float | None:
+    loss = float(label_losses(name, truth, guess, np.ones(len(truth)), positive).mean())
+    if name != "f1":
+        return loss
+    return 1 - loss if positive is None or positive in truth or positive in guess else None
+
+
 def _classes(trial: Trial, answers: Columns, target: Doubles) -> dict[str, Any]:
     model, positive = trial.model, trial.positive
     assert model.classes
     count, truth, guess = len(model.classes), target.astype(np.int64), answers["predictions"]
-    metrics: Metrics = {
-        name: float(label_losses(name, truth, guess, np.ones(len(truth)), positive).mean())
-        for name in OF_LABELS
-    }
-    has_f1 = positive is None or positive in truth or positive in guess
-    metrics["f1"] = 1 - (metrics["f1"] or 0) if has_f1 else None
+    metrics: Metrics = {name: _of_labels(name, truth, guess, positive) for name in OF_LABELS}
 
     # A class that training lacked has no score, probability or cost, and is in no set.
     sizes, seen = answers.get("set_size"), np.flatnonzero(truth < count)
