@@ -3,6 +3,7 @@
 import json
 import tracemalloc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import orjson
@@ -71,11 +72,13 @@ def test_sparse_rows_are_cut_too_and_keep_their_numbering():
 @pytest.mark.parametrize("is_binary", [False, True])
 def test_tensors_written_in_pieces_are_those_of_the_whole(shops, is_binary):
     model, frame = shops
-    signature, whole = Signature(model), model.predict(frame, EXTRAS)
+    signature, whole = (
+        Signature(SimpleNamespace(id="id", name=None, version=None), model),
+        model.predict(frame, EXTRAS),
+    )
     wanted = dict.fromkeys(signature.outputs, is_binary)
     first, second = (
-        list(map(b"".join, signature.response({}, "id", pieces, wanted)))
-        for pieces in ([whole], whole.parts(7))
+        list(map(b"".join, signature.response(None, pieces, wanted))) for pieces in ([whole], whole.parts(7))
     )
     assert first == second
     answer = orjson.loads(first[0])

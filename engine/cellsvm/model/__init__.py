@@ -1,10 +1,10 @@
 """A trained model: the whole road from a user's rows to answers, and its file."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +20,13 @@ from cellsvm.core.sparse_rows import Features, stored_width
 from cellsvm.errors import DataError
 from cellsvm.features.checks import check_encoder
 from cellsvm.features.encoder import Encoder
-from cellsvm.features.row_warnings import RowWarning
 from cellsvm.model.migrations import migrate
 from cellsvm.model.pieces import Encoded, encoded_pieces
 from cellsvm.model.unlike import Unlike
 from cellsvm.outputs.classes import ClassOutputs
 from cellsvm.outputs.kinds import Outputs, suits
 from cellsvm.outputs.numbers import NumberOutputs
-from cellsvm.outputs.prediction import Extra, Prediction
+from cellsvm.outputs.prediction import Prediction
 from cellsvm.scorers.kinds import StoredScorer
 from cellsvm.solvers.cpu.backend import CpuBackend
 from cellsvm.solvers.cuda.access import scoring_backend
@@ -136,7 +135,7 @@ class Model:
         control: Control | None = None,
         device: str = "cpu",
         seeks_far: bool = True,
-    ) -> Iterator[Prediction]:
+    ) -> Iterable[Prediction]:
         """`data` is a table, a frame, an array, or a list of dicts or lists. `outputs` are extras.
 
         For one batch of many, errors count rows on from `first_row`. Warnings count within their piece.
@@ -150,30 +149,36 @@ class Model:
             )
         if not 0 < coverage < 1:
             raise DataError(f"coverage must be between 0 and 1, but it is {coverage!r}.")
-        extras = cast("list[Extra]", outputs)
-        for features, warnings in self.encoded(data, first_row, seeks_far):
-            answer = self._answer(features, self.scores(features, threads, control, device), extras, coverage)
-            answer.classes, answer.levels, answer.warnings = self.classes, self.levels, warnings
-            yield answer
-
-    def encoded(self, data: Any, first_row: int = 0, seeks_far: bool = True) -> Iterator[Encoded]:
+        how = outputs, coverage, threads, control, device
+        if isinstance(data, list) and len(data) <= self.rows_at_once:  # generators would slow a single row
+            return [self._answer(self.encode(data, first_row, seeks_far), *how)]
         encode = partial(self.encode, seeks_far=seeks_far)
         width = None if self.encoder.vocabulary else len(self.inputs)
-        return encoded_pieces(data, encode, self.rows_at_once, first_row, width)
+        pieces = encoded_pieces(data, encode, self.rows_at_once, first_row, width)
+        return (self._answer(piece, *how) for piece in pieces)
 
-    def encode(
-        self, data: Any, first_row: int = 0, seeks_far: bool = True
-    ) -> tuple[Features, list[RowWarning]]:
+    def encode(self, data: Any, first_row: int = 0, seeks_far: bool = True) -> Encoded:
         features, warnings = self.encoder.encode(data, first_row, seeks_far)
         return features, warnings + self.unlike.warnings(features) if self.unlike and seeks_far else warnings
 
     def _answer(
-        self, features: Features, scores: Doubles, extras: list[Extra], coverage: float
+        self,
+        piece: Encoded,
+        extras: Collection[Any],
+        coverage: float,
+        threads: int | None,
+        control: Control | None,
+        device: str,
     ) -> Prediction:
+        features, warnings = piece
+        scores = self.scores(features, threads, control, device)
         if self.unlike and ("intervals" in extras or "sets" in extras):
             assert isinstance(self.outputs, ClassOutputs | NumberOutputs)
-            return self.outputs.predict(scores, extras, coverage, self.unlike.bounds(features, coverage))
-        return self.outputs.predict(scores, extras, coverage)
+            answer = self.outputs.predict(scores, extras, coverage, self.unlike.bounds(features, coverage))
+        else:
+            answer = self.outputs.predict(scores, extras, coverage)
+        answer.classes, answer.levels, answer.warnings = self.classes, self.levels, warnings
+        return answer
 
     def scores(
         self,

@@ -17,9 +17,6 @@ def encoded_pieces(
     data: Any, encode: Callable[[Any, int], Encoded], step: int, first_row: int, dense_width: int | None
 ) -> Iterator[Encoded]:
     """At least one, of at most `step` rows. Short ones are joined, since scoring gains from many rows."""
-    if isinstance(data, list) and len(data) <= step:  # the rest would add to the time of a single row
-        yield encode(data, first_row)
-        return
     waiting: list[tuple[int, Encoded]] = []
     held = 0
     for given in data.pieces() if type(data) is InPieces else [data]:

@@ -5,10 +5,11 @@ them, and measured by how much the mixture misses.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from cellsvm.core.arrays import Doubles, Floats, Ints, positions_by_key
+from cellsvm.core.arrays import Doubles, Floats, Ints
 from cellsvm.core.checks import finite, positions, require, shaped
 from cellsvm.core.pool import Pool
 from cellsvm.features.row_warnings import RowWarning
@@ -28,6 +29,11 @@ LEEWAY = 1.05  # months and years differ in length
 class Mix:
     weights: Doubles  # [views, forecasters]; what they leave of 1 goes to the mean score
     trend: float = 0.0  # how much of the recent slope is followed
+
+    @cached_property
+    def views(self) -> list[int]:
+        """Those that have weight."""
+        return [view for view in VIEWS if self.weights[view].any()]
 
 
 @dataclass(frozen=True)
@@ -87,15 +93,20 @@ class Unlike:
         kinds: Ints = LATER * (self.outlook.ahead(features) > 0)
         return kinds + UNSEEN * self.ids.are_unseen(features) if self.ids else kinds
 
+    def _by_kind(self, features: Floats) -> list[tuple[int, Ints | slice]]:
+        present = set((kinds := self.kinds(features)).tolist())
+        return [
+            (kind, np.flatnonzero(kinds == kind) if len(present) > 1 else slice(None)) for kind in present
+        ]
+
     def scores(self, features: Floats, scorer: Scorer, backend: Backend, pool: Pool) -> Doubles:
         outlook, scores = self.outlook, np.empty((len(self.outlook.mean), len(features)))
-        for kind, rows in positions_by_key(self.kinds(features)):
+        for kind, rows in self._by_kind(features):
             if not kind:
                 scores[:, rows] = scorer.scores(features[rows], backend, pool)
                 continue
             treatment, own = self.treatments[kind - 1], features[rows]
-            views = [view for view in VIEWS if treatment.mix.weights[view].any()]
-            ahead = outlook.ahead(own)
+            views, ahead = treatment.mix.views, outlook.ahead(own)
             seen = {view: scorer.forecasts(outlook.viewed(own, view), backend, pool) for view in views}
             scores[:, rows] = outlook.mixed(treatment.mix, seen, ahead) + treatment.shifts(ahead)
         return scores
@@ -103,7 +114,7 @@ class Unlike:
     def bounds(self, features: Floats, coverage: float) -> Doubles:
         """The miss that each row stays under with probability `coverage`; -inf for an ordinary row."""
         bounds = np.full(len(features), -np.inf)
-        for kind, rows in positions_by_key(self.kinds(features)):
+        for kind, rows in self._by_kind(features):
             if kind:
                 treatment = self.treatments[kind - 1]
                 misses = treatment.misses
@@ -113,7 +124,7 @@ class Unlike:
 
     def warnings(self, features: Floats) -> list[RowWarning]:
         timeline = self.outlook.timeline
-        if timeline and len(rows := np.flatnonzero(timeline.ahead(features) > LEEWAY * self.outlook.reach)):
+        if timeline and len(rows := (timeline.ahead(features) > LEEWAY * self.outlook.reach).nonzero()[0]):
             return [RowWarning("later_than_training", timeline.column, rows)]
         return []
 

@@ -94,10 +94,16 @@ class Blend(Scorer):
 
     def forecasts(self, features: Floats, backend: Backend, pool: Pool) -> Doubles:
         """The blend, and each member with all its weight."""
-        members = np.array(np.broadcast_arrays(*self.member_scores(features, backend, pool)))
-        shares = np.vstack([self.weights, self.weights.sum() * np.eye(len(members))])
-        forecasts: Doubles = np.einsum("fm,mor->for", shares, members) + self.intercept[:, None]
+        members = np.empty((len(self.members), self.outputs, len(features)))
+        for at, scores in enumerate(self.member_scores(features, backend, pool)):
+            members[at] = scores
+        forecasts: Doubles = np.einsum("fm,mor->for", self._shares, members) + self.intercept[:, None]
         return forecasts
+
+    @cached_property
+    def _shares(self) -> Doubles:
+        """[forecasters, members]"""
+        return np.vstack([self.weights, self.weights.sum() * np.eye(len(self.members))])
 
     @staticmethod
     def _own_scores(member: Member, features: Floats, backend: Backend, pool: Pool) -> Doubles:

@@ -112,7 +112,7 @@ async def get_model_metadata(ref: Ref, service: Context) -> ModelMetadata:
         page = await run_in_threadpool(service.models.page_of_versions, info.name, MOST_VERSIONS, None)
         versions = page.items
     return ModelMetadata(
-        name=info.name or info.id,
+        name=signature.name,
         versions=[str(each.version) for each in reversed(versions)],
         inputs=signature.inputs,
         outputs=list(signature.outputs.values()),
@@ -129,8 +129,8 @@ async def get_version_metadata(name: str, version: str, service: Context) -> Mod
 @for_prediction_keys
 async def check_model_ready(ref: Ref, service: Context) -> ModelHealth:
     """Loads the model, if it is not in memory."""
-    info, _, _ = await _served(service, ref)
-    return ModelHealth(name=info.name or info.id)
+    _, _, signature = await _served(service, ref)
+    return ModelHealth(name=signature.name)
 
 
 @router.get("/models/{name}/versions/{version}/ready")
@@ -144,7 +144,7 @@ async def _served(service: Service, ref: str) -> tuple[ModelInfo, Model, Signatu
     if (signature := _signatures.get(info.id)) is None:
         if len(_signatures) >= MOST_SIGNATURES:
             del _signatures[next(iter(_signatures))]
-        signature = _signatures[info.id] = await run_on(SMALL_WORK, Signature, model)
+        signature = _signatures[info.id] = await run_on(SMALL_WORK, Signature, info, model)
     return info, model, signature
 
 
@@ -164,12 +164,7 @@ def _answer(
     extras = [name for name in wanted if name not in _NOT_EXTRAS]
     refuse_large_answer(model, row_count(rows), extras, service.batch_limits)
     pieces = service.traffic.predict(info.id, model, rows, extras, parameters.coverage)
-    head: dict[str, Any] = {"model_name": info.name or info.id}
-    if info.version:
-        head["model_version"] = str(info.version)
-    if asked.id is not None:
-        head["id"] = asked.id
-    text, contents = signature.response(head, info.id, pieces, wanted)
+    text, contents = signature.response(asked.id, pieces, wanted)
     if not contents:
         return Answer(text, (b"content-type", b"application/json"))
     length = (JSON_LENGTH_HEADER.encode(), b"%d" % sum(map(len, text)))

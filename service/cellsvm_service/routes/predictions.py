@@ -1,18 +1,19 @@
 """Prediction: the hot route."""
 
-from collections.abc import Iterable
 from contextlib import nullcontext
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from cellsvm.analysis.scoring import kept_columns
+from cellsvm.model import Model
 from cellsvm.model.pieces import row_count
 from cellsvm.outputs.prediction import Prediction
 from cellsvm.outputs.writers import prediction_bytes
 from cellsvm.table.frames import InPieces
 from cellsvm_schema.resources import Predictions
-from cellsvm_schema.serving import MEDIA_TYPES, MODEL_HEADER
-from cellsvm_service.context import Ref, service_of
+from cellsvm_schema.serving import MEDIA_TYPES, MODEL_HEADER, AnswerFormat
+from cellsvm_service.context import Ref, Service, service_of
 from cellsvm_service.edge.guard import withheld_outputs
 from cellsvm_service.edge.rules import for_prediction_keys, hot
 from cellsvm_service.reading.forms import PredictQuery
@@ -49,21 +50,13 @@ async def predict(ref: Ref, request: Request) -> Response:
     model_id, model = await service.cache.get(ref)
     withheld_outputs(request, model, query.outputs)
     rows = given.parsed() if len(given.body) <= SMALL_BODY_BYTES else None
+    if rows is not None and is_quick(model, len(rows)):
+        return _answer(service, model_id, model, rows, query, format)
 
     def answer() -> Response:
         with given.in_pieces_for(model) if rows is None else nullcontext(rows) as data:
-            refuse_large_answer(model, count := row_count(data), query.outputs, service.batch_limits)
-            found: Iterable[Prediction]
-            found = service.traffic.predict(model_id, model, data, query.outputs, query.coverage)
-            if query.keep:  # a kept column's type is known only after its last piece
-                found = [Prediction.join(list(found))]
-                pieces = data.pieces() if isinstance(data, InPieces) else [data]
-                found[0].kept = kept_columns(model, pieces, query.keep)
-            body = prediction_bytes(found if count > model.rows_at_once else list(found), format, model_id)
-        return Answer([body], _CONTENT_TYPES[format], (_MODEL_HEADER, model_id.encode()))
+            return _answer(service, model_id, model, data, query, format)
 
-    if rows is not None and is_quick(model, len(rows)):
-        return answer()
     try:
         return await in_thread(answer, given.body)
     except NotFound:  # its cells were in the store, and it has been deleted, so the ref may have moved on
@@ -71,3 +64,15 @@ async def predict(ref: Ref, request: Request) -> Response:
         model_id, model = await service.cache.get(ref)
         withheld_outputs(request, model, query.outputs)
         return await in_thread(answer, given.body)
+
+
+def _answer(
+    service: Service, model_id: str, model: Model, data: Any, query: PredictQuery, format: AnswerFormat
+) -> Response:
+    refuse_large_answer(model, count := row_count(data), query.outputs, service.batch_limits)
+    found = service.traffic.predict(model_id, model, data, query.outputs, query.coverage)
+    if query.keep:  # a kept column's type is known only after its last piece
+        found = [whole := Prediction.join(list(found))]
+        whole.kept = kept_columns(model, data.pieces() if isinstance(data, InPieces) else [data], query.keep)
+    body = prediction_bytes(found if count > model.rows_at_once else list(found), format, model_id)
+    return Answer([body], _CONTENT_TYPES[format], (_MODEL_HEADER, model_id.encode()))

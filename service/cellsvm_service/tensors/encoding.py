@@ -1,6 +1,5 @@
 """A model's tensors as its metadata describes them, and a prediction as a response."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -16,6 +15,7 @@ from cellsvm.model import Model
 from cellsvm.outputs.prediction import EXTRAS, Prediction
 from cellsvm.outputs.writers import warning_texts
 from cellsvm_schema.inference import Datatype, TensorMetadata
+from cellsvm_schema.resources import ModelInfo
 
 FEW_ROWS = 64  # up to here, Python joins texts faster than Arrow does
 VALUES_AT_ONCE = 2**15  # the JSON writer holds the GIL
@@ -27,7 +27,7 @@ _json = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 class Signature:
     """What one model takes and gives."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, info: ModelInfo, model: Model) -> None:
         self.inputs = [
             TensorMetadata(
                 name=column.name, datatype="FP64" if column.kind == "number" else "BYTES", shape=[-1]
@@ -39,25 +39,31 @@ class Signature:
             with suppress(DataError):  # it has none, or too few held-out rows for the usual coverage
                 self.outputs[name] = _describe(name, model.predict([], [name]))
         self.outputs["warnings"] = TensorMetadata(name="warnings", datatype="BYTES", shape=[-1])
-        self._labels = model.classes or []
+        labels = model.classes or []
+        self._words = labels if labels and isinstance(labels[0], str) else None
+        self._numbers = np.array(labels) if labels and not self._words else None
         self._templates = {name: _template(known) for name, known in self.outputs.items()}
+        self.name = info.name or info.id
+        version = {"model_version": str(info.version)} if info.version else {}
+        self._opening = _json({"model_name": self.name, **version})[:-1]
+        self._parameters = b',"parameters":{"model_id":%b,"warned_rows":' % _json(info.id)
 
     def response(
-        self, head: dict[str, Any], model_id: str, pieces: Iterable[Prediction], wanted: Mapping[str, bool]
+        self, request_id: str | None, pieces: Iterable[Prediction], wanted: Mapping[str, bool]
     ) -> tuple[list[bytes], list[bytes]]:
         """The JSON, and the bytes of the outputs for which `wanted` is true. Neither is ever joined."""
-        written: dict[str, list[bytes]] = defaultdict(list)
+        written: dict[str, list[bytes]] = {}
         count = warned_rows = 0
         for piece in pieces:
             for name, is_binary in wanted.items():
-                values, texts = self._values(piece, name)
+                chunks, (values, texts) = written.setdefault(name, []), self._values(piece, name)
                 if is_binary:
-                    written[name].append(values.tobytes() if texts is None else _prefixed(texts, values))
+                    chunks.append(values.tobytes() if texts is None else _prefixed(texts, values))
                 else:
-                    _add_json(written[name], values.ravel(), texts)
+                    _add_json(chunks, values.ravel(), texts)
             count, warned_rows = count + len(piece.predictions), warned_rows + piece.warned_rows
-        head["parameters"] = {"model_id": model_id, "warned_rows": warned_rows}
-        text, contents = [_json(head)[:-1], b',"outputs":['], []
+        own_id = b"" if request_id is None else b',"id":' + _json(request_id)
+        text, contents = [self._opening, own_id, self._parameters, b'%d},"outputs":[' % warned_rows], []
         for name, chunks in written.items():
             before, shape_end, parameters = self._templates[name]
             text.append(b"%b%d%b" % (before, count, shape_end))
@@ -75,13 +81,9 @@ class Signature:
         if name == "warnings":
             return warning_texts(prediction)
         values = getattr(prediction, name)
-        if name != "predictions" or not self._labels:
+        if name != "predictions":
             return values, None
-        return (
-            (values, self._labels)
-            if isinstance(self._labels[0], str)
-            else (np.array(self._labels)[values], None)
-        )
+        return values if self._numbers is None else self._numbers[values], self._words
 
 
 def _describe(name: str, empty: Prediction) -> TensorMetadata:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -53,15 +53,20 @@ class Traffic:
 
     def predict(
         self, model_id: str, model: Model, data: Any, outputs: Collection[str], coverage: float
-    ) -> Iterator[Prediction]:
+    ) -> Iterable[Prediction]:
         """In pieces, as the model does. Rows count only once all have been answered."""
-        if (spent := self._spent.get(model_id, 0)) >= 1 or not model.encoder.histograms:
-            yield from model.predict_in_pieces(data, outputs, coverage)
-            return
+        if self._spent.get(model_id, 0) >= 1 or not model.encoder.histograms:
+            return model.predict_in_pieces(data, outputs, coverage)
+        return self._counting(model_id, model, data, outputs, coverage)
+
+    def _counting(
+        self, model_id: str, model: Model, data: Any, outputs: Collection[str], coverage: float
+    ) -> Iterator[Prediction]:
+        left = max(1 - self._spent.get(model_id, 0), 0)
         allowed = max(ALLOWED_VALUES // len(model.inputs), FEWEST_ALLOWED_ROWS)
         is_in_pieces = type(data) is InPieces
         count = data.count if is_in_pieces else len(data)
-        share, answers = min((1 - spent) * allowed / max(count, 1), 1), []
+        share, answers = min(left * allowed / max(count, 1), 1), []
         seen = [] if is_in_pieces else [_sample_of(data, share)]
         if is_in_pieces:
             data = data.seen_by(lambda piece: seen.append(_sample_of(piece, share)))
