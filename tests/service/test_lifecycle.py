@@ -75,6 +75,7 @@ def test_retraining_equals_training_on_the_joined_file_and_copies_no_rows(client
     first = trained(client, name := f"again{len(old)}", old, cell_size=500)
     before = {each.id for each in client.datasets()}
     respelt = NEW[NEW.columns[::-1]].rename(columns={"Yearly Income": "yearly_income"}).assign(extra=1)
+    respelt["paid"] = respelt.paid == "yes"
     job = first.retrain(csv(respelt.drop(columns="id"), sep=";", decimal=","))
     second = job.wait(100)
     assert (second.info.name, second.info.version, job.info.rows) == (name, 2, len(old) + 200)
@@ -98,6 +99,8 @@ def test_retraining_keeps_a_selected_decision_survives_a_retry_and_names_what_it
     refused(
         fleet.http.post(route, content=csv(NEW.assign(rate=np.inf))), 422, "In row 301", "start at row 301"
     )
+    renamed = NEW.replace({"paid": {"yes": "in full", "no": "late"}})
+    refused(fleet.http.post(route, content=csv(renamed)), 422, "'in full'", "classes are 'no', 'yes'")
     refused(fleet.http.post(route, json={}), 422)
     refused(fleet.http.post(route), 422, "`file`", "`dataset`")
     refused(fleet.http.post(route, files={"file": csv(NEW)}, data={"target": "town"}), 422, "target")

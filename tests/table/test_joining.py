@@ -25,6 +25,7 @@ SAME_ROWS = {
 def join(*given):
     tables = [read_table(each) if isinstance(each, bytes) else as_table(each) for each in given]
     joining = Joining(LAYOUT, (), reading_of(tables[0]), [table.slice(0, 0) for table in tables])
+    joining.learn_spellings(joining.conformed(0, tables[0]))
     (raw,) = values_of(pa.concat_tables(map(joining.conformed, range(len(tables)), tables)), 0)
     return raw
 
@@ -35,12 +36,27 @@ def test_rows_mean_the_same_after_joining_however_each_file_spelt_them(first, se
     raw = join(SAME_ROWS[first], SAME_ROWS[second])
     assert raw.numbers([0])[:, 0].tolist() == [1234.5, 0.25] * 2
     assert (raw.seconds(1, None) / 86_400).tolist() == [19_766, 19_783] * 2
-    assert [raw.text_at(row, 2) for row in range(4)] == ["a", "b"] * 2
+    assert raw.columns[2].cast(pa.string()).to_pylist() == ["a", "b"] * 2
 
 
 def test_what_a_short_file_cannot_show_is_as_in_the_training_file():
     raw = join(SAME_ROWS["german"], b"price;day;town\n1500;01/03/2024;a\n")
     assert (raw.numbers([0])[2, 0], raw.seconds(1, None)[2] / 86_400) == (1500, 19_783)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "joined"),
+    [
+        (["No", "Yes"], [True, False], ["Yes", "No"]),
+        (["0123", "4567"], [123, 89], ["0123", "89"]),
+        (["1", "gold"], ["1.0", "yes"], ["1", "yes"]),
+        (["a", "9" * 19], ["9" * 18 + "8", "a"], ["9" * 18 + "8", "a"]),
+        (["2.1", "2.10"], ["2.10", "2.100"], ["2.10", "2.100"]),
+    ],
+)
+def test_a_category_in_another_spelling_stays_the_same_category(old, new, joined):
+    raw = join(*(pd.DataFrame({"price": 1, "day": 1, "town": towns}) for towns in (old * 2, new)))
+    assert raw.columns[2].cast(pa.string()).to_pylist() == old * 2 + joined
 
 
 def test_a_missing_column_is_named():

@@ -21,7 +21,7 @@ from cellsvm.features.values import RawValues
 from cellsvm.solvers.cpu.keys import Numbering
 from cellsvm.table.columns import NO_ROWS
 from cellsvm.table.dates import DAY, NO_ZONE, OFFSET
-from cellsvm.table.spelling import number_of, text_of
+from cellsvm.table.spelling import Respelling
 from cellsvm_schema.reading import DateOrder, DecimalMark
 
 SHOWN_CATEGORIES = 50
@@ -70,19 +70,14 @@ class Categories:
         return [position < self.indicators for position in range(self.features.shape[1])]
 
     @cached_property
-    def _rows_by_value(self) -> dict[str, int | None]:
-        """None stands where categories such as 2.1 and 2.10 share a value."""
-        rows: dict[str, int | None] = {}
-        for key, row in self.rows.items() if self.by_value else ():
-            if (value := number_of(key, ".")) is not None and (value == value or not key):
-                rows[text_of(value)] = row if rows.get(text_of(value), row) == row else None
-        return rows
+    def _respelling(self) -> Respelling:
+        return Respelling(self.rows if self.by_value else ())
 
     def find(self, category: str, decimal: DecimalMark = ".") -> tuple[int, bool]:
         """Its row of `table`, and whether to warn that it is unseen. A gap is not a category."""
         row = self.rows.get(category)
-        if row is None and self._rows_by_value and (value := number_of(category, decimal)) is not None:
-            row = self._rows_by_value.get(text_of(value))
+        if row is None and (meant := self._respelling.find(category, decimal)) is not None:
+            row = self.rows[meant]
         return (len(self.table) - 1, self.warns and bool(category)) if row is None else (row, False)
 
     def look_up(self, raw: RawValues) -> tuple[Ints, Ints]:

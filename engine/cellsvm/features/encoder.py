@@ -21,18 +21,18 @@ from cellsvm.features.codes import Amounts, Categories, Code, Dates, FeatureKind
 from cellsvm.features.histograms import Histogram
 from cellsvm.features.matching import Matcher
 from cellsvm.features.numbers import Numbers
-from cellsvm.features.outcomes import Clock, Outcomes, read_group, read_truth
+from cellsvm.features.outcomes import GAPS_AMONG_LABELS, Clock, Outcomes, read_group, read_truth
 from cellsvm.features.plain_rows import PlainRows
 from cellsvm.features.region import Region, fit_region
 from cellsvm.features.row_warnings import RowWarning
 from cellsvm.features.values import RawValues, TableValues
 from cellsvm.features.vocabulary import Vocabulary, hash_sparse
 from cellsvm.table import as_table, read_table, reading_of
-from cellsvm.table.columns import NO_ROWS
+from cellsvm.table.columns import NO_ROWS, texts_in
 from cellsvm.table.files import FileLike, read_in_pieces
 from cellsvm.table.frames import InPieces
 from cellsvm.table.limits import NO_LIMITS, ReadLimits
-from cellsvm.table.names import Names
+from cellsvm.table.names import Names, listed
 from cellsvm.table.sparse import LABEL, entries_of, sparse_position
 from cellsvm_schema.reading import InputColumn, Reading, ReadOptions
 
@@ -210,6 +210,16 @@ class Encoder:
         if not reading.header and len(names) == len(self.inputs):
             raise DataError(f"The rows hold only the model's {len(names)} inputs. Add the target column.")
         return read_truth(TableValues.of(table), source, self.outcomes.labels)
+
+    def refuse_other_labels(self, table: pa.Table) -> None:
+        """For more rows of the training table. Several labels, none of them known, are other names."""
+        if (labels := self.outcomes.labels) and self.target:
+            texts = [text for text in texts_in(table[self.target]).distinct if text not in GAPS_AMONG_LABELS]
+            if len(texts) > 1 and all(labels.position(text) is None for text in texts):
+                raise DataError(
+                    f"In the new rows, {self.target!r} holds {listed(texts)}, but the model's classes are "
+                    f"{listed(labels.classes)}. Use those names, or add a row of a known class."
+                )
 
     def training_rows(self, table: pa.Table, first_row: int) -> Rows:
         """The usable rows of a batch of the training table, which starts at row `first_row`."""

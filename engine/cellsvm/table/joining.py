@@ -12,7 +12,7 @@ from cellsvm.table.columns import is_numeric, texts_in
 from cellsvm.table.dates import seconds_of, stated_order
 from cellsvm.table.metadata import reading_of, renamed, with_reading
 from cellsvm.table.names import Names, listed
-from cellsvm.table.spelling import number_of
+from cellsvm.table.spelling import Respelling, category_of, number_of
 from cellsvm_schema.reading import DateOrder, Reading
 
 
@@ -46,6 +46,18 @@ class Joining:
             },
         }
         self.reading = own[0].model_copy(update=joint)
+        self._spellers: dict[str, Callable[[str], str]] = {}
+
+    def learn_spellings(self, first_rows: pa.Table) -> None:
+        """From conformed rows of the first table. Where its values recur, later tables take its spellings."""
+        for name, column in zip(first_rows.column_names, first_rows.columns, strict=True):
+            if column.type == pa.string() and 2 * len(column.unique()) <= len(column):
+                known = {category_of(text): text for text in texts_in(column).distinct}
+                self._spellers[name] = partial(self._as_known, known, Respelling(known, self.reading.decimal))
+
+    def _as_known(self, known: dict[str, str], respelling: Respelling, text: str) -> str:
+        meant = respelling.find(key := category_of(text), self.reading.decimal)
+        return known[meant] if meant and meant != key else text
 
     def conformed(self, part: int, table: pa.Table) -> pa.Table:
         """Some rows of the table at that position among the heads."""
@@ -60,7 +72,8 @@ class Joining:
                     column = _respelt(column, _with_point)
             if column.type != field.type and pa.types.is_dictionary(field.type):
                 column = column.cast(pa.string())
-            columns.append(column.cast(field.type, safe=False))
+            column, spell = column.cast(field.type, safe=False), self._spellers.get(field.name)
+            columns.append(_respelt(column, spell) if spell and part and at is not None else column)
         return with_reading(pa.Table.from_arrays(columns, schema=self.schema), self.reading)
 
 
@@ -87,9 +100,9 @@ def _common_type(kinds: list[pa.DataType]) -> pa.DataType:
     return pa.dictionary(pa.int32(), pa.string()) if pa.types.is_dictionary(kinds[0]) else pa.string()
 
 
-def _respelt(column: pa.ChunkedArray, spell: Callable[[str], str]) -> pa.Array:
+def _respelt(column: pa.ChunkedArray, spell: Callable[[str], str]) -> pa.ChunkedArray:
     texts = texts_in(column)
-    return pa.array(map(spell, texts.distinct), pa.string()).take(texts.codes)
+    return pa.chunked_array([list(map(spell, texts.distinct))], pa.string()).take(texts.codes)
 
 
 def _with_point(text: str) -> str:

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Collection
 from datetime import timedelta
 
 import numpy as np
@@ -94,3 +95,24 @@ def number_of(text: str, decimal: DecimalMark) -> float | None:
     if unit == "%":
         value /= 100
     return -value if signs in ("-", "()") else value
+
+
+class Respelling:
+    """Finds among known categories the one that another spelling means: 1 for 1.0, or yes for true."""
+
+    def __init__(self, known: Collection[str], decimal: DecimalMark = ".") -> None:
+        self._known, self._meant = known, dict[str, str | None]()
+        for key in known:
+            if (value := number_of(key, decimal)) is not None and (
+                abs(value) < _LARGEST_EXACT_WHOLE or not key
+            ):
+                # Categories such as 2.1 and 2.10 share a value, which then means neither.
+                self._meant[text_of(value)] = None if text_of(value) in self._meant else key
+        if len(known) <= 3 and (pair := sorted(filter(None, known))) in map(list, BOOLEANS):
+            self._meant |= {key: own for each in BOOLEANS for key, own in zip(each, pair, strict=True)}
+
+    def find(self, category: str, decimal: DecimalMark = ".") -> str | None:
+        if category in self._known:
+            return category
+        value = number_of(category, decimal) if self._meant else None
+        return self._meant.get(category if value is None else text_of(value))

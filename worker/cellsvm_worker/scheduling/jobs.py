@@ -144,6 +144,8 @@ class Jobs(Catalogue[Job]):
             old = [each for each in old if each.id != new and (each.sha256 or "") != source.sha256]
             parts = [*(self._datasets.table(each.id, each.reading) for each in old), table]
             joined = JoinedTable(parts, encoder.layout, spec.ignore, trained)
+            if old:
+                encoder.refuse_other_labels(next(joined.batches((joined.rows - table.rows, joined.rows))))
             try:
                 checked = self._check(joined, spec)
             except DataError as error:

@@ -87,6 +87,8 @@ class JoinedTable(StoredTable):
         self._starts = [0, *accumulate(size for part in parts for size in np.diff(part._starts).tolist())]
         self.rows, self.names, self.head = self._starts[-1], layout, self._joining.schema.empty_table()
         self.is_sparse, self.file_bytes = parts[0].is_sparse, sum(part.file_bytes for part in parts)
+        if len(parts) > 1 and not self.is_sparse:
+            self._joining.learn_spellings(next(self.batches()))
 
     def _read_group(self, group: int, rows: int, only: Collection[int] | None) -> pa.Table:
         at, own = self._groups[group]
