@@ -55,12 +55,24 @@ def test_small_frames_and_arrays_give_the_same_too(survey, shop):
             assert outcome(encoder.encode, data) == outcome(encoder.encode_any, data)
 
 
+def test_small_frames_with_dates_give_the_same_too(survey, shop):
+    frame = pd.DataFrame(shop)
+    encoder, some = survey(frame).encoder, frame[:3]
+    assert any(code.kind == "dates" for code in encoder.codes)
+    forms = [some, some.drop(columns="seen"), some.rename(columns={"seen": "SEEN"}), some.convert_dtypes()]
+    forms += [some.assign(seen=pd.to_datetime(["2022-03-04T05:06", None, "2022-03-05T00:00"]))]
+    forms += [some.assign(seen=pd.Series([cell, *some.seen[1:]], dtype=object)) for cell in ODD_CELLS]
+    for data in forms:
+        assert outcome(encoder.encode, data) == outcome(encoder.encode_any, data)
+
+
 def test_ordinary_rows_never_take_the_general_road(survey, shop, monkeypatch):
     encoder = survey(shop).encoder
     records = [{name: cells[row] for name, cells in shop.items()} for row in range(20)]
     expected = encoder.encode_any(records)[0]
     monkeypatch.setattr(type(encoder), "encode_any", None)
     assert np.array_equal(encoder.features(records), expected)
+    assert np.array_equal(encoder.features(pd.DataFrame(records)), expected)
 
 
 @pytest.mark.parametrize("bad", [["x", 1], [[1], 1], [np.inf, 1], [1], 7, {"a": 1, "b": 1}])

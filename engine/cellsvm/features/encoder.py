@@ -22,7 +22,7 @@ from cellsvm.features.histograms import Histogram
 from cellsvm.features.matching import Matcher
 from cellsvm.features.numbers import Numbers
 from cellsvm.features.outcomes import GAPS_AMONG_LABELS, Clock, Outcomes, read_group, read_truth
-from cellsvm.features.plain_rows import PlainRows
+from cellsvm.features.plain_rows import PlainRows, records_in
 from cellsvm.features.region import Region, fit_region
 from cellsvm.features.row_warnings import RowWarning
 from cellsvm.features.values import RawValues, TableValues
@@ -315,6 +315,8 @@ class Encoder:
 
     def _encode_plain(self, data: Any, first_row: int) -> Floats | None:
         plain, others = self._plain
+        if hasattr(data, "iloc"):
+            data = records_in(data, [self.inputs[code.source].name for code, _ in others])
         if (features := plain.encode(data)) is None:
             return None
         for raw in self._matcher.open(data, first_row) if others else ():

@@ -95,6 +95,23 @@ def _packed(cells: tuple[Any, ...]) -> Doubles:
         return np.frombuffer(pack(*[math.nan if cell is None else cell for cell in cells]))
 
 
+def _is_small(data: Any) -> bool:
+    return bool(data.ndim == 2 and 0 < data.size <= _FEW_CELLS)
+
+
+def records_in(frame: Any, texts: Sequence[str]) -> list[dict[Any, Any]] | None:
+    """A small pandas frame's rows, if these columns hold only strings and gaps, which Arrow would keep."""
+    if not _is_small(frame):
+        return None
+    names = frame.columns.tolist()
+    if len({str(name).strip() for name in names}) < len(names) or not set(texts) <= set(names):
+        return None
+    records = [dict(zip(names, row, strict=True)) for row in frame.to_numpy(object).tolist()]
+    cells = [record[name] for record in records for name in texts]
+    are_texts = all(type(cell) is str or (type(cell) in _CELLS and not text_of(cell)) for cell in cells)
+    return records if are_texts else None
+
+
 class PlainRows:
     def __init__(
         self, names: Sequence[str], numbers: Numbers, spans: Sequence[tuple[Categories, slice]], width: int
@@ -112,24 +129,14 @@ class PlainRows:
         self._by_name = [_picker([names[source] for source in each]) for each in sources]
 
     def encode(self, data: Any) -> Floats | None:
-        """From a list, or a small array or frame. The features of dates and free text are left unfilled."""
+        """From a list or a small array. The features of dates and free text are left unfilled."""
         if type(data) in (list, JsonRows):
             return self._encode_rows(data) if data else None
-        is_small = getattr(data, "ndim", 0) == 2 and 0 < data.size <= _FEW_CELLS
-        if not is_small or not self._is_whole:
+        if type(data) is not np.ndarray or not _is_small(data) or not self._is_whole:
             return None
-        if type(data) is np.ndarray:
-            if data.dtype.kind in "fiub" and not self._spellings:
-                return self._encode_matrix(data)
-            return self._encode_rows(data.tolist()) if data.dtype.kind in "iubO" else None
-        if not hasattr(data, "iloc"):
-            return None
-        names = data.columns.tolist()
-        if len({str(name).strip() for name in names}) < len(names):
-            return None
-        return self._encode_rows(
-            [dict(zip(names, row, strict=True)) for row in data.to_numpy(object).tolist()]
-        )
+        if data.dtype.kind in "fiub" and not self._spellings:
+            return self._encode_matrix(data)
+        return self._encode_rows(data.tolist()) if data.dtype.kind in "iubO" else None
 
     def _encode_rows(self, rows: Sequence[Any]) -> Floats | None:
         kinds = {type(rows[0])} if len(rows) == 1 else set(map(type, rows))
