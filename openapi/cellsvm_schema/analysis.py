@@ -2,9 +2,10 @@
 
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from cellsvm_schema.config import Fraction, Label, NonNegative, Scenario
+from cellsvm_schema.record import StrictRecord
 
 MAX_INFLUENTIAL_ROWS = 100
 MOST_EXPLAINED_ROWS = 1000  # in one call
@@ -14,18 +15,14 @@ MAX_THRESHOLD = 1e6  # scores are of the order of 1, and a larger offset would r
 Costs = list[list[NonNegative]] | dict[str, dict[str, NonNegative]]
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
-
-
-class EvaluateOptions(_Record):
+class EvaluateOptions(StrictRecord):
     coverage: Fraction = 0.9
     """The share of true values that intervals and sets are to hold."""
     costs: Costs | None = None
     """For a classifier's metric `cost`, as in a selection. Unset: the model's own."""
 
 
-class Evaluation(_Record):
+class Evaluation(StrictRecord):
     """How a model did on a table. Every row counts once."""
 
     model: str | None = None
@@ -54,7 +51,7 @@ class Evaluation(_Record):
     warnings: list[str] = []
 
 
-class Selection(_Record):
+class Selection(StrictRecord):
     """A new way to decide from the same scores. Give one of them; `confidence` goes with the rate."""
 
     threshold: Annotated[float, Field(ge=-MAX_THRESHOLD, le=MAX_THRESHOLD)] | None = None
@@ -87,7 +84,7 @@ class Selection(_Record):
         return self
 
 
-class ExplainOptions(_Record):
+class ExplainOptions(StrictRecord):
     label: Label | None = None
     """The class or cluster whose score is explained. Unset: the one predicted for each row."""
     level: Fraction | None = None
@@ -98,7 +95,7 @@ class ExplainOptions(_Record):
     """The seed of the sampled orders of a sparse row's features. A table's columns have fixed orders."""
 
 
-class Influence(_Record):
+class Influence(StrictRecord):
     row: int
     """Its number in the training table, from 1, not counting the header."""
     share: float | None = None
@@ -106,7 +103,7 @@ class Influence(_Record):
     feature_line and clustering, which name the nearest rows of the class or cluster."""
 
 
-class RowExplanation(_Record):
+class RowExplanation(StrictRecord):
     prediction: Label | float | list[float]
     label: Label | None = None
     """The class or cluster whose score this is."""
@@ -121,7 +118,7 @@ class RowExplanation(_Record):
     influential_rows: list[Influence]
 
 
-class Explanation(_Record):
+class Explanation(StrictRecord):
     model: str | None = None
     """The model's id, when a service answered."""
     explanations: list[RowExplanation]

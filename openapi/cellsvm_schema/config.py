@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
+
+from cellsvm_schema.record import StrictRecord
 
 MAX_GRID_SIZE = 30
 MAX_FOLDS = 50
@@ -99,10 +101,8 @@ BLENDABLE: dict[str, tuple[object, ...]] = {
 }
 
 
-class Config(BaseModel):
+class Config(StrictRecord):
     """How to train. Every option has a default that suits most tables."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     scenario: Literal["auto"] | Scenario = "auto"
     """What to learn. `auto` chooses classification or regression from the target."""

@@ -3,10 +3,9 @@
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
-
 from cellsvm_schema.analysis import Costs, Selection
 from cellsvm_schema.config import Config
+from cellsvm_schema.record import Record, StrictRecord
 from cellsvm_schema.roles import Roles
 from cellsvm_schema.serving import Alias
 
@@ -16,11 +15,7 @@ ComparedMetric = Literal[
 ]  # fmt: skip
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
-
-
-class TrainingData(_Record):
+class TrainingData(Record):
     id: str | None = None
     """The data set's. Null for a table that no service stored."""
     name: str | None = None
@@ -32,7 +27,7 @@ class TrainingData(_Record):
         return f"{self.name!r} ({self.id})" if self.name and self.id else self.id or self.name or "a table"
 
 
-class Origin(_Record):
+class Origin(Record):
     """What made a model."""
 
     job: str | None = None
@@ -58,16 +53,14 @@ def as_given(config: Config) -> dict[str, Any]:
     return given | {"random_state": config.random_state}
 
 
-class CompareOptions(_Record):
-    model_config = ConfigDict(extra="forbid")
-
+class CompareOptions(StrictRecord):
     metric: ComparedMetric | None = None
     """What decides. Unset: the one that suits the model."""
     costs: Costs | None = None
     """For the metric `cost`, as in a selection. Unset: the model's own."""
 
 
-class Difference(_Record):
+class Difference(Record):
     """The model's metric minus the other's, with a paired 95% interval."""
 
     estimate: float
@@ -75,7 +68,7 @@ class Difference(_Record):
     high: float
 
 
-class Comparison(_Record):
+class Comparison(Record):
     model: str | None = None
     """The model's id, when a service answered."""
     other: str | None = None
@@ -91,7 +84,7 @@ class Comparison(_Record):
     warnings: list[str] = []
 
 
-class Promotion(_Record):
+class Promotion(Record):
     promoted: bool
     """Whether the alias means the model now."""
     alias: Alias
@@ -99,7 +92,7 @@ class Promotion(_Record):
     """With the version that the alias meant before. Null if it had been set to this one by hand."""
 
 
-class AliasChange(_Record):
+class AliasChange(Record):
     action: Literal["set", "promote", "rollback", "delete"]
     version: int | None = None
     """What the alias meant afterwards. Null once it was deleted."""
@@ -110,7 +103,7 @@ class AliasChange(_Record):
     """What a promotion rested on."""
 
 
-class Shift(_Record):
+class Shift(Record):
     distance: float
     """Hellinger's, from the training rows' shares: 0 for the same, and 1 for nothing in common."""
     drifted: bool
@@ -124,7 +117,7 @@ class ColumnShift(Shift):
     training_gaps: float
 
 
-class Drift(_Record):
+class Drift(Record):
     model: str | None = None
     """The model's id, when a service answered."""
     rows: int

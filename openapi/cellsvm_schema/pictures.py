@@ -1,15 +1,10 @@
 """What a report's charts show. Its size is bounded, and each distinct held-out row counts once."""
 
-from pydantic import BaseModel, ConfigDict
-
 from cellsvm_schema.config import Label
+from cellsvm_schema.record import Record
 
 
-class _Picture(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
-
-
-class Confusion(_Picture):
+class Confusion(Record):
     classes: list[Label]
     """Of many classes, those with the most mistakes and then the commonest. One more row and column of
     `counts` then hold all the others."""
@@ -17,7 +12,7 @@ class Confusion(_Picture):
     """A row for each true class and a column for each predicted one."""
 
 
-class RocCurve(_Picture):
+class RocCurve(Record):
     """One class against the rest."""
 
     label: Label
@@ -28,7 +23,7 @@ class RocCurve(_Picture):
     """The false-alarm and the detection rate of the model's own labels."""
 
 
-class Calibration(_Picture):
+class Calibration(Record):
     """Rows in groups of like probability."""
 
     label: Label | None
@@ -38,14 +33,14 @@ class Calibration(_Picture):
     rows: list[int]
 
 
-class PredictedRows(_Picture):
+class PredictedRows(Record):
     predictions: list[float]
     targets: list[float]
     level: float | None
     """For a model with levels, the one nearest to 0.5, which the predictions are for."""
 
 
-class Bands(_Picture):
+class Bands(Record):
     """Over groups of rows with like predictions: the residuals' quantiles, or each predicted level's mean."""
 
     centres: list[float]
@@ -55,7 +50,7 @@ class Bands(_Picture):
     """A list for each level, following `centres`."""
 
 
-class Forward(_Picture):
+class Forward(Record):
     """The forward validation: the later rows' means over short periods, in order of time."""
 
     column: str
@@ -72,7 +67,7 @@ class Forward(_Picture):
     """For a classifier: `targets` are this class's share of the rows, and `predictions` its probability."""
 
 
-class Effect(_Picture):
+class Effect(Record):
     """The mean answer for some training rows, when they are all given one value of a column."""
 
     column: str
@@ -83,12 +78,12 @@ class Effect(_Picture):
     label: Label | None = None
 
 
-class Histogram(_Picture):
+class Histogram(Record):
     edges: list[float]
     rows: list[int]
 
 
-class ClusterMap(_Picture):
+class ClusterMap(Record):
     shares: list[float]
     """Of the training rows, from cluster 0 on."""
     x: list[float]
@@ -98,7 +93,7 @@ class ClusterMap(_Picture):
     """Those rows' clusters."""
 
 
-class Pictures(_Picture):
+class Pictures(Record):
     """Each is set where the scenario has it, and rows were held out."""
 
     confusion: Confusion | None = None

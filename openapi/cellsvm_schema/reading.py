@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
+
+from cellsvm_schema.record import Record, StrictRecord
 
 Format = Literal["csv", "tsv", "json", "jsonl", "xlsx", "parquet", "arrow", "arff", "npy", "libsvm"]
 DecimalMark = Literal[".", ","]
@@ -11,10 +13,8 @@ ColumnType = Literal["number", "category", "text", "date", "date_dmy", "date_mdy
 ColumnKind = Literal["number", "boolean", "category", "date", "text", "id", "empty", "sparse"]
 
 
-class ReadOptions(BaseModel):
+class ReadOptions(StrictRecord):
     """How to read a file. Whatever is left unset is found from the file itself."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     format: Format | None = None
     """The file's format. Any of them may be zipped or gzipped."""
@@ -47,10 +47,8 @@ class ReadOptions(BaseModel):
         return encoding
 
 
-class Reading(BaseModel):
+class Reading(Record):
     """How a file was read."""
-
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
     format: Format | None = None
     """Unset for a table that did not come from a file."""
@@ -85,10 +83,8 @@ class Reading(BaseModel):
     """Whether LIBSVM text was said to count its features from 0."""
 
 
-class ColumnInfo(BaseModel):
+class ColumnInfo(Record):
     """A column of a data set."""
-
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
     name: str
     kind: ColumnKind
@@ -97,10 +93,8 @@ class ColumnInfo(BaseModel):
     """How many cells are empty, or hold a mark such as ? or NA."""
 
 
-class InputColumn(BaseModel):
+class InputColumn(Record):
     """A feature column of a model."""
-
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
     name: str
     kind: ColumnKind

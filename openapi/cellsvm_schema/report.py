@@ -2,20 +2,17 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from cellsvm_schema.config import Label, Scenario
 from cellsvm_schema.pictures import Pictures
 from cellsvm_schema.reading import InputColumn, Reading
+from cellsvm_schema.record import Record
 
 MemberName = Literal["additive", "product", "radial", "text"]
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
-
-
-class OtherMetrics(_Part):
+class OtherMetrics(Record):
     """A classifier's, on the same rows. With more than two classes, the first two are their means."""
 
     auc: float | None
@@ -23,7 +20,7 @@ class OtherMetrics(_Part):
     log_loss: float | None
 
 
-class Validation(_Part):
+class Validation(Record):
     """The error to expect on new rows, from rows that the fit which scored them had not seen."""
 
     metric: Literal["error", "rmse", "pinball", "expectile", "false_alarm_rate"]
@@ -39,7 +36,7 @@ class Validation(_Part):
     others: OtherMetrics | None = None
 
 
-class Horizon(_Part):
+class Horizon(Record):
     """The later rows that lie up to `ahead` past the training rows, and beyond the horizon before."""
 
     ahead: float
@@ -56,7 +53,7 @@ class UnlikeValidation(Validation):
     """For later rows, the same metric by how far ahead they are."""
 
 
-class Baselines(_Part):
+class Baselines(Record):
     """The same metric for the simplest models."""
 
     constant: float
@@ -64,7 +61,7 @@ class Baselines(_Part):
     """Ridge regression on the scaled features. Unset for very wide tables and sparse rows."""
 
 
-class Member(_Part):
+class Member(Record):
     """One of the machines that were tried for a blend."""
 
     name: MemberName
@@ -76,13 +73,13 @@ class Member(_Part):
     """Spent on it, summed over the threads."""
 
 
-class Choice(_Part):
+class Choice(Record):
     name: str
     value: str | float | None
     reason: str
 
 
-class Candidate(_Part):
+class Candidate(Record):
     """A point of the search surface."""
 
     stage: Literal["pilot", "cells"]
@@ -102,7 +99,7 @@ class Candidate(_Part):
     """How many cells it was solved in."""
 
 
-class OperatingPoint(_Part):
+class OperatingPoint(Record):
     """One of the classifiers of a `roc` model, with its held-out rates."""
 
     weight: float
@@ -112,7 +109,7 @@ class OperatingPoint(_Part):
     selected: bool
 
 
-class Guarantee(_Part):
+class Guarantee(Record):
     """With probability `confidence`, at most `false_alarm_rate` of new normal rows are flagged."""
 
     false_alarm_rate: float
@@ -121,7 +118,7 @@ class Guarantee(_Part):
     """The distinct normal rows that it rests on, which no fitting or tuning saw."""
 
 
-class Alarms(_Part):
+class Alarms(Record):
     """What the model's threshold does to held-out rows."""
 
     positive_class: Label | None = None
@@ -131,7 +128,7 @@ class Alarms(_Part):
     guarantee: Guarantee | None = None
 
 
-class Summary(_Part):
+class Summary(Record):
     scenario: Scenario
     rows: int
     """Rows with a target and a weight above zero."""
@@ -158,7 +155,7 @@ class Summary(_Part):
     """Set for a model with a threshold: neyman_pearson, roc, one_class, or one that was selected."""
 
 
-class Report(_Part):
+class Report(Record):
     summary: Summary
     members: list[Member] = []
     """Empty for a model that is one machine."""

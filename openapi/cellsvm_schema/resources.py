@@ -3,12 +3,13 @@
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, WrapValidator
+from pydantic import ConfigDict, WrapValidator
 
 from cellsvm_schema.config import Config, Fraction, Label, Scenario
 from cellsvm_schema.lifecycle import Origin
 from cellsvm_schema.names import Name
 from cellsvm_schema.reading import ColumnInfo, ColumnType, InputColumn, Reading
+from cellsvm_schema.record import Record, StrictRecord
 from cellsvm_schema.report import Summary
 from cellsvm_schema.roles import Roles
 from cellsvm_schema.serving import WarnedRows
@@ -23,11 +24,7 @@ Cell = str | float | bool | None
 Item = TypeVar("Item")
 
 
-class Resource(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
-
-
-class Page(Resource, Generic[Item]):
+class Page(Record, Generic[Item]):
     items: list[Item]
     """Newest first."""
     next: str | None
@@ -36,7 +33,7 @@ class Page(Resource, Generic[Item]):
     """The id, name or version of each item that is left out since its record is damaged."""
 
 
-class Dataset(Resource):
+class Dataset(Record):
     id: str
     name: str | None = None
     """The uploaded file's, unless one was given."""
@@ -72,16 +69,14 @@ class JobSpec(TrainingSpec):
     """What the named columns hold, for this job. It overrides the data set's reading option."""
 
 
-class RetrainSpec(Resource):
-    model_config = ConfigDict(extra="forbid")
-
+class RetrainSpec(StrictRecord):
     dataset: str | None = None
     """The id of a data set that holds the new rows, unless they come as a file."""
     keep_rows: bool = True
     """Train on the old rows as well as the new."""
 
 
-class PredictOptions(Resource):
+class PredictOptions(Record):
     outputs: tuple[Output, ...] = ()
     """What to give beside the predictions. In a service, `reasons` need a prediction job."""
     coverage: Fraction = 0.9
@@ -111,7 +106,7 @@ def _by_kind(given: Any, _: object) -> JobSpec | PredictionSpec:
 AnyJobSpec = Annotated[JobSpec | PredictionSpec, WrapValidator(_by_kind)]
 
 
-class Job(Resource):
+class Job(Record):
     id: str
     kind: Literal["train", "predict"]
     status: Status
@@ -143,7 +138,7 @@ class Job(Resource):
     finished: datetime | None = None
 
 
-class ModelInfo(Resource):
+class ModelInfo(Record):
     id: str
     name: str | None
     version: int | None
@@ -162,12 +157,12 @@ class ModelInfo(Resource):
     """Null where nothing is known, as for LIBSVM's models."""
 
 
-class Rows(Resource):
+class Rows(Record):
     rows: list[dict[str, Cell]] | list[list[Cell]]
     """Objects keyed by column, or arrays in the order of the model's `inputs`."""
 
 
-class Predictions(Resource):
+class Predictions(Record):
     """Each list but `classes`, `levels` and `warnings` has an entry per row."""
 
     model: str
@@ -192,30 +187,30 @@ class Predictions(Resource):
     """Absent unless some row has an unseen category, or is far from the training data."""
 
 
-class Health(Resource):
+class Health(Record):
     status: Literal["alive", "ready"]
 
 
-class FirstRows(Resource):
+class FirstRows(Record):
     rows: list[list[str | None]]
     """Each follows the data set's `columns`. A long cell is cut short, and a sparse one is null."""
 
 
-class Example(Resource):
+class Example(Record):
     row: dict[str, Cell]
     """A value to start from for each dense column that prediction reads: a median, or a category."""
     categories: dict[str, list[str]]
     """Some of the categories that training met, as they were first written."""
 
 
-class Device(Resource):
+class Device(Record):
     kind: Literal["cpu", "cuda"]
     name: str
     memory_bytes: int
     """What was free for the worker when it started."""
 
 
-class Worker(Resource):
+class Worker(Record):
     id: str
     host: str
     pid: int

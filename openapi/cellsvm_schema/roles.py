@@ -1,12 +1,10 @@
 """What each column of a table is for."""
 
-from pydantic import BaseModel, ConfigDict
+from cellsvm_schema.record import StrictRecord
 
 
-class Roles(BaseModel):
+class Roles(StrictRecord):
     """Columns with a role. Every other column is a feature."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     target: str | None = None
     """The column to predict. one_class and clustering have none."""

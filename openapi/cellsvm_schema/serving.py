@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from cellsvm_schema.config import Label, Scenario
 from cellsvm_schema.reading import ColumnKind
+from cellsvm_schema.record import Record, StrictRecord
 
 AnswerFormat = Literal["json", "csv", "arrow", "arrow_stream", "parquet"]
 WarningKind = Literal["unseen_category", "far_from_training_data", "later_than_training", "empty_row"]
@@ -37,11 +38,7 @@ HEADINGS = {
 MODEL_HEADER = "Cellsvm-Model"  # the id of the model that answered
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
-
-
-class WarnedRows(_Part):
+class WarnedRows(Record):
     """Rows that are unlike the training data. They are predicted all the same."""
 
     kind: WarningKind
@@ -51,14 +48,14 @@ class WarnedRows(_Part):
     """Positions in `predictions`, from 0."""
 
 
-class Input(_Part):
+class Input(Record):
     name: str
     kind: ColumnKind
     used: bool
     """Named rows may leave out a column that is unused. Arrays hold every column."""
 
 
-class InputSchema(_Part):
+class InputSchema(Record):
     """What a caller needs in order to ask for predictions. It holds nothing from the training rows."""
 
     model: str
@@ -72,14 +69,12 @@ class InputSchema(_Part):
     """What `?outputs=` may ask for."""
 
 
-class AliasMove(_Part):
-    model_config = ConfigDict(extra="forbid")
-
+class AliasMove(StrictRecord):
     version: Annotated[int, Field(ge=1, strict=True)]
     """The version of the name that the alias is to mean."""
 
 
-class Alias(_Part):
+class Alias(Record):
     name: str
     alias: str
     version: int
@@ -88,7 +83,7 @@ class Alias(_Part):
     moved: datetime
 
 
-class NameInfo(_Part):
+class NameInfo(Record):
     name: str
     version: int
     """The newest that has not been deleted, which the name alone means."""
