@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from itertools import islice
 from pathlib import Path
 
-from cellsvm_cli.files import check_writable, new_file, source_of
+from cellsvm_cli.files import add_output_flag, check_writable, new_file, source_of
 from cellsvm_cli.flags import add_reading_flags, as_keywords, chosen
 from cellsvm_cli.service import actions_of, add_limit_flag, connect, is_local
 from cellsvm_cli.terminal import printable, show, table
@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     own.add_argument("--name", help="Unset: the file's.")
     add_reading_flags(own)
     (own := add("download", download)).add_argument("dataset", metavar="ID")
-    own.add_argument("-o", "--output", type=Path, metavar="FILE", help="Unset: a new file here.")
+    add_output_flag(own, "FILE", "Unset: a new file here.")
     (own := add("show", describe)).add_argument("dataset", metavar="ID|FILE")
     add_reading_flags(own)
     add("delete", delete).add_argument("datasets", nargs="+", metavar="ID")

@@ -2,12 +2,17 @@
 
 import os
 import sys
+from argparse import _ActionsContainer
 from pathlib import Path
 from typing import IO
 
 from cellsvm_cli.failure import BAD_USAGE, Failure
 
 STANDARD_INPUT = Path("-")
+
+
+def add_output_flag(parser: _ActionsContainer, metavar: str, help: str) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar=metavar, help=help)
 
 
 def source_of(file: Path) -> Path | IO[bytes]:

@@ -4,7 +4,8 @@ from argparse import ArgumentParser, Namespace
 from itertools import islice
 
 from cellsvm_cli.failure import Failure
-from cellsvm_cli.predict import add_output_flag, output_of
+from cellsvm_cli.files import add_output_flag
+from cellsvm_cli.predict import OUTPUT_HELP, output_of
 from cellsvm_cli.service import actions_of, add_limit_flag, connect
 from cellsvm_cli.terminal import show, table
 from cellsvm_cli.wording import job_text
@@ -19,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         if action in (wait, result):
             own.add_argument("--timeout", type=float, metavar="SECONDS", help="Then exit with code 4.")
         if action is result:
-            add_output_flag(own)
+            add_output_flag(own, "FILE", OUTPUT_HELP)
     add("delete", delete).add_argument("jobs", nargs="+", metavar="ID")
 
 

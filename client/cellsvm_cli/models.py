@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cellsvm_cli.failure import BAD_USAGE, Failure
-from cellsvm_cli.files import check_writable, new_file, source_of
+from cellsvm_cli.files import add_output_flag, check_writable, new_file, source_of
 from cellsvm_cli.flags import add_flags, add_reading_flags, as_keywords, chosen
 from cellsvm_cli.service import actions_of, add_limit_flag, connect, is_local
 from cellsvm_cli.terminal import printable, sections, show, table
@@ -31,8 +31,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     _add_model(add("show", describe), may_be_file=True)
     (own := add("import", upload)).add_argument("file", type=Path, metavar="FILE")
     own.add_argument("--name", help="The name to serve it under.")
-    _add_output(_add_model(add("download", download)))
-    _add_output(own := _add_model(add("select", select), may_be_file=True))
+    add_output_flag(_add_model(add("download", download)), "MODEL_FILE", "Where to save the model.")
+    own = _add_model(add("select", select), may_be_file=True)
+    add_output_flag(own, "MODEL_FILE", "Where to save the model.")
     add_flags(own, Selection, "the new decision")
     _add_model(add("alias", set_alias)).add_argument("alias", metavar="ALIAS")
     (own := _add_model(add("promote", promote))).add_argument("alias", metavar="ALIAS")
@@ -196,10 +197,6 @@ def _add_model(parser: ArgumentParser, *, may_be_file: bool = False) -> Argument
     kinds = "A model file, or an id" if may_be_file else "An id"
     parser.add_argument("model", metavar="MODEL", help=f"{kinds}, name, name@version or name@alias.")
     return parser
-
-
-def _add_output(parser: ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", type=Path, metavar="MODEL_FILE", help="Where to save the model.")
 
 
 def _output(arguments: Namespace, stem: str) -> Path:

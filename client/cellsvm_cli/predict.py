@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING
 
 from cellsvm_cli.analysis import add_model_and_table
 from cellsvm_cli.failure import BAD_USAGE, Failure
-from cellsvm_cli.files import check_writable, source_of
+from cellsvm_cli.files import add_output_flag, check_writable, source_of
 from cellsvm_cli.flags import add_flags, as_keywords, chosen
 from cellsvm_cli.service import cancelled_on_interrupt, connect, is_served, stored_dataset
 from cellsvm_cli.terminal import standard_output
@@ -20,21 +20,13 @@ from cellsvm_schema.serving import FORMAT_OF_SUFFIX, AnswerFormat
 if TYPE_CHECKING:
     from cellsvm.outputs.prediction import Prediction
 
+OUTPUT_HELP = "A .csv, .json, .parquet or .arrow file. Unset: print CSV."
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model_and_table(parser)
-    add_output_flag(parser)
+    add_output_flag(parser, "FILE", OUTPUT_HELP)
     add_flags(parser, PredictOptions, "outputs")
-
-
-def add_output_flag(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        metavar="FILE",
-        help="A .csv, .json, .parquet or .arrow file. Unset: print CSV.",
-    )
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cellsvm_cli.files import check_writable, new_file
+from cellsvm_cli.files import add_output_flag, check_writable, new_file
 from cellsvm_cli.service import FILE_OR_SERVICE, add_url_flag, connect, is_served
 from cellsvm_cli.terminal import printable, show
 from cellsvm_schema.saving import replacing
@@ -17,13 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="A model file; with --url, an id or a name.")
     add_url_flag(parser, FILE_OR_SERVICE)
     form = parser.add_mutually_exclusive_group()
-    form.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        metavar="HTML_FILE",
-        help="Unset: a new file here, named after the model.",
-    )
+    add_output_flag(form, "HTML_FILE", "Unset: a new file here, named after the model.")
     form.add_argument("--json", action="store_true", help="Print the report as JSON, and save nothing.")
 
 

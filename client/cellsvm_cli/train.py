@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cellsvm_cli.failure import BAD_USAGE, Failure, on_interrupt
-from cellsvm_cli.files import STANDARD_INPUT, check_writable, new_file, source_of
+from cellsvm_cli.files import STANDARD_INPUT, add_output_flag, check_writable, new_file, source_of
 from cellsvm_cli.flags import add_flags, add_reading_flags, as_keywords, chosen
 from cellsvm_cli.service import add_url_flag, cancelled_on_interrupt, connect, stored_dataset
 from cellsvm_cli.terminal import add_json_flag, note, printable, sections, show
@@ -28,19 +28,10 @@ PRINTED_OF_REPORT = {"summary", "baselines", "importances", "columns", "warnings
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE --target COLUMN [-o MODEL_FILE] [--url URL] [options]"
-    parser.add_argument(
-        "file",
-        type=Path,
-        metavar="FILE",
-        help="A table, or - for standard input; with --url, also a data set's id.",
-    )
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        metavar="MODEL_FILE",
-        help="Where to save the model. Unset, without --url: a new file here, named after the table.",
-    )
+    about_file = "A table, or - for standard input; with --url, also a data set's id."
+    parser.add_argument("file", type=Path, metavar="FILE", help=about_file)
+    about_output = "Where to save the model. Unset, without --url: a new file here, named after the table."
+    add_output_flag(parser, "MODEL_FILE", about_output)
     parser.add_argument(
         "--report", type=Path, metavar="HTML_FILE", help="Also save the report, with its pictures."
     )

@@ -28,6 +28,8 @@ CHUNK_BYTES = 2**20
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
+log = logging.getLogger(__name__)
+
 
 class Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
@@ -49,9 +51,6 @@ def route(*parts: str, prefix: str = API_PREFIX) -> str:
         if not re.fullmatch(r"[\w@-]+", part):  # or it could lead to another route
             raise ClientError(f"{part!r} is not an id, a name or name@version.")
     return "/".join([prefix, *parts])
-
-
-log = logging.getLogger(__name__)
 
 
 class Connection:

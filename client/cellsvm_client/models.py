@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
 
@@ -173,14 +173,12 @@ class ModelHandle:
     ) -> "TrainingJob":
         """Start the name's next version: the same roles and options, on the old rows and these."""
         path, query = self._route("retrain"), {"keep_rows": keep_rows, **read_options}
-        with ExitStack() as stack:
-            if isinstance(data, Dataset):
-                request: dict[str, Any] = {"json": {"dataset": data.id}, "query": query}
-            else:
-                request = {"body": stack.enter_context(table_body(data)), "form": query}
-            return TrainingJob(
-                self._connection, self._connection.create(Job, path, idempotency_key, **request)
-            )
+        if isinstance(data, Dataset):
+            job = self._connection.create(Job, path, idempotency_key, json={"dataset": data.id}, query=query)
+        else:
+            with table_body(data) as body:
+                job = self._connection.create(Job, path, idempotency_key, body=body, form=query)
+        return TrainingJob(self._connection, job)
 
     def explain(self, rows: TableLike, **options: Any) -> Explanation:
         """Each column's contribution to each row's score. Also takes the fields of ExplainOptions.
@@ -231,8 +229,7 @@ class ModelHandle:
     def _ask(
         self, answer: type[Answer], action: str, rows: TableLike, target: Any, query: dict[str, Any]
     ) -> Answer:
-        with ExitStack() as stack:
-            body = stack.enter_context(rows_body(rows)) if target is None else self._labelled(rows, target)
+        with rows_body(rows) if target is None else nullcontext(self._labelled(rows, target)) as body:
             return self._connection.fetch(answer, "POST", self._route(action), body=body, query=query)
 
     def _output(self, output: str, rows: TableLike, options: dict[str, Any]) -> Any:
@@ -275,9 +272,9 @@ class ModelHandle:
         try:
             dataset = self._connection.create(Dataset, route("datasets"), None, body=body, query=options)
         except ApiError as error:
-            raise (
-                refusal if refusal and error.status == FORBIDDEN else error
-            ) from None  # a prediction key starts no job
+            if refusal and error.status == FORBIDDEN:  # a prediction key starts no job
+                raise refusal from None
+            raise
         with ExitStack() as tidying:
             tidying.callback(_quietly, self._connection.delete, route("datasets", dataset.id))
             job = self.predict_job(dataset, **wanted)

@@ -33,9 +33,9 @@ from cellsvm_worker.state import prepare
 from cellsvm_worker.storage.store import Store
 
 TICK_SECONDS = 0.05
+BACKLOG = 2048
 
 log = logging.getLogger(__name__)
-BACKLOG = 2048
 
 
 def serve(settings: Settings, on_ready: Callable[[str], None]) -> None:

@@ -86,14 +86,7 @@ def _texts(column: pa.ChunkedArray) -> list[str | None]:
 @router.get("/{dataset_id}/file", response_class=Download, status_code=200)
 def download_dataset(dataset_id: str, service: Context) -> Download:
     """The table as it was read, in Parquet. A text file's cells stay as they were written."""
-    size, chunks = service.datasets.stream_file(dataset_id)
-    return Download(
-        chunks,
-        headers={
-            "Content-Disposition": f'attachment; filename="{dataset_id}.parquet"',
-            "Content-Length": str(size),
-        },
-    )
+    return Download.of_file(f"{dataset_id}.parquet", *service.datasets.stream_file(dataset_id))
 
 
 @router.delete("/{dataset_id}", status_code=204)

@@ -28,9 +28,8 @@ _RETRAIN_BODIES = {
     "application/json": {"schema": reference_to(RetrainSpec)},
     "multipart/form-data": {"schema": reference_to(RetrainForm)},
 }
-_NAMES_DATASET = re.compile(
-    rb'\s*\{[^{\[]{0,100}"dataset"[^{\[]{0,200}\}\s*'
-)  # since `curl -d` labels JSON as a form
+# Known by its shape, since `curl -d` labels JSON as a form.
+_NAMES_DATASET = re.compile(rb'\s*\{[^{\[]{0,100}"dataset"[^{\[]{0,200}\}\s*')
 
 
 async def _only_wait_in_query(request: Request) -> None:

@@ -126,11 +126,8 @@ async def get_report_page(ref: Ref, service: Context) -> HTMLResponse:
 def download_model(ref: Ref, service: Context) -> Download:
     """The file that `cellsvm.load` opens. It holds training rows, so it is as sensitive as its data."""
     info = service.models.resolve(ref)
-    headers = {
-        "Content-Disposition": f'attachment; filename="{info.name or info.id}.cellsvm"',
-        "Content-Length": str(info.file_bytes),
-    }
-    return Download(service.models.stream_file(info.id), headers=headers)
+    name = f"{info.name or info.id}.cellsvm"
+    return Download.of_file(name, info.file_bytes, service.models.stream_file(info.id))
 
 
 @router.delete("/{ref}", status_code=204)

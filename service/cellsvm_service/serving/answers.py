@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from functools import lru_cache
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from fastapi import HTTPException, Response
 from fastapi.responses import StreamingResponse
@@ -95,6 +95,11 @@ class Download(StreamingResponse):
         """An error before the first chunk is raised here, and a later one cuts the answer short."""
         self._chunks = (chunk for chunk in chunks)
         super().__init__(chain([next(self._chunks, b"")], self._chunks), **options)
+
+    @classmethod
+    def of_file(cls, name: str, size: int, chunks: Iterable[bytes]) -> Self:
+        disposition = f'attachment; filename="{name}"'
+        return cls(chunks, headers={"Content-Disposition": disposition, "Content-Length": str(size)})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with closing(self._chunks):

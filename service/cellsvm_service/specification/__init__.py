@@ -24,7 +24,7 @@ _CAUSES = {
         "`Accept` names no format that predictions come in.",
         "Predictions cannot be given as 'image/png'.",
     ),
-    408: ("The body stopped arriving.", "No more of the body came for 30 seconds."),
+    408: ("The body stopped arriving.", "The body stalled, or came slower than 8,192 bytes a second."),
     409: (
         "A job is not in a state that allows this, or a job or an alias still needs the thing.",
         "job_06516ac3e0f2b1a47c90d5e8 is running. Cancel it first.",

@@ -1,1 +1,1 @@
-"""What an operator sees: logs and timings."""
+"""What an operator sees: logs, timings and traffic."""
