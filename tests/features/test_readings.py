@@ -123,6 +123,11 @@ def test_amounts_postcodes_and_serial_numbers_are_no_dates(fit, cells):
     assert fit(cells).encoder.inputs[0].kind == "number"
 
 
+def test_codes_too_long_for_a_float_are_still_told_apart(fit):
+    codes = [str(10**18 + 10**6 * (row % 20)) for row in range(ROWS)]
+    assert len(set(fit(codes, numbered=True).encoder.features([[code] for code in codes])[:, -1])) == 20
+
+
 def test_what_is_left_out_is_named(survey):
     result = survey({"key": [f"u{row}" for row in range(ROWS)], "long": 10**18 + Y, "y": Y})
     assert [column.used for column in result.encoder.inputs] == [False, True]

@@ -103,9 +103,8 @@ class Respelling:
     def __init__(self, known: Collection[str], decimal: DecimalMark = ".") -> None:
         self._known, self._meant = known, dict[str, str | None]()
         for key in known:
-            if (value := number_of(key, decimal)) is not None and (
-                abs(value) < _LARGEST_EXACT_WHOLE or not key
-            ):
+            value = number_of(key, decimal)
+            if value is not None and (abs(value) < _LARGEST_EXACT_WHOLE or key == text_of(value)):
                 # Categories such as 2.1 and 2.10 share a value, which then means neither.
                 self._meant[text_of(value)] = None if text_of(value) in self._meant else key
         if len(known) <= 3 and (pair := sorted(filter(None, known))) in map(list, BOOLEANS):
