@@ -30,7 +30,7 @@ class Tab:
         return getattr(self._page, name)
 
     def field(self, label):
-        return self.get_by_label(label, exact=True)
+        return self.get_by_label(label, exact=True).and_(self.locator(":not([inert] *)"))
 
     def button(self, name):
         return self.get_by_role("button", name=name, exact=True)
@@ -39,7 +39,19 @@ class Tab:
         self.button(name).click()
 
     def follow(self, name):
-        self.get_by_role("link", name=name, exact=True).first.click()
+        self._arrive(self.get_by_role("link", name=name, exact=True).first.click)
+
+    def goto(self, address):
+        self._arrive(lambda: self._page.goto(address))
+
+    def go_back(self):
+        self._arrive(self._page.go_back)
+
+    def _arrive(self, leave):
+        """The screen that was left stays in sight until the next is ready, and must not be taken for it."""
+        left = self.locator("main:not([inert]) h1").element_handle()
+        leave()
+        left.wait_for_element_state("hidden")
 
     def choose(self, content, name="rows.csv"):
         content = content if isinstance(content, bytes) else content.to_csv(index=False).encode()

@@ -69,7 +69,7 @@ def test_a_dropped_file_becomes_a_report_a_prediction_and_downloads(server, visi
     expect(page.heading).to_have_text("<b>f.csv")
     expect(page.locator("td.name")).to_have_text(list(rows))
     expect(page.get_by_role("row", name=KIND)).to_contain_text("<i>u</i>")
-    expect(page.get_by_label("Target", exact=True)).to_have_value(TARGET)
+    expect(page.field("Target")).to_have_value(TARGET)
     page.get_by_label("Use noise").uncheck()
     page.get_by_label("Model name").fill("dropped")
     page.press("Train")
@@ -88,12 +88,12 @@ def test_a_dropped_file_becomes_a_report_a_prediction_and_downloads(server, visi
 
     page.follow("Try a prediction")
     for size, label in (("2.125", LABELS[1]), ("-2", LABELS[0])):
-        page.get_by_label(SIZE).fill(size)
-        page.get_by_label(SIZE).press("Enter")
+        page.field(SIZE).fill(size)
+        page.field(SIZE).press("Enter")
         expect(page.locator(".verdict")).to_have_text(label)
     assert texts(page.drawn("Probabilities"), ".ytick") == LABELS
     assert texts(page.drawn("Why"), ".ytick") == [SIZE, KIND]
-    page.get_by_label(SIZE).fill("<b>big")
+    page.field(SIZE).fill("<b>big")
     page.press("Predict")
     expect(page.alert).to_contain_text("<b>big")
 
@@ -109,7 +109,7 @@ def test_each_scenario_trains_draws_its_charts_and_predicts(server, visit, scena
     page = visit("/")
     page.choose(table(300, numeric=scenario in ("regression", "quantile", "expectile")), f"ui-{scenario}.csv")
     page.field("Scenario").select_option(scenario)
-    expect(page.get_by_label("Target", exact=True)).to_be_visible(
+    expect(page.field("Target")).to_be_visible(
         visible=scenario not in ("one_class", "clustering")
     )
     expect(page.field("Levels")).to_be_visible(visible=scenario in ("quantile", "expectile"))
@@ -228,9 +228,7 @@ def test_every_screen_fits_a_dark_phone(server, visit):
     screens += ["names", *(f"names/{job['name']}/{tab}" for tab in ("versions", "compare", "retrain"))]
     screens += [f"{model}/{tab}" for tab in ("predict", "score", "origin", "drift")]
     for screen in [*screens, "models/gone", model]:
-        before = page.locator("h1").element_handle()
         page.goto(f"{server.url}/#/{screen}")
-        before.wait_for_element_state("hidden")
         assert page.alert.count() == (screen in ("nothing", "models/gone"))
         assert page.evaluate("document.documentElement.scrollWidth") == 360, screen
     tick = page.drawn("Confusion matrix").locator(".xtick text").first
