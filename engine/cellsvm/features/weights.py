@@ -1,6 +1,6 @@
 """Learns the space by gradient descent on the leave-one-out error of small kernel ridge fits.
 
-Each step takes a neighbourhood or two of rows, so it costs the same at any size and sees the data at its true
+Each step takes a few neighbourhoods of rows, so it costs the same at any size and sees the data at its true
 density. With G the inverse of K + ridge and b = G y, leaving row i out gives the residual b[i] / G[i, i]
 (Sundararajan and Keerthi, 2001). What is learned: a weight for each feature, a slope for each of its
 pieces, and a mixing of the features.
@@ -22,7 +22,8 @@ from cellsvm.solvers.cpu.ridge import invert_with_ridge
 
 NEIGHBOURHOOD = 192
 ROWS_PER_VISIT = 40  # a neighbourhood for this many rows is four passes over them; more begins to overfit
-FEWEST_VISITS, MOST_VISITS = 60, 400
+FEWEST_VISITS, MOST_VISITS, MOST_STEPS = 60, 400, 100
+STEADINESS = 0.75  # a step on several neighbourhoods is longer by this power of their number
 PARTITIONS = 5  # neighbourhoods are found again as the space changes
 MOST_MIXED = 128
 ROWS_PER_MIXED = 4  # for each entry of the mixing, to learn it at the full rate
@@ -166,9 +167,9 @@ def learn_space(
     apart = ((some - np.roll(some, 1, axis=0)) ** 2).sum(axis=1)
     learner.values[1] = -0.5 * np.log(max(np.median(apart[min(1, count - 1) :]), 1e-30) * 2)
     visits = min(max(count // ROWS_PER_VISIT, min(count // 4, FEWEST_VISITS), PARTITIONS), MOST_VISITS)
-    together = 2 if visits == MOST_VISITS else 1  # where there are enough, steps are fewer and steadier
+    together = 2 * -(-visits // (2 * MOST_STEPS))  # even, so that two threads have equal shares
     neighbourhoods = _neighbourhoods(learner, examples, visits, np.random.default_rng(seed), pool)
-    adam = Adam(learner.rates, visits // together)
+    adam = Adam(learner.rates * together**STEADINESS, visits // together)
     for _ in range(adam.steps):
         if not (batch := list(islice(neighbourhoods, together))):
             break

@@ -19,7 +19,7 @@ class WaitingPool(Pool):
     ) -> None:
         super().__init__(threads, control)
         if is_wide:
-            self._idle.release(max(min(MOST_WAITING, free_memory() // BYTES_PER_WAITER), 1))
+            self._unemployed += max(min(MOST_WAITING, free_memory() // BYTES_PER_WAITER), 1)
         self._cores, self._own = threading.Semaphore(self.threads), threading.local()
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
