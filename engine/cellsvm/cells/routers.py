@@ -16,7 +16,7 @@ from cellsvm.cells.routes import ChunkRouter, Routes, cut_chunks
 from cellsvm.cells.tree import TreeRouter, grow_tree
 from cellsvm.core.arrays import Floats, Hashes, Ints
 from cellsvm.core.checks import finite, require, shaped
-from cellsvm.core.control import Control
+from cellsvm.core.pool import Pool
 from cellsvm.core.sparse_rows import sketch
 from cellsvm.solvers.cpu.kernels import distances_between, to_panels
 
@@ -67,15 +67,11 @@ def _means(points: Floats, routes: Routes) -> Floats:
 
 
 def place_centres(
-    points: Floats,
-    cells: int,
-    kind: Literal["voronoi", "overlap"],
-    rng: np.random.Generator,
-    control: Control | None = None,
+    points: Floats, cells: int, kind: Literal["voronoi", "overlap"], rng: np.random.Generator, pool: Pool
 ) -> CentreRouter:
     """The centres are the means of a tree's cells, which keeps the cells' sizes close together."""
     count = cells * OVERLAP if kind == "overlap" and cells > 1 else cells
-    centres = _means(points, grow_tree(points, count, 0, rng, control).for_scoring(points))
+    centres = _means(points, grow_tree(points, count, 0, rng, pool).for_scoring(points))
     radii = np.zeros(len(centres), np.float32)
     if kind == "overlap":
         inside = min(len(points) // cells, len(points) - 1)
@@ -88,14 +84,14 @@ Router = Annotated[TreeRouter | CentreRouter | ChunkRouter, Field(discriminator=
 
 
 def fit_router(
-    method: Method, sample: Floats, cells: int, halo: float, seed: int, control: Control | None = None
+    method: Method, sample: Floats, cells: int, halo: float, seed: int, pool: Pool | None = None
 ) -> Router:
-    rng, sample = np.random.default_rng(seed), sketch(sample)
+    rng, sample, pool = np.random.default_rng(seed), sketch(sample), pool or Pool(1)
     match method:
         case "none" | "tree":
-            return grow_tree(sample, cells, halo, rng, control)
+            return grow_tree(sample, cells, halo, rng, pool)
         case "voronoi" | "overlap":
-            return place_centres(sample, cells, method, rng, control)
+            return place_centres(sample, cells, method, rng, pool)
         case "random" | "bootstrap":
             return cut_chunks(cells, method, seed)
 

@@ -7,15 +7,15 @@ the same at any depth.
 
 from bisect import bisect_left
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numba import njit
 
 from cellsvm.cells.routes import Routes
 from cellsvm.core.arrays import Doubles, Floats, Hashes, Ints
-from cellsvm.core.control import Control
 from cellsvm.core.pool import Pool
 from cellsvm.core.sparse_rows import sketch
 from cellsvm.solvers.cpu.kernels import inner_loop, summing_loop
@@ -207,47 +207,58 @@ def _split(points: Floats, rows: Ints, cells: int, starts: Doubles) -> _Split | 
     return _Split(direction, threshold, heights - threshold, (lower_cells, cells - lower_cells))
 
 
+class _Node(NamedTuple):
+    rows: Ints
+    cells: range  # the places, among all the cells, of those that it is to have
+    outsiders: Ints  # its halo
+    outside: Doubles  # their squared distances
+    reach: float = 0.0
+
+
+def _halves(points: Floats, halo: float, starts: Doubles, node: _Node) -> tuple[_Split, list[_Node]] | None:
+    if (split := _split(points, node.rows, len(node.cells), starts)) is None:
+        return None
+    outsider_heights, halves = np.empty(len(node.outsiders)), []
+    _project(points, node.outsiders, split.direction, outsider_heights)
+    outsider_heights -= split.threshold
+    for side, cells in enumerate((node.cells[: split.cells[0]], node.cells[split.cells[0] :])):
+        is_own = (split.heights > 0) == side
+        own, across = np.flatnonzero(is_own), np.flatnonzero(~is_own)
+        wrong_by = np.minimum(outsider_heights if side else -outsider_heights, 0)
+        distances = np.concatenate([node.outside + wrong_by**2, split.heights[across] ** 2])
+        room = min(int(halo * len(own)), len(distances) - 1)
+        reach = np.partition(distances, room)[room] if room else 0.0
+        near = np.flatnonzero(distances < reach)
+        outsiders = np.concatenate([node.outsiders, node.rows[across]])[near]
+        halves.append(_Node(node.rows[own], cells, outsiders, distances[near], reach))
+    return split, halves
+
+
 def grow_tree(
-    points: Floats, cells: int, halo: float, rng: np.random.Generator, control: Control | None = None
+    points: Floats, cells: int, halo: float, rng: np.random.Generator, pool: Pool | None = None
 ) -> TreeRouter:
     """About `cells` cells of equal size, each with a halo of at most `halo` times its own rows."""
-    splits: list[_Split] = []
-    children: list[list[int]] = []
-    reaches: list[list[float]] = []
-    leaves, starts = 0, rng.standard_normal((STARTS, points.shape[1]))
-    nobody = np.zeros(0, np.int64)
-    pending: list[Any] = [([0], 0, np.arange(len(points)), cells, nobody, np.zeros(0))]
-    while pending:
-        if control:
-            control.check()
-        parent, place, rows, wanted, outsiders, outside = pending.pop()
-        split = _split(points, rows, wanted, starts)
-        if split is None:
-            parent[place], leaves = ~leaves, leaves + 1
-            continue
-        parent[place] = len(splits)
-        splits.append(split)
-        children.append([0, 0])
-        reaches.append([0.0, 0.0])
-        outsider_heights = np.empty(len(outsiders))
-        _project(points, outsiders, split.direction, outsider_heights)
-        outsider_heights -= split.threshold
-        for side, sign in ((1, 1.0), (0, -1.0)):
-            is_own = (split.heights > 0) == side
-            others = np.concatenate([outsiders, rows[~is_own]])
-            distances = np.concatenate(
-                [outside + np.minimum(sign * outsider_heights, 0) ** 2, split.heights[~is_own] ** 2]
-            )
-            room = min(int(halo * is_own.sum()), len(others) - 1)
-            reaches[-1][side] = reach = np.partition(distances, room)[room] if room else 0.0
-            is_near = distances < reach
-            pending.append(
-                (children[-1], side, rows[is_own], split.cells[side], others[is_near], distances[is_near])
-            )
+    halve = partial(_halves, points, halo, rng.standard_normal((STARTS, points.shape[1])))
+    level = [_Node(np.arange(len(points)), range(cells), np.zeros(0, np.int64), np.zeros(0))]
+    directions: list[Floats] = []
+    thresholds, reaches, links = [], [], []  # a link for each node, level by level: a split, or ~place
+    while level:
+        above, level = level, []
+        for node, halved in zip(above, (pool or Pool(1)).map(halve, above), strict=True):
+            links.append(len(directions) if halved else ~node.cells.start)
+            if halved:
+                split, halves = halved
+                directions.append(split.direction)
+                thresholds.append(split.threshold)
+                reaches += [half.reach for half in halves]
+                level += halves
+    children = np.array(links[1:], np.int64)
+    is_cell = children < 0  # numbered in the order of their places, so that a part's cells are neighbours
+    children[is_cell] = ~np.unique(~children[is_cell], return_inverse=True)[1]
     return TreeRouter(
-        np.array([split.direction for split in splits], np.float32).reshape(-1, points.shape[1]),
-        np.array([split.threshold for split in splits], np.float64),
-        np.array(children, np.int64).reshape(-1, 2),
+        np.array(directions, np.float32).reshape(-1, points.shape[1]),
+        np.array(thresholds, np.float64),
+        children.reshape(-1, 2),
         np.array(reaches, np.float64).reshape(-1, 2),
     )
 
@@ -268,7 +279,9 @@ def some_leaves(points: Floats, size: int, count: int, rng: np.random.Generator,
             cut = bisect_left(wanted, lower)
             sides = (~is_higher, wanted[:cut]), (is_higher, [cell - lower for cell in wanted[cut:]])
             nodes = [
-                (rows[own], n, below) for (own, below), n in zip(sides, split.cells, strict=True) if below
+                (rows.compress(own), n, below)
+                for (own, below), n in zip(sides, split.cells, strict=True)
+                if below
             ]
             if SHARED_NODES * min(split.cells) < all_cells:
                 pending += nodes

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellsvm.core.arrays import Doubles, Flags, Hashes, Ints
-from cellsvm.core.sparse_rows import Features
+from cellsvm.core.sparse_rows import Features, SparseRows
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,14 @@ class Rows:
         return len(self.number)
 
     def __getitem__(self, which: NDArray[Any] | slice) -> Self:
-        return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
+        columns = [getattr(self, field.name) for field in fields(self)]
+        if isinstance(which, slice):
+            return type(self)(*(own[which] for own in columns))
+        some = np.flatnonzero(which) if which.dtype == bool else which
+        # `take` is several times as quick as an index.
+        return type(self)(
+            *(own[some] if isinstance(own, SparseRows) else own.take(some, 0) for own in columns)
+        )
 
     @classmethod
     def join(cls, pieces: Sequence[Self]) -> Self:

@@ -45,7 +45,8 @@ class Histogram:
 
         A column of mostly zeros then has several too.
         """
-        known = np.sort(_single(values[~np.isnan(values)]))
+        values = np.sort(_single(values))  # and so they are quicker to count, too
+        known = values[~np.isnan(values)]
         distinct, rows = np.unique(known, return_counts=True)
         common = np.argsort(-rows, kind="stable")[:MOST_COMMON_NUMBERS]
         places = ((known, _BY_ROWS), (distinct, _BY_VALUES)) if len(known) else ()

@@ -26,17 +26,20 @@ POSITIONS_AT_ONCE = 1 << 16
 def _on_axes(
     rows: Floats, features: Ints, levels: Ints, knots: Floats, knot_starts: Ints, out: Floats
 ) -> None:
+    values = np.empty(len(rows), np.float32)
     for axis, feature in enumerate(features):
         own, found = knots[knot_starts[axis] : knot_starts[axis + 1]], out[axis]
         for row in range(len(rows)):
-            value = rows[row, feature]
-            if not len(own):
-                found[row] = np.floor(value) + 1 if 0 <= value < levels[axis] - 1 else 0
-                continue
-            below = 0
-            for knot in range(1, len(own) - 1):
-                below += value >= own[knot]
-            found[row] = below + min(max((value - own[below]) / (own[below + 1] - own[below]), 0), 1)
+            values[row], found[row] = rows[row, feature], 0
+        for knot in own[1:-1]:
+            for row in range(len(rows)):
+                found[row] += np.float32(values[row] >= knot)
+        for row, value in enumerate(values):
+            if len(own):
+                low, high = own[np.uint64(found[row])], own[np.uint64(found[row] + 1)]
+                found[row] += min(max((value - low) / (high - low), np.float32(0)), np.float32(1))
+            elif 0 <= value < levels[axis] - 1:
+                found[row] = np.floor(value) + 1
 
 
 @njit(cache=True, nogil=True)
@@ -104,6 +107,10 @@ class Terms:
             _in_pairs(self.pairs, self.coarseness, self.keys, self.key_starts, places)
         return places
 
+    @property
+    def rows_at_once(self) -> int:
+        return POSITIONS_AT_ONCE // len(self.starts) + 1
+
     def check(self, features: int) -> None:
         positions("terms", self.features, features)
         positions("terms", self.levels, MOST_LEVELS, len(self.features))
@@ -144,7 +151,7 @@ class Additive(Scorer):
         def score(span: slice) -> Doubles:
             return _sum_terms(self.terms.locate(features[span]), self.terms.starts, self.values)
 
-        pieces = pool.slices(score, len(features), POSITIONS_AT_ONCE // len(self.terms.starts) + 1)
+        pieces = pool.slices(score, len(features), self.terms.rows_at_once)
         return (pieces[0] if len(pieces) == 1 else np.concatenate(pieces)).T
 
     def check(self, features: int, is_sparse: bool) -> None:

@@ -127,8 +127,11 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
     """
     started, comes_first = started or time.time(), survey.config.time_limit is not None
     rehearsal = _rehearse(survey, session) if comes_first else None
-    remarks = replace(survey.remarks, warnings=survey.remarks.warnings + advice.on_table(survey))
-    planned = planning.plan(replace(survey, remarks=remarks), session, started, workers).after(rehearsal)
+    planned, warnings = session.pool.both(
+        lambda: planning.plan(survey, session, started, workers), lambda: advice.on_table(survey)
+    )
+    remarks = replace(survey.remarks, warnings=survey.remarks.warnings + warnings)
+    planned = replace(planned, facts=replace(planned.facts, remarks=remarks)).after(rehearsal)
     return replace(planned, to_rehearse=[survey]) if survey.held_back and not comes_first else planned
 
 

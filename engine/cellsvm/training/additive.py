@@ -75,7 +75,9 @@ def fit_additive(
     fits = [_Fit(y, weights, is_logistic=problem.classes > 0) for y in targets]
 
     def run(terms: Terms) -> Floats:
-        places = terms.locate(rows.features)
+        places = np.hstack(
+            pool.slices(lambda span: terms.locate(rows.features[span]), len(rows), terms.rows_at_once)
+        )
         kinds = np.concatenate(
             [np.where(terms.levels > 2, CURVE, TWO_LEVELS), np.full(len(terms.pairs), PAIR)]
         )

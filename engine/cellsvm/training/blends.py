@@ -61,7 +61,7 @@ def blend(plan: Plan, machines: list[Trained], rows: Distinct, backend: Backend,
     is_audited = plan.split.is_audited(rows)
     if plan.encoder.text_scores and plan.config.kernel == "auto" and len(rows):
         candidates.append(_text_candidate(plan, problem, rows, backend, pool))
-    candidates += [_candidate(own, rows, is_audited, candidates[0]) for own in machines]
+    candidates += pool.map(lambda own: _candidate(own, rows, is_audited, candidates[0]), machines)
 
     mixture, judged = _mix(problem, candidates, rows, is_audited)
     is_sure = recurring_shares(rows) == 1
@@ -76,15 +76,17 @@ def blend(plan: Plan, machines: list[Trained], rows: Distinct, backend: Backend,
     is_kept |= [plan.kept_members is None or own.member.name in plan.kept_members for own in candidates]
     is_kept[0] |= any(own.member.corrects for own, keeps in zip(candidates, is_kept, strict=True) if keeps)
     kept = [own for own, keeps in zip(candidates, is_kept, strict=True) if keeps]
+    judges = rows[judged]
+    losses = pool.map(lambda own: own_loss(problem, own.held_out[:, judged], judges), candidates)
     members = [
         report.Member(
             name=own.member.name,
             weight=weight / mixture.weights.sum(),
-            loss=own_loss(problem, own.held_out[:, judged], rows[judged]),
+            loss=loss,
             seconds=plan.notes.seconds.get(own.member.name, 0)
             + sum(log.seconds for log in (own.trained.logs if own.trained else ())),
         )
-        for own, weight in zip(candidates, mixture.weights, strict=True)
+        for own, weight, loss in zip(candidates, mixture.weights, losses, strict=True)
     ]
     scorer = Blend([own.member for own in kept], mixture.weights[is_kept], mixture.intercept)
     held = HeldOut(rows, scores, fitted)[judged]

@@ -95,7 +95,7 @@ def _lay_cells(setup: Setup, space: Space, budget: Budget, means: Means) -> tupl
     config, session = setup.config, means.session
     placed = space.place(setup.sample.features[: ROUTED_PER_CELL * budget.cells], session.pool)
     halo = 0 if config.polish else budget.halo
-    router = fit_router(budget.method, placed, budget.cells, halo, config.random_state, session.control)
+    router = fit_router(budget.method, placed, budget.cells, halo, config.random_state, session.pool)
     fits_in_memory = (
         min(setup.distinct_rows * budget.used_share, budget.largest_cell) <= budget.largest_matrix
     )

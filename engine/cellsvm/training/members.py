@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -64,28 +64,34 @@ class _MemberPlanner:
 
     def members(self) -> Members:
         config, is_alone = self.config, self.config.kernel in MEMBER_KERNELS
-        problem, additive = self._with_target_scale(self.setup.problem)
+        problem, scaled = self._with_target_scale(self.setup.problem)
         blends = is_blend(config) and not isinstance(self.sample.features, SparseRows)
         if not is_alone and (not blends or problem.classes > MOST_BLENDED_CLASSES):
-            radial = self._radial(problem, np.arange(self.encoder.spatial_width), rivals=0)
-            machine, notes = radial.machine(rivals=0)
-            return Members(problem, [machine], None, self._noted(notes))
+            return self._alone(
+                problem, self._radial(problem, np.arange(self.encoder.spatial_width), rivals=0)
+            )
         mean = problem.least_squares()
-        steps: list[Callable[[], Any]] = [
-            lambda: self._additive_and_product(additive, mean),
-            lambda: None if is_alone else self._radial(replace(problem, odds=()), self.spatial, rivals=1),
-        ]
-        (additive, machines), radial = self.pool.map(lambda step: step(), steps)
-        if radial and not problem.odds and self._is_outclassed(additive, mean, radial):
-            machine, notes = radial.machine(rivals=0)
-            return Members(problem, [machine], None, self._noted(notes))
+        (additive, machines), (rival, held_out) = self.pool.both(
+            lambda: self._additive_and_product(scaled, mean),
+            lambda: (None, None) if is_alone else self._rival(problem),
+        )
+        if rival and held_out and self._is_outclassed(additive, mean, *held_out):
+            return self._alone(problem, rival)
         may_grow = len(self.trial_rows) < len(self.sample) and not self.means.is_late()
-        steps = [
+        grown, (machine, notes) = self.pool.both(
             lambda: self._additive(mean, self.sample) if may_grow else additive,
-            lambda: radial.machine(rivals=1) if radial else (None, Notes()),
-        ]
-        additive, (machine, notes) = self.pool.map(lambda step: step(), steps)
-        return Members(problem, machines + [machine] * bool(machine), additive, self._noted(notes))
+            lambda: rival.machine(rivals=1) if rival else (None, Notes()),
+        )
+        return Members(problem, machines + ([machine] if machine else []), grown, self._noted(notes))
+
+    def _alone(self, problem: Problem, radial: RadialPlanner) -> Members:
+        machine, notes = radial.machine(rivals=0)
+        return Members(problem, [machine], None, self._noted(notes))
+
+    def _rival(self, problem: Problem) -> tuple[RadialPlanner, tuple[Distinct, Doubles] | None]:
+        """Also the held-out scores by which it may outclass the others."""
+        radial = self._radial(replace(problem, odds=()), self.spatial, rivals=1)
+        return radial, None if problem.odds else radial.held_out()
 
     def _additive_and_product(
         self, fitted: CrossFitted | None, problem: Problem
@@ -138,14 +144,14 @@ class _MemberPlanner:
         if not applies or not (scale := log_scale(self.sample.target)):
             return problem, None
         problems = [replace(problem, scale=scale), problem]
-        fits = self.pool.map(lambda own: self._additive(own.least_squares(), rows), problems)
-        logged, plain = (
-            rows.weight
-            * row_losses(
-                "mae" if own.levels else "mse", own, rows.target, self._held_out(fit, rows), rows.weight
+
+        def tried(own: Problem) -> tuple[CrossFitted, Doubles]:
+            fit, metric = self._additive(own.least_squares(), rows), "mae" if own.levels else "mse"
+            return fit, rows.weight * row_losses(
+                metric, own, rows.target, self._held_out(fit, rows), rows.weight
             )
-            for own, fit in zip(problems, fits, strict=True)
-        )
+
+        fits, (logged, plain) = zip(*self.pool.map(tried, problems), strict=True)
         saved = plain - logged
         wins = bool(saved.mean() > LOG_EVIDENCE * saved.std() / len(saved) ** 0.5)
         change = f"{abs(saved.sum() / (plain.sum() or 1)):.1%} {'lower' if saved.sum() > 0 else 'higher'}"
@@ -153,10 +159,9 @@ class _MemberPlanner:
         self.choices.append(Choice(name="target", value="a logarithm" if wins else "as it is", reason=reason))
         return problems[not wins], fits[not wins]
 
-    def _is_outclassed(self, additive: CrossFitted, problem: Problem, planner: RadialPlanner) -> bool:
-        if not (held_out := planner.held_out()):
-            return False
-        rows, theirs = held_out
+    def _is_outclassed(
+        self, additive: CrossFitted, problem: Problem, rows: Distinct, theirs: Doubles
+    ) -> bool:
         scores = self._held_out(additive, rows)
         scores = np.tanh(scores / 2) if problem.classes else scores
         own, radial = (

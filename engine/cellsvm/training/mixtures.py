@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
 
 from cellsvm.core.arrays import Doubles, Flags
 from cellsvm.core.rows import Distinct
@@ -49,7 +48,8 @@ class Mixture:
 def misfit(problem: Problem, scores: Doubles, y: Doubles, weight: Doubles) -> tuple[float, Doubles]:
     """Minus the log likelihood, and its slope by each score. A number's noise takes its likeliest size."""
     if problem.classes == 2:
-        return float(np.logaddexp(0, -y[0] * scores[0]) @ weight), (expit(scores) - (y > 0)) * weight
+        losses = np.log1p(np.exp(-np.abs(scores[0]))) + np.maximum(-y[0] * scores[0], 0)
+        return float(losses @ weight), y * np.expm1(-losses) * weight
     if problem.classes:
         odds = np.exp(scores := scores - scores.max(axis=0))
         total = odds.sum(axis=0)
