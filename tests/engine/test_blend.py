@@ -90,7 +90,7 @@ def test_the_product_kernel_and_its_likelihoods_slopes_follow_their_formulas(mea
         return np.linalg.slogdet(K)[1] + np.trace(y @ np.linalg.solve(K, y.T)) / len(y)
 
     slopes = [(deviance(logs + step) - deviance(logs - step)) / 2e-5 for step in 1e-5 * np.eye(len(logs))]
-    found = likelihood_gradient(rows.T.copy(), measures, logs, y, weight, backend.pool)
+    found = likelihood_gradient(rows.T.copy(), measures, logs, y, weight)
     np.testing.assert_allclose(found, slopes, atol=0.02)
     weights = np.concatenate([np.ones(measures), np.exp(logs[measures:-2])])
     kernel = Kernel("product", prices=tuple(weights[measures:]))

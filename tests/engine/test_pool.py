@@ -1,3 +1,4 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -34,3 +35,15 @@ def test_blas_is_held_to_one_thread_whichever_thread_asks():
     with ThreadPoolExecutor(1) as other:
         assert counts_inside() == other.submit(counts_inside).result() == counts_inside() == {1}
     assert counts() == before
+
+
+def test_a_caller_that_waits_takes_on_what_its_other_item_shares_out():
+    pool, has_begun, meeting = Pool(2), threading.Event(), threading.Barrier(2)
+    if pool.threads < 2:
+        pytest.skip("There is one core.")
+
+    def share_out():
+        has_begun.set()
+        return sorted(pool.map(lambda _: meeting.wait(30), range(2)))
+
+    assert pool.both(lambda: has_begun.wait(30), share_out) == (True, [0, 1])

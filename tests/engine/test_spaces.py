@@ -40,7 +40,7 @@ def test_the_leave_one_out_gradient_matches_finite_differences(witness):
         inverse = np.linalg.inv(witness.kernel("laplace", 1, points, points) + np.diag(ridge / weight))
         return weight @ ((inverse @ y / inverse.diagonal()[:, None]) ** 2).sum(axis=1) / 2
 
-    by_points, by_ridge = loss_gradient(np.float32(points), np.float32(y), weight, 0.2, Pool(1))
+    by_points, by_ridge = loss_gradient(np.float32(points), np.float32(y), weight, 0.2)
     step = 1e-5 * rng.normal(size=points.shape)
     assert 2 * (by_points * step).sum() == pytest.approx(
         loss(points + step, 0.2) - loss(points - step, 0.2), rel=2e-3

@@ -4,21 +4,26 @@ Each step takes a few neighbourhoods of rows, so it costs the same at any size a
 density. With G the inverse of K + ridge and b = G y, leaving row i out gives the residual b[i] / G[i, i]
 (Sundararajan and Keerthi, 2001). What is learned: a weight for each feature, a slope for each of its
 pieces, and a mixing of the features.
+
+A visit is compiled whole, or threads would spend it handing the GIL to and fro. numba's cache does not notice
+a change to the loops that it calls in other files: delete the __pycache__ folders after making one.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import islice
 
 import numpy as np
+from numba import njit
 
 from cellsvm.cells.tree import some_leaves
 from cellsvm.core.arrays import Doubles, Floats, Ints
 from cellsvm.core.pool import Pool
+from cellsvm.features.placing import mix, warp
 from cellsvm.features.scaling import Space
-from cellsvm.solvers.cpu import kernels
-from cellsvm.solvers.cpu.ridge import invert_with_ridge
+from cellsvm.solvers.cpu import cholesky, kernels
+from cellsvm.solvers.cpu.vectors import PANEL
 
 NEIGHBOURHOOD = 192
 ROWS_PER_VISIT = 40  # a neighbourhood for this many rows is four passes over them; more begins to overfit
@@ -29,6 +34,8 @@ MOST_MIXED = 128
 ROWS_PER_MIXED = 4  # for each entry of the mixing, to learn it at the full rate
 RIDGES = 3e-4, 0.1  # the smallest, and the first
 SCALE_RATE, PIECE_RATE, MIXING_RATE = 0.06, 0.03, 0.05
+COINCIDENT = np.float32(1e-4)  # the distance within which the kernel is taken to have no slope
+NO_MIXING = np.zeros((0, 0), np.float32)
 DAMPING = 0.3
 MOMENTUM, MEMORY = 0.8, 0.97  # Adam's
 
@@ -38,6 +45,10 @@ class Examples:
     features: Floats
     targets: Floats  # [rows, outputs]
     weight: Doubles  # with a mean of 1
+
+    def centred(self, rows: Ints) -> "Examples":
+        targets = self.targets[rows]
+        return Examples(self.features.take(rows, axis=0), targets - targets.mean(axis=0), self.weight[rows])
 
 
 @partial(kernels.inner_loop, fastmath={"contract"})
@@ -52,29 +63,79 @@ def _add_piece_gradient(features: Floats, edges: Floats, origin: Floats, pulls: 
                 )
 
 
-def loss_gradient(
-    points: Floats, y: Floats, weight: Doubles, ridge: float, pool: Pool
-) -> tuple[Floats, float]:
-    """Of half the weighted leave-one-out squared error: with respect to the points, and to log(ridge)."""
-    squared = np.ascontiguousarray(
-        kernels.distances_between(points, kernels.to_panels(points))[:, : len(points)]
+@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+def _by_matrix(inverse: Floats, y: Floats, weight: Doubles) -> Floats:
+    """The loss's gradient by the kernel matrix: G D G less the symmetric part of G p b', in one product."""
+    count, outputs = y.shape
+    left, right = (
+        np.empty((count + 2 * outputs, count), np.float32),
+        np.empty((count + 2 * outputs, count), np.float32),
     )
-    values = np.empty_like(squared)
-    kernels.kernel_values(squared.reshape(-1), kernels.LAPLACE, np.float32(1), values.reshape(-1))
-    ridges = ridge / weight
-    inverse = invert_with_ridge(values, ridges, pool)
+    b, pull = np.dot(y.T, inverse), np.empty_like(y)
+    for row in range(count):
+        pivot, loss = inverse[row, row], np.float32(0)
+        for output in range(outputs):
+            pull[row, output] = b[output, row] / pivot * weight[row] / pivot
+            loss += pull[row, output] * b[output, row] / pivot
+        for other in range(count):
+            left[row, other], right[row, other] = inverse[row, other], loss * inverse[row, other]
+    back = np.dot(pull.T, inverse)
+    for output in range(outputs):
+        at = count + 2 * output
+        for row in range(count):
+            left[at, row], right[at, row] = back[output, row], -b[output, row] / 2
+            left[at + 1, row], right[at + 1, row] = b[output, row], -back[output, row] / 2
+    product: Floats = np.dot(left.T, right)
+    return product
 
-    b, pivots = inverse @ y, inverse.diagonal()[:, None]
-    residual = b / pivots
-    pull = residual * (weight[:, None].astype(np.float32) / pivots)
-    back = inverse @ pull
-    inverse *= np.sqrt((pull * residual).sum(axis=1))
-    by_matrix = inverse @ inverse.T
-    by_matrix -= np.hstack([back, b]) @ (0.5 * np.hstack([b, back])).T
-    by_ridge = float(by_matrix.diagonal() @ ridges)
-    kernels.laplace_slopes(squared.reshape(-1), values.reshape(-1), by_matrix.reshape(-1))
-    centred = points - points[0]
-    return 4 * (by_matrix.sum(axis=1)[:, None] * centred - by_matrix @ centred), by_ridge
+
+@kernels.summing_loop
+def _through_distances(squared: Floats, values: Floats, by_matrix: Floats) -> None:
+    """Turns the gradient by exp(-distance) into the matrix that takes the points to the gradient by them."""
+    for row in range(len(by_matrix)):
+        own, total = by_matrix[row], np.float32(0)
+        for other in range(len(own)):
+            distance = np.sqrt(squared[row, other])
+            slope = np.float32(2) * values[row, other] / max(distance, COINCIDENT)
+            own[other] *= slope if distance > COINCIDENT else np.float32(0)
+            total += own[other]
+        own[row] = -total
+
+
+@njit(inline="always")
+def loss_gradient(points: Floats, y: Floats, weight: Doubles, ridge: float) -> tuple[Floats, float]:
+    """Of half the weighted leave-one-out squared error: with respect to the points, and to log(ridge)."""
+    panels = np.empty((-(-len(points) // PANEL), points.shape[1], PANEL), np.float32)
+    kernels.fill_panels(points, panels)
+    squared = np.zeros((len(points) + kernels.QUERIES, len(panels) * PANEL), np.float32)
+    kernels.squared_distances(points, panels, squared)
+    values, ridges, by_ridge = np.empty_like(squared), np.empty_like(weight), 0.0
+    kernels.kernel_values(squared.reshape(-1), kernels.LAPLACE, np.float32(1), values.reshape(-1))
+    for row in range(len(weight)):
+        ridges[row] = ridge / weight[row]
+    by_matrix = _by_matrix(cholesky.inverse(values, ridges), y, weight)
+    for row in range(len(weight)):
+        by_ridge += by_matrix[row, row] * ridges[row]
+    _through_distances(squared, values, by_matrix)
+    return np.dot(by_matrix.T, points), by_ridge
+
+
+@njit(cache=True, nogil=True)
+def _visit(
+    features: Floats, y: Floats, weight: Doubles, edges: Floats, slopes: Floats, mixing: Floats, ridge: float
+) -> tuple[float, Floats, Floats]:
+    """The gradient by the log ridge, the slopes and any mixing."""
+    warped, by_slope = np.empty_like(features), np.zeros_like(slopes)
+    warp(features, edges, slopes, features[0], warped)  # from a row of its own, for the sake of rounding
+    points, by_mixing = warped.copy(), mixing
+    if len(mixing):
+        mix(points, mixing)
+    pulls, by_ridge = loss_gradient(points, y, weight, ridge)
+    if len(mixing):
+        by_mixing = np.dot(warped.T, pulls)
+        mix(pulls, mixing.T.copy())
+    _add_piece_gradient(features, edges, features[0], pulls, by_slope)
+    return by_ridge, by_slope, by_mixing
 
 
 class Adam:
@@ -122,39 +183,30 @@ class _Learner:
         slopes = self.start.slopes * np.exp(self.bends + (self.weights + self.values[1]))
         return Space(self.start.edges, slopes, self.start.origin, self.mixing)
 
-    def place(self, features: Floats) -> tuple[Space, Floats, Floats]:
-        space = self.space()
-        warped = replace(space, mixing=None).place(features)
-        return space, warped, warped if self.mixing is None else warped @ self.mixing
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def gradient(self, examples: Examples, rows: Ints, pool: Pool) -> Doubles:
-        features, y = examples.features[rows], examples.targets[rows]
-        space, warped, points = self.place(features)
-        ridge = float(np.exp(self.values[0]))
-        pulls, by_ridge = loss_gradient(points, y - y.mean(axis=0), examples.weight[rows], ridge, pool)
-        by_mixing = []
-        if self.mixing is not None:
-            by_mixing, pulls = [((warped - warped[0]).T @ pulls).ravel()], pulls @ self.mixing.T
-        by_bend = np.zeros_like(space.slopes)
-        _add_piece_gradient(features, space.edges, space.origin, pulls, by_bend)
-        by_bend *= space.slopes
+    def gradient(self, batch: list[Examples], pool: Pool) -> Doubles:
+        space, ridge = self.space(), float(np.exp(self.values[0]))
+        shared = space.edges, space.slopes, NO_MIXING if self.mixing is None else self.mixing, ridge
+        visits = pool.map(lambda own: _visit(own.features, own.targets, own.weight, *shared), batch)
+        by_ridge, by_slope, by_mixing = (reduce(np.add, own) for own in zip(*visits, strict=True))
+        by_bend = by_slope * space.slopes
         by_weight = by_bend.sum(axis=0)
         return np.concatenate(
-            [[by_ridge, by_weight.sum()], by_weight, by_bend.ravel(), *by_mixing], dtype=np.float64
+            [[by_ridge, by_weight.sum()], by_weight, by_bend.ravel(), by_mixing.ravel()], dtype=np.float64
         )
 
 
 def _neighbourhoods(
     learner: _Learner, examples: Examples, visits: int, rng: np.random.Generator, pool: Pool
-) -> Iterator[Ints]:
+) -> Iterator[Examples]:
     """Without those whose targets are all alike, which teach nothing."""
     for _ in range(visits):
         leaves = some_leaves(learner.space().place(examples.features, pool), NEIGHBOURHOOD, visits, rng, pool)
-        mixed = [rows for rows in leaves if (examples.targets[rows] != examples.targets[rows[0]]).any()]
+        wanted = -(-visits // PARTITIONS)
+        telling = (rows for rows in leaves if (examples.targets[rows] != examples.targets[rows[0]]).any())
+        mixed = [examples.centred(rows) for rows in islice(telling, wanted)]
         if not mixed:
             return
-        yield from (mixed * PARTITIONS)[: -(-visits // PARTITIONS)]
+        yield from (mixed * PARTITIONS)[:wanted]
 
 
 def learn_space(
@@ -174,8 +226,7 @@ def learn_space(
         if not (batch := list(islice(neighbourhoods, together))):
             break
         with np.errstate(over="ignore", invalid="ignore"):
-            gradient = reduce(np.add, pool.map(lambda rows: learner.gradient(examples, rows, pool), batch))
-            learner.values -= adam.step(gradient)
+            learner.values -= adam.step(learner.gradient(batch, pool))
         learner.values[0] = max(learner.values[0], np.log(RIDGES[0]))
         if must_stop():
             break

@@ -20,8 +20,8 @@ from cellsvm.core.rows import Distinct
 from cellsvm.features.scaling import Scalings, Space
 from cellsvm.features.weights import Adam
 from cellsvm.problems.problem import Problem, Task
+from cellsvm.solvers.cpu.cholesky import inverse
 from cellsvm.solvers.cpu.kernels import aligned, padded, summing_loop
-from cellsvm.solvers.cpu.ridge import invert_with_ridge
 from cellsvm.solvers.cpu.sources import CpuPoints, fill_between
 
 MOST_COLUMNS = 256  # beyond this, no few subsets could tell the useful ones apart
@@ -94,7 +94,7 @@ def _add_pulled_distances(columns: Floats, measures: int, pulls: Floats, sums: D
 
 
 def likelihood_gradient(
-    columns: Floats, measures: int, logs: Doubles, y: Doubles, weight: Doubles, pool: Pool
+    columns: Floats, measures: int, logs: Doubles, y: Doubles, weight: Doubles
 ) -> Doubles:
     """Of -2 log likelihood for each output, by `logs`: of each column's weight, the signal and the noise."""
     weights, count = np.exp(logs[:-2]), len(weight)
@@ -106,7 +106,7 @@ def likelihood_gradient(
     )
     fill_between(rows, CpuPoints(rows), kernel, matrix)
     values, ridges = matrix[:count, :count], np.exp(logs[-1] - logs[-2]) / weight
-    pulls = invert_with_ridge(values, ridges + SMALLEST_RIDGE, pool)
+    pulls = inverse(matrix, ridges + SMALLEST_RIDGE)
     solved = pulls @ (y.T * np.exp(-logs[-2] / 2) / len(y) ** 0.5).astype(np.float32)
     pulls -= solved @ solved.T if len(y) > 1 else solved * solved.T
     by_noise = pulls.diagonal() @ ridges
@@ -152,7 +152,7 @@ def learn_product(
         some = np.argpartition(keys, min(SUBSET, len(keys) - 1))[:SUBSET]
         some = some[np.argsort(keys[some])]
         some = np.repeat(some, np.minimum(rows.copies[some], MOST_COPIES))[:SUBSET]
-        return likelihood_gradient(columns.take(some, axis=1), count, logs, y[:, some], weight[some], pool)
+        return likelihood_gradient(columns.take(some, axis=1), count, logs, y[:, some], weight[some])
 
     for _ in range(STEPS):
         if must_stop():

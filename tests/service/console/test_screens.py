@@ -109,9 +109,7 @@ def test_each_scenario_trains_draws_its_charts_and_predicts(server, visit, scena
     page = visit("/")
     page.choose(table(300, numeric=scenario in ("regression", "quantile", "expectile")), f"ui-{scenario}.csv")
     page.field("Scenario").select_option(scenario)
-    expect(page.field("Target")).to_be_visible(
-        visible=scenario not in ("one_class", "clustering")
-    )
+    expect(page.field("Target")).to_be_visible(visible=scenario not in ("one_class", "clustering"))
     expect(page.field("Levels")).to_be_visible(visible=scenario in ("quantile", "expectile"))
     if scenario == "quantile":
         page.field("Levels").fill("0.2, 0.5, 0.8")

@@ -7,11 +7,12 @@ its inverse are forward substitutions, one strip of PANEL columns at a time, whi
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from cellsvm.core.arrays import Doubles, Floats
 from cellsvm.core.pool import Pool
 from cellsvm.solvers.cpu import linear_algebra
-from cellsvm.solvers.cpu.kernels import aligned, inner_loop, padded, summing_loop
+from cellsvm.solvers.cpu.kernels import aligned, inner_loop, summing_loop
 from cellsvm.solvers.cpu.vectors import PANEL, Writer, tile
 
 ROWS = 4
@@ -39,6 +40,18 @@ def _subtract(write: Writer, factor: Any, strip: Any, first: Any, row: Any, rows
             write.add_product(rest, write.negative(write.spread(factor, k, (row, q))), known)
     for q, rest in enumerate(rests):
         write.store(write.value(rest), strip, (row, q), 0)
+
+
+@tile
+def _square_tile(write: Writer, lower: Any, first: Any, out: Any, row: Any, column: Any) -> None:
+    """out[row : row + ROWS, column : column + PANEL] of lower[first:].T @ lower[first:]"""
+    sums = write.sums(ROWS)
+    with write.loop(first, write.length(lower)) as k:
+        values = write.load(lower, k, column)
+        for q, total in enumerate(sums):
+            write.add_product(total, write.spread(lower, k, (row, q)), values)
+    for q, total in enumerate(sums):
+        write.store(write.value(total), out, (row, q), column)
 
 
 @inner_loop
@@ -113,15 +126,37 @@ def factorise(matrix: Floats, size: int, pool: Pool) -> bool:
     return _factorise(matrix, size, aligned(size + ROWS, PANEL))
 
 
-def inverse(factor: Floats, size: int) -> Floats:
-    """Of the matrix that was factorised."""
-    columns, diagonal = np.zeros((size + ROWS, padded(size)), np.float32), np.zeros(size + PANEL)
-    strip = aligned(size + ROWS, PANEL)
+@inner_loop
+def _copy(source: Floats, target: Floats, rows: int, columns: int) -> None:
+    for row in range(rows):
+        given, own = source[row], target[row]
+        for column in range(columns):
+            own[column] = given[column]
+
+
+@njit(cache=True, nogil=True)
+def inverse(values: Floats, ridge: Doubles) -> Floats:
+    """Of values[:size, :size] + diag(ridge). It is NaN if float32 cannot factorise that."""
+    size, width = len(ridge), -(-len(ridge) // PANEL) * PANEL
+    matrix, strip = np.empty((width, width), np.float32), np.empty((size + ROWS, PANEL), np.float32)
+    _copy(values, matrix, size, size)
+    for row in range(size):
+        matrix[row, row] += ridge[row]
+    if not _factorise(matrix, size, strip):
+        return np.full((size, size), np.nan, np.float32)
+    lower, diagonal = np.zeros((size, width), np.float32), np.zeros(width)
     for left in range(0, size, PANEL):
-        _invert_strip(factor, left, size, strip, diagonal)
-        columns[left:, left : left + PANEL] = strip[left:]
-    product: Floats = columns[:size, :size].T @ columns[:size, :size]
-    return product
+        _invert_strip(matrix, left, size, strip, diagonal)
+        for row in range(left, size):
+            given, own = strip[row], lower[row, left:]
+            for lane in range(PANEL):
+                own[lane] = given[lane]
+    for left in range(0, size, PANEL):
+        for row in range(0, size, ROWS):
+            _square_tile(lower, max(row, left), matrix, row, left)
+    result = np.empty((size, size), np.float32)
+    _copy(matrix, result, size, size)
+    return result
 
 
 def inverse_diagonal(factor: Floats, start: int, size: int, pool: Pool) -> Doubles:

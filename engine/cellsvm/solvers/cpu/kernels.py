@@ -55,12 +55,12 @@ def aligned(*shape: int) -> Floats:
 def to_panels(points: Floats) -> Floats:
     """[points, features] as [panels, features, PANEL], the last point repeated to fill the last panel."""
     panels = aligned(padded(len(points)) // PANEL, points.shape[1], PANEL)
-    _fill_panels(points, panels)
+    fill_panels(points, panels)
     return panels
 
 
 @inner_loop
-def _fill_panels(points: Floats, panels: Floats) -> None:
+def fill_panels(points: Floats, panels: Floats) -> None:
     for panel in range(len(panels)):
         for feature in range(points.shape[1]):
             for lane in range(PANEL):
@@ -138,15 +138,6 @@ def kernel_values(squared: Floats, kind: int, gamma: np.float32, out: Floats) ->
         for j in range(len(out)):
             reach = min(gamma * np.sqrt(squared[j]), np.float32(30))
             out[j] = (np.float32(1) + reach) * _decay(reach)
-
-
-@inner_loop
-def laplace_slopes(squared: Floats, values: Floats, factors: Floats) -> None:
-    """Multiplies `factors` by the derivative of exp(-d) with respect to d squared. All are flat."""
-    for j in range(len(factors)):
-        distance = np.sqrt(squared[j])
-        slope = np.float32(-0.5) * values[j] / max(distance, np.float32(1e-4))
-        factors[j] *= slope if distance > np.float32(1e-4) else np.float32(0)
 
 
 @inner_loop

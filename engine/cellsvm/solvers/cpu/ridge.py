@@ -17,7 +17,7 @@ from cellsvm.errors import DataError
 from cellsvm.solvers.backend import Request, Solution
 from cellsvm.solvers.cpu import cholesky, linear_algebra
 from cellsvm.solvers.cpu.history import Past, remembering
-from cellsvm.solvers.cpu.kernels import aligned, padded
+from cellsvm.solvers.cpu.kernels import padded
 from cellsvm.solvers.cpu.sources import CpuPoints, DenseSource, Scratch, fill_matrix
 from cellsvm.solvers.folds import NEVER
 
@@ -61,13 +61,6 @@ def factorise_with_ridge(
         if cholesky.factorise(matrix, len(ridge), pool):
             return factor, own
     raise DataError("The kernel matrix is not positive definite. Use a valid kernel, or a smaller C.")
-
-
-def invert_with_ridge(values: Floats, ridge: Doubles, pool: Pool) -> Floats:
-    size = len(values)
-    matrix = aligned(padded(size), padded(size))
-    factorise_with_ridge(matrix, ridge, lambda: np.copyto(matrix[:size, :size], values), pool)
-    return cholesky.inverse(matrix, size)
 
 
 def _solved(factor: Floats, y: Doubles) -> Floats:
