@@ -31,9 +31,8 @@ class Rows:
             return type(self)(*(own[which] for own in columns))
         some = np.flatnonzero(which) if which.dtype == bool else which
         # `take` is several times as quick as an index.
-        return type(self)(
-            *(own[some] if isinstance(own, SparseRows) else own.take(some, 0) for own in columns)
-        )
+        columns = [own[some] if isinstance(own, SparseRows) else own.take(some, 0) for own in columns]
+        return type(self)(*columns)
 
     @classmethod
     def join(cls, pieces: Sequence[Self]) -> Self:

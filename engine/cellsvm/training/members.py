@@ -78,11 +78,12 @@ class _MemberPlanner:
         if rival and held_out and self._is_outclassed(additive, mean, *held_out):
             return self._alone(problem, rival)
         may_grow = len(self.trial_rows) < len(self.sample) and not self.means.is_late()
-        grown, (machine, notes) = self.pool.both(
+        grown, laid = self.pool.both(
             lambda: self._additive(mean, self.sample) if may_grow else additive,
-            lambda: rival.machine(rivals=1) if rival else (None, Notes()),
+            lambda: rival.machine(rivals=1) if rival else None,
         )
-        return Members(problem, machines + ([machine] if machine else []), grown, self._noted(notes))
+        machines, notes = ([*machines, laid[0]], laid[1]) if laid else (machines, Notes())
+        return Members(problem, machines, grown, self._noted(notes))
 
     def _alone(self, problem: Problem, radial: RadialPlanner) -> Members:
         machine, notes = radial.machine(rivals=0)
@@ -146,10 +147,10 @@ class _MemberPlanner:
         problems = [replace(problem, scale=scale), problem]
 
         def tried(own: Problem) -> tuple[CrossFitted, Doubles]:
-            fit, metric = self._additive(own.least_squares(), rows), "mae" if own.levels else "mse"
-            return fit, rows.weight * row_losses(
-                metric, own, rows.target, self._held_out(fit, rows), rows.weight
-            )
+            fit = self._additive(own.least_squares(), rows)
+            scores = self._held_out(fit, rows)
+            losses = row_losses("mae" if own.levels else "mse", own, rows.target, scores, rows.weight)
+            return fit, np.multiply(rows.weight, losses)
 
         fits, (logged, plain) = zip(*self.pool.map(tried, problems), strict=True)
         saved = plain - logged
