@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -77,6 +78,16 @@ def test_an_explanation_follows_neither_the_seed_nor_its_batch(wide):
     alone = explain(model, frame[2:3]).explanations[0]
     reseeded = explain(model, frame[2:3], ExplainOptions(random_state=1)).explanations[0]
     assert explain(model, frame[:4]).explanations[2] == alone == reseeded
+
+
+def test_an_explanation_does_not_follow_what_was_explained_before(wide, fit):
+    rows = wide[1]
+    model = fit(rows.assign(y=rows.x7 + rows.x1 * rows.x2 > 0), "y")
+    for output in ("scores", "probabilities"):
+        for label in model.classes:
+            asked = rows[:2], ExplainOptions(label=label), 1, output
+            assert explain(model, *asked) == explain(replace(model), *asked)
+    assert [len(biases) for biases in model.explanation_biases.values()] == [len(model.classes)] * 2
 
 
 def test_the_other_class_has_the_opposite_explanation(trained, fresh):

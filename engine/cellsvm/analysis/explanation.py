@@ -62,7 +62,7 @@ def explain(
     players = (
         _NonZeros(model, vocabulary, rows, score, options.random_state)
         if vocabulary
-        else _Columns(model, score)
+        else _Columns(model, score, model.explanation_biases[output])
     )
     answer, base = model.outputs.predict(machine, [output], 0.9), players.bases.mean(axis=0)
     predictions = answer.predictions.tolist()
@@ -102,9 +102,9 @@ def explain(
 class _Columns:
     """A table's columns, each set against the background rows' values."""
 
-    def __init__(self, model: Model, score: Score) -> None:
+    def __init__(self, model: Model, score: Score, biases: dict[int, Doubles]) -> None:
         sources, owner = np.unique(model.encoder.sources, return_inverse=True)
-        self._game = Game(model.background, owner, score, _affordable_orders(model, 0))
+        self._game = Game(model.background, owner, score, _affordable_orders(model, 0), biases=biases)
         self._names = [model.inputs[source].name for source in sources]
         self.bases, self.is_exact = self._game.bases, not self._game.orders
 

@@ -9,7 +9,7 @@ to the row's score minus the background rows' mean score.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -48,6 +48,8 @@ class Game:
     score: Score
     orders: int  # 0 to score every coalition
     seed: int = 0
+    # Of each answer that has been asked for. They take as long as all the background rows do, so are kept.
+    biases: dict[int, Doubles] = field(default_factory=dict)
 
     @cached_property
     def columns(self) -> int:
@@ -63,9 +65,12 @@ class Game:
             return self._enumerated(rows, asked, own)
         shares = self._walked(rows, asked[:, None], own[:, None])[:, :, 0]
         if self.orders < len(self.background):
-            answers, place = np.unique(asked, return_inverse=True)
-            every = np.tile(answers, (len(self.background), 1))
-            shares -= self._walked(self.background, every, self.bases[:, answers]).mean(axis=0).T[place]
+            if new := sorted({answer for answer in asked.tolist() if answer not in self.biases}):
+                every = np.tile(new, (len(self.background), 1))
+                found = self._walked(self.background, every, self.bases[:, new]).mean(axis=0)
+                self.biases.update(zip(new, found.T, strict=True))
+            for own_shares, answer in zip(shares, asked.tolist(), strict=True):
+                own_shares -= self.biases[answer]
         return shares
 
     def _enumerated(self, rows: Floats, asked: Ints, own: Doubles) -> Doubles:

@@ -1,5 +1,6 @@
 """A trained model: the whole road from a user's rows to answers, and its file."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -120,6 +121,11 @@ class Model:
             "intervals": 16,
             "sets": sum(labels),
         }
+
+    @cached_property
+    def explanation_biases(self) -> dict[str, dict[int, Doubles]]:
+        """By output, what `explain` has worked out that serves every row."""
+        return defaultdict(dict)
 
     def predict(self, data: Any, *options: Any, **named: Any) -> Prediction:
         """The pieces of `predict_in_pieces`, joined."""
