@@ -69,6 +69,7 @@ def test_small_frames_with_dates_give_the_same_too(survey, shop):
 def test_ordinary_rows_never_take_the_general_road(survey, shop, monkeypatch):
     encoder = survey(shop).encoder
     records = [{name: cells[row] for name, cells in shop.items()} for row in range(20)]
+    records[3]["colour"] = "mauve"
     expected = encoder.encode_any(records)[0]
     monkeypatch.setattr(type(encoder), "encode_any", None)
     assert np.array_equal(encoder.features(records), expected)

@@ -151,10 +151,7 @@ class Encoder:
         """The features, and what is unlike the training data. Errors count rows on from `first_row`."""
         if self.vocabulary:
             return self.vocabulary.features(data, first_row), []
-        features = self._encode_plain(data, first_row)
-        warnings: list[RowWarning] = []
-        if features is None:
-            features, warnings = self.encode_any(data, first_row)
+        features, warnings = self._encode_plain(data, first_row) or self.encode_any(data, first_row)
         if seeks_far and self.region and len(far := self.region.far_rows(features)):
             for feature, rows in self.region.causes(features, far):
                 column = None if feature is None else self.inputs[self.sources[feature]].name
@@ -189,10 +186,8 @@ class Encoder:
             blocks.append(np.empty((len(raw), len(self.sources)), np.float32))
             for source, rows in self._encode(raw, blocks[-1]).items():
                 unseen[source].append(rows + (raw.row_numbers[0] - first_row))
-        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks), [
-            RowWarning("unseen_category", self.inputs[source].name, np.concatenate(rows))
-            for source, rows in sorted(unseen.items())
-        ]
+        warnings = self._warnings_of({source: np.concatenate(rows) for source, rows in unseen.items()})
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks), warnings
 
     def texts_of(self, data: Any, source: int) -> list[str]:
         """Each row's folded text in one input."""
@@ -313,18 +308,22 @@ class Encoder:
         ]
         return PlainRows(self._matcher.names, self.numbers, categories, len(self.sources)), others
 
-    def _encode_plain(self, data: Any, first_row: int) -> Floats | None:
+    def _encode_plain(self, data: Any, first_row: int) -> tuple[Floats, list[RowWarning]] | None:
         plain, others = self._plain
         if hasattr(data, "iloc"):
             data = records_in(data, [self.inputs[code.source].name for code, _ in others])
-        if (features := plain.encode(data)) is None:
+        if (found := plain.encode(data)) is None:
             return None
+        features, unseen = found
         for raw in self._matcher.open(data, first_row) if others else ():
             for code, span in others:
-                features[:, span], unseen = code.encode(raw)
-                if len(unseen):
-                    return None
-        return features
+                features[:, span], rows = code.encode(raw)
+                if len(rows):
+                    unseen[code.source] = rows
+        return features, self._warnings_of(unseen) if unseen else []
+
+    def _warnings_of(self, unseen: dict[int, Ints]) -> list[RowWarning]:
+        return [RowWarning("unseen_category", self.inputs[at].name, unseen[at]) for at in sorted(unseen)]
 
     def _encode(self, raw: RawValues, out: Floats, scores_text: bool = True) -> dict[int, Ints]:
         """Fills `out`. Returns the rows with an unseen category, for each input that has any."""

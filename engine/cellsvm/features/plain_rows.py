@@ -1,4 +1,4 @@
-"""The short road from rows of Python values to features, for rows with nothing to repair, refuse or report.
+"""The short road from rows of Python values to features, for rows with nothing to repair or refuse.
 
 It gives the same bits as the general road, to which it leaves everything else.
 """
@@ -25,8 +25,9 @@ _CELLS = _NUMBERS | {str}
 _SPELLINGS_KEPT = 3  # of each category
 _LONGEST_KEPT = 200
 _FEW_CELLS = 2048  # past this, an array or a frame is quicker by the general road
-_NOTHING: Floats = np.frombuffer(b"", np.float32)
+_UNSEEN = np.float32("nan").tobytes()  # stands in for the features of an unseen category
 
+Found = tuple[Floats, dict[int, Ints]]  # and for each input that has any, the rows with an unseen category
 Picker = Callable[[Sequence[Any]], Iterable[Any]]
 
 
@@ -64,7 +65,7 @@ class _Spellings(dict[str | None, bytes]):
             raise KeyError(cell)
         row, is_unseen = code.find(category_of(text_of(cell)))
         if is_unseen:
-            raise KeyError(cell)
+            return _UNSEEN * len(code.features[row])
         features: bytes = code.features[row].tobytes()
         is_short_text = cell is None or (type(cell) is str and len(cell) <= _LONGEST_KEPT)
         is_plain_code = type(cell) is int and cell not in (0, 1)  # as keys, 1 and True are the same
@@ -119,6 +120,7 @@ class PlainRows:
         self._lengths, self._width, self._flagged = {len(names)}, width, numbers.flagged
         self._moves = np.array([numbers.fill, numbers.shift, numbers.factor])
         self._sources = np.array(numbers.sources, np.int64)
+        self._spans, self._starts = spans, [span.start for _, span in spans]
         self._spellings = [_Spellings(code) for code, _ in spans]
         self._places = np.array([at for _, span in spans for at in range(span.start, span.stop)], np.int64)
         self._is_whole = numbers.width + len(self._places) == width
@@ -128,7 +130,7 @@ class PlainRows:
             self._by_position[0] = _every_cell
         self._by_name = [_picker([names[source] for source in each]) for each in sources]
 
-    def encode(self, data: Any) -> Floats | None:
+    def encode(self, data: Any) -> Found | None:
         """From a list or a small array. The features of dates and free text are left unfilled."""
         if type(data) in (list, JsonRows):
             return self._encode_rows(data) if data else None
@@ -138,7 +140,7 @@ class PlainRows:
             return self._encode_matrix(data)
         return self._encode_rows(data.tolist()) if data.dtype.kind in "iubO" else None
 
-    def _encode_rows(self, rows: Sequence[Any]) -> Floats | None:
+    def _encode_rows(self, rows: Sequence[Any]) -> Found | None:
         kinds = {type(rows[0])} if len(rows) == 1 else set(map(type, rows))
         if kinds == {dict}:
             pick_numbers, pick_categories = self._by_name
@@ -146,25 +148,35 @@ class PlainRows:
             pick_numbers, pick_categories = self._by_position
         else:
             return None
-        coded = _NOTHING
+        coded = b""
         try:
             cells = tuple(pick_numbers(rows))
             if type(rows) is not JsonRows and not _NUMBERS.issuperset(map(type, cells)):
                 return None
             values = _packed(cells)
             if self._spellings:
-                found = map(getitem, cycle(self._spellings), pick_categories(rows))
-                coded = np.frombuffer(b"".join(found), np.float32)
+                coded = b"".join(map(getitem, cycle(self._spellings), pick_categories(rows)))
         except (KeyError, TypeError, struct.error):
             return None
         return self._features(len(rows), values, coded)
 
-    def _encode_matrix(self, matrix: NDArray[Any]) -> Floats | None:
+    def _encode_matrix(self, matrix: NDArray[Any]) -> Found | None:
         if {matrix.shape[1]} != self._lengths:
             return None
         values = matrix.take(self._sources, axis=1).astype(np.float64, copy=False)
-        return self._features(len(matrix), np.frombuffer(values.tobytes()), _NOTHING)
+        return self._features(len(matrix), np.frombuffer(values.tobytes()), b"")
 
-    def _features(self, count: int, values: Doubles, coded: Floats) -> Floats | None:
+    def _features(self, count: int, values: Doubles, coded: bytes) -> Found | None:
         out = np.empty((count, self._width), np.float32)
-        return out if _encode(values, self._moves, self._flagged, coded, self._places, out) else None
+        if not _encode(
+            values, self._moves, self._flagged, np.frombuffer(coded, np.float32), self._places, out
+        ):
+            return None
+        unseen = {}
+        if _UNSEEN in coded:
+            is_unseen = np.isnan(out[:, self._starts])
+            for at in np.flatnonzero(is_unseen.any(axis=0)).tolist():
+                code, span = self._spans[at]
+                rows = unseen[code.source] = is_unseen[:, at].nonzero()[0]
+                out[rows, span] = code.features[-1]
+        return out, unseen
