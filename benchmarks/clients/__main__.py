@@ -20,17 +20,18 @@ import polars as pl
 import pyarrow as pa
 from sklearn.datasets import load_iris
 
+from benchmarks.clients.features import features
 from benchmarks.data import load_split
 from benchmarks.markdown import header, line, yes
 from benchmarks.runner import cpu_model
+from benchmarks.scale.service import COMMAND
 from benchmarks.serving.calls import as_arrow, as_rows
 from benchmarks.serving.load import Call
 from benchmarks.serving.servers import cellsvm_service
 from cellsvm_client import Client
 
-PARTS = ("sdk", "start", "memory")
+PARTS = ("sdk", "start", "memory", "features")
 TRAINING_ROWS, BATCH_ROWS, FILE_ROWS = 2000, (10_000, 100_000), (500_000, 2_000_000)
-COMMAND = str(Path(sys.executable).with_name("cellsvm"))
 # A child's peak memory starts from its parent's, so a small process stands between.
 PEAK = (
     "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
@@ -40,12 +41,12 @@ PEAK = (
 
 def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks.clients", description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds magic and bank-marketing")
+    parser.add_argument("folder", type=Path, help="of the data sets")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed copy has its bytecode
     print(f"{cpu_model()}.")
-    for name, part in zip(PARTS, (sdk, start, memory), strict=True):
+    for name, part in zip(PARTS, (sdk, start, memory, features), strict=True):
         if name in arguments.only:
             with TemporaryDirectory() as scratch:
                 part(arguments.folder, Path(scratch))

@@ -21,6 +21,7 @@ import psutil
 from cellsvm.table.content import chunks_of
 from cellsvm_worker.compiling import compile_everything
 
+COMMAND = str(Path(sys.executable).with_name("cellsvm"))
 KINDS = {"cellsvm_service": "API", "cellsvm_worker$": "worker", "compiling$": "compiler", "-server": "Redis"}
 
 
@@ -29,6 +30,7 @@ class Service:
     http: httpx.Client
     process: psutil.Process
     folder: Path
+    url: str
 
     def call(self, method: str, path: str, **request: Any) -> Any:
         response = self.http.request(method, path, **request)
@@ -91,7 +93,7 @@ def serving(workers: int, *flags: str, is_cold: bool = False) -> Iterator[Servic
         name: value for name, value in os.environ.items() if not name.startswith(("CELLSVM_", "OPENBLAS_"))
     }
     with TemporaryDirectory(prefix="cellsvm-bench-") as name, (log := Path(name) / "log").open("w") as file:
-        command = [str(Path(sys.executable).with_name("cellsvm")), "serve", "--port", "0", "--data-dir", name]
+        command = [COMMAND, "serve", "--port", "0", "--data-dir", name]
         command += ["--workers", str(workers), "--log-level", "debug", *flags]
         environment |= {"NUMBA_CACHE_DIR": f"{name}/compiled"} if is_cold else {}
         process = subprocess.Popen(command, stdout=file, stderr=file, env=environment)
@@ -101,7 +103,7 @@ def serving(workers: int, *flags: str, is_cold: bool = False) -> Iterator[Servic
                     raise RuntimeError(f"The service did not start:\n{log.read_text()}")
                 time.sleep(0.1)
             with httpx.Client(base_url=f"{found[1]}/api/v1", timeout=None, trust_env=False) as http:
-                service = Service(http, psutil.Process(process.pid), Path(name))
+                service = Service(http, psutil.Process(process.pid), Path(name), found[1])
                 while len(service.call("GET", "/workers")["items"]) < workers:
                     time.sleep(0.1)
                 yield service
