@@ -80,7 +80,8 @@ def test_an_explanation_follows_neither_the_seed_nor_its_batch(wide):
     assert explain(model, frame[:4]).explanations[2] == alone == reseeded
 
 
-def test_an_explanation_does_not_follow_what_was_explained_before(wide, fit):
+def test_an_explanation_does_not_follow_what_was_explained_before(wide, fit, monkeypatch):
+    monkeypatch.setattr("cellsvm.analysis.explanation.WORK_PER_ROW", 1)  # too little for all the background
     rows = wide[1]
     model = fit(rows.assign(y=rows.x7 + rows.x1 * rows.x2 > 0), "y")
     for output in ("scores", "probabilities"):
