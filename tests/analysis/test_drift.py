@@ -70,6 +70,12 @@ def test_numbers_with_units_are_watched_as_numbers():
     assert [drifted(model, weights(1, scale)) for scale in (1, 0.001)] == [set(), {"weight"}]
 
 
+def test_a_category_that_the_model_knows_in_another_spelling_has_not_drifted():
+    frame = people(400, 0).assign(code=["01", "02", "03", "04"] * 100)
+    model = Classifier(**QUICK).fit(frame, frame.rate > 10, types={"code": "category"})
+    assert drifted(model, frame.astype({"code": float})) == set()
+
+
 def test_the_distance_is_hellingers(model):
     then, (owns,) = (
         (people(1000, 0).owns == "yes").mean(),

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from cellsvm.core.arrays import Floats, Ints
 from cellsvm.features.values import RawValues
-from cellsvm.table.spelling import BOOLEANS
+from cellsvm.table.spelling import BOOLEANS, Respelling
 from cellsvm_schema.reading import ColumnKind
 
 MOST_CATEGORIES, MOST_COMMON_NUMBERS = 20, 3
@@ -69,8 +69,12 @@ class Histogram:
     def count_words(self, pieces: Sequence[RawValues], source: int) -> Ints:
         counts = np.zeros(len(self.counts), np.int64)
         for key, rows in _tally(pieces, source).items():
-            counts[self.categories.get(key, 1) if key else 0] += rows
+            counts[self.categories.get(self._respelling.find(key) or key, 1) if key else 0] += rows
         return counts
+
+    @cached_property
+    def _respelling(self) -> Respelling:
+        return Respelling(self.categories)
 
     def count_numbers(self, values: NDArray[Any]) -> Ints:
         values = _single(values)
