@@ -165,6 +165,16 @@ def test_the_additive_member_finds_a_pair_of_categories_that_says_nothing_apart(
     assert (model.report_.summary.kernel, model.report_.summary.support_vectors) == ("additive", 0)
 
 
+def test_categories_that_were_met_once_do_not_inflate_a_rare_class():
+    rng = np.random.default_rng(0)
+    is_odd = rng.random((12_000, 6)) < 0.15
+    codes = np.where(is_odd, rng.integers(10, 1000, is_odd.shape), rng.integers(10, size=is_odd.shape))
+    codes[is_odd & (rng.random(is_odd.shape) < 0.3)] += 10**6
+    X, y = pd.DataFrame(codes).astype("category"), rng.logistic(size=12_000) + is_odd.sum(axis=1) > 3.5
+    chances = Classifier(kernel="additive").fit(X[:4000], y[:4000]).predict_proba(X[4000:])[:, 1]
+    assert chances.mean() == pytest.approx(y[:4000].mean(), rel=0.04)
+
+
 def test_the_product_member_finds_an_interaction_of_three_columns():
     rng = np.random.default_rng(0)
     X = rng.lognormal(size=(3000, 6))

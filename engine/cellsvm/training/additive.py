@@ -90,8 +90,23 @@ def fit_additive(
         gradients = np.array([fit.held_out_gradients(fold) for fit in fits]) * weights[:, FOLDS]
         busiest = np.argsort(-sum(fit.freedom for fit in fits), kind="stable")[:PAIRED_AXES]
         terms = _with_pairs(terms, places, np.sort(busiest), gradients, pool)
-        run(terms)
-    return CrossFitted(Additive(terms, np.hstack([fit.finished(terms.starts) for fit in fits])), seed)
+        places = run(terms)
+    values = np.hstack([fit.finished(terms.starts) for fit in fits])
+    for term in range(len(measures), len(places)):
+        _pool_rare_levels(values[terms.starts[term] :], np.bincount(places[term].astype(int), rows.copies))
+    return CrossFitted(Additive(terms, values), seed)
+
+
+def _pool_rare_levels(values: Floats, sizes: Ints) -> None:
+    """Level 0 was fitted to rows with no fellow, but will also serve new rows with one fellow in training.
+
+    Rows of levels that hold two stand for those, so they share its value and are validated on it.
+    """
+    twins = np.flatnonzero(sizes[1:] == 2) + 1
+    if 0 < len(twins) <= sizes[0]:  # with few single rows, as in a panel, such new rows are few too
+        values[0] = (sizes[0] * values[0] + 2 * values[twins].sum(axis=0)) / (sizes[0] + 2 * len(twins))
+        is_held_out = np.arange(values.shape[1]) % LANES != FOLDS
+        values[np.ix_(twins, is_held_out)] = values[0, is_held_out]
 
 
 class _Fit:
