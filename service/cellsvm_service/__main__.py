@@ -33,7 +33,7 @@ warm_up_decoding()
 sys.setswitchinterval(SWITCH_SECONDS)
 gc.freeze()  # or each large JSON batch makes the collector walk all that was imported
 config = uvicorn.Config(
-    app,
+    app.build_middleware_stack(),  # what FastAPI puts around it would only slow each request
     log_config=None,
     access_log=False,
     server_header=False,

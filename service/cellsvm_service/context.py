@@ -32,7 +32,7 @@ class Service(State):
 
 
 async def service_of(request: Request) -> Service:
-    service: Service = request.app.state.service
+    service: Service = request.scope["app"].state["service"]
     return service
 
 

@@ -74,6 +74,18 @@ def test_rows_and_errors_are_those_of_the_whole(piece_bytes):
             assert outcome(in_pieces, body) == whole, body
 
 
+def test_a_repeated_request_is_validated_once_and_keeps_its_own_data():
+    def read(data, **rest):
+        tensor = {"name": "x", "shape": [2], "datatype": "FP64", "data": data}
+        asked, [found] = read_request(json.dumps({"inputs": [tensor], **rest}).encode(), {}, NO_LIMITS)
+        return asked, list(found.pieces(5))
+
+    (first, values), (second, others) = read([1, 2]), read([3, 4])
+    assert first is second and (values, others) == ([[1, 2]], [[3, 4]])
+    assert read([1, 2], parameters={"coverage": 0.5})[0].parameters.coverage == 0.5
+    assert [read([1, 2], id=name)[0].id for name in "ab"] == ["a", "b"]
+
+
 def test_tensors_and_errors_are_those_of_the_whole(piece_bytes, monkeypatch):
     def read(body):
         asked, tensors = read_request(body, {}, NO_LIMITS)
@@ -94,8 +106,8 @@ def test_tensors_and_errors_are_those_of_the_whole(piece_bytes, monkeypatch):
         whole = outcome(read, body)
         piece_bytes(16)
         assert outcome(read, body) == whole, body
-    asked, _ = read_request(json.dumps({"inputs": [tensor()]}).encode(), {}, NO_LIMITS)
-    assert isinstance(asked.inputs[0].data, long_json.LongArray)
+    _, [found] = read_request(json.dumps({"inputs": [tensor()]}).encode(), {}, NO_LIMITS)
+    assert isinstance(found.pieces.args[1], long_json.LongArray)
 
 
 def test_any_document_is_parsed_as_it_is_whole(piece_bytes):

@@ -40,18 +40,18 @@ class Space:
         if isinstance(features, SparseRows):
             return replace(features, values=features.values * self.slopes[0, features.columns])
         placed = np.empty((len(features), len(self.origin)), np.float32)
-
-        def fill(span: slice) -> None:
-            own = features[span] if self.columns is None else features[span].take(self.columns, axis=1)
-            warp(own, self.edges, self.slopes, self.origin, placed[span])
-            if self.mixing is not None:
-                mix(placed[span], self.mixing)
-
         if features.size <= PLACED_AT_ONCE:
-            fill(slice(None))
+            self._fill(features, placed)
         else:
-            (pool or Pool(1)).slices(fill, len(features), max(PLACED_AT_ONCE // features.shape[1], 1))
+            step = max(PLACED_AT_ONCE // features.shape[1], 1)
+            (pool or Pool(1)).slices(lambda span: self._fill(features[span], placed[span]), len(placed), step)
         return placed
+
+    def _fill(self, features: Floats, placed: Floats) -> None:
+        own = features if self.columns is None else features.take(self.columns, axis=1)
+        warp(own, self.edges, self.slopes, self.origin, placed)
+        if self.mixing is not None:
+            mix(placed, self.mixing)
 
     def check(self, features: int, is_sparse: bool) -> int:
         """Returns the width of a placed row."""

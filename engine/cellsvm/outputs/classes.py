@@ -79,6 +79,8 @@ class ClassOutputs:
         self, scores: Doubles, extras: Collection[Extra], coverage: float, bounds: Doubles | float = -np.inf
     ) -> Prediction:
         """`bounds` are on each row's surprise, where they exceed that of the held-out rows."""
+        if not extras and self._goes_by_sign:
+            return Prediction((scores[self.point] > 0).astype(np.int64))
         raw = self.class_scores(scores)
         eliminates = self.eliminates and self.costs is None
         answer = Prediction(_eliminate(scores, self.problem.classes) if eliminates else self._labels(raw))
@@ -91,6 +93,12 @@ class ClassOutputs:
             if "sets" in extras:
                 answer.sets = (probabilities >= self._least_probability(coverage, bounds)).T
         return answer
+
+    @cached_property
+    def _goes_by_sign(self) -> bool:
+        """Whether a label needs nothing but its score's sign, which spares a single row much work."""
+        is_moved = self.threshold or self.costs is not None or (self.link and self.link.has_shifts)
+        return self.problem.classes == 2 and not is_moved and not self.eliminates
 
     def _labels(self, raw: Doubles) -> Ints:
         labels: Ints

@@ -148,11 +148,10 @@ class Additive(Scorer):
         return memory_size(self)
 
     def scores(self, features: Floats, backend: Backend, pool: Pool) -> Doubles:
-        def score(span: slice) -> Doubles:
-            return _sum_terms(self.terms.locate(features[span]), self.terms.starts, self.values)
-
-        pieces = pool.slices(score, len(features), self.terms.rows_at_once)
-        return (pieces[0] if len(pieces) == 1 else np.concatenate(pieces)).T
+        if len(features) <= (step := self.terms.rows_at_once):
+            return _sum_terms(self.terms.locate(features), self.terms.starts, self.values).T
+        pieces = pool.slices(lambda span: self.scores(features[span], backend, pool).T, len(features), step)
+        return np.concatenate(pieces).T
 
     def check(self, features: int, is_sparse: bool) -> None:
         require(not is_sparse and self.values.size, "terms")

@@ -47,6 +47,7 @@ class EdgeMiddleware:
         self._logs_everything = settings.log_level == "debug"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self._app
         if scope["type"] != "http":
             return await self._inside(scope, receive, send)
         started = perf_counter()

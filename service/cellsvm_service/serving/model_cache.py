@@ -44,7 +44,7 @@ class ModelCache:
     async def find(self, ref: str) -> tuple[ModelInfo, Model]:
         info = self._refs.recent(ref) or await self._refs.get(ref)
         try:
-            return info, self._loaded.get(info.id) or await self._load(info.id)
+            return info, self._loaded[info.id] if info.id in self._loaded else await self._load(info.id)
         except (NotFound, StoreError):  # the ref may have moved on, and its old model been deleted
             newer = await run_on(LOOKUPS, self._models.resolve, ref)
             if newer.id == info.id:

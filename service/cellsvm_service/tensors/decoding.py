@@ -3,10 +3,11 @@
 Rows come as one tensor of shape [rows, columns], or as one for each column.
 """
 
+import marshal
 import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -29,6 +30,7 @@ from cellsvm.table.spelling import fold, shown
 from cellsvm_schema.inference import JSON_LENGTH_HEADER, InferenceRequest, InputTensor
 from cellsvm_schema.reading import Reading
 from cellsvm_service.reading.request_rows import members, parse_json
+from cellsvm_service.serving.threads import SMALL_BODY_BYTES
 
 Values: TypeAlias = list[Any] | NDArray[Any] | pa.Array
 
@@ -64,13 +66,14 @@ def read_request(
         raise HTTPException(400, f"{JSON_LENGTH_HEADER} must be a number of bytes within the body.")
     position = len(body) if stated is None else int(stated)
     leave = ("inputs", 0, "data") if position > 2 * MOST_VALUES_HELD else None
-    request, tensors = InferenceRequest.model_validate(parse_json(body[:position], leave)), []
-    for given in request.inputs:
+    request, contents = _apart_from_data(parse_json(body[:position], leave), position <= SMALL_BODY_BYTES)
+    tensors = []
+    for given, data in zip(request.inputs, contents, strict=True):
         limits.check_shape(given.shape[0], math.prod(given.shape[1:]))
         size = given.parameters.binary_data_size if given.parameters else None
         if size is None:
-            pieces = partial(_json_values, given)
-        elif given.data is not None:
+            pieces = partial(_json_values, given, data)
+        elif data is not None:
             raise _mistake(given, "has both `data` and `binary_data_size`. Give one of them")
         elif position + size > len(body):
             raise _mistake(
@@ -85,6 +88,22 @@ def read_request(
             f"The body's last {len(body) - position:,} bytes belong to no input's binary_data_size."
         )
     return request, tensors
+
+
+def _apart_from_data(document: Any, is_small: bool) -> tuple[InferenceRequest, list[Any]]:
+    """The request, and each input's data. A client repeats the former, so it is validated only once."""
+    try:
+        contents = [given.pop("data", None) for given in document["inputs"]]
+    except (AttributeError, KeyError, TypeError):
+        contents = []  # validation says what is wrong
+    if is_small and type(document) is dict and "id" not in document:
+        return _validated(marshal.dumps(document, 2)), contents  # equal values give equal bytes in version 2
+    return InferenceRequest.model_validate(document), contents
+
+
+@lru_cache(64)
+def _validated(marshalled: bytes) -> InferenceRequest:
+    return InferenceRequest.model_validate(marshal.loads(marshalled))
 
 
 def warm_up_decoding() -> None:
@@ -112,8 +131,7 @@ def _unpacked(body: bytes, encoding: bytes, limits: ReadLimits) -> bytes:
     return content
 
 
-def _json_values(given: InputTensor, step: int) -> Iterable[Values]:
-    data: Any = given.data
+def _json_values(given: InputTensor, data: Any, step: int) -> Iterable[Values]:
     if not isinstance(data, list | LongArray):
         raise _mistake(given, "needs a list in `data`, or `binary_data_size` in its parameters")
     if (

@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -143,21 +143,13 @@ def _fill_by_symmetry(rows: Floats, kernel: Kernel, out: Floats, pool: Pool) -> 
 def evaluate(queries: Floats, points: CpuPoints, kernel: Kernel, coefficients: Floats, pool: Pool) -> Doubles:
     if needs_products(points.rows, kernel):
         return points.products.evaluate(queries, kernel, coefficients, pool)
-
-    def expand(span: slice) -> Doubles:
-        if kernel.function:
-            return coefficients.astype(np.float64) @ _call(kernel, queries[span], points.rows).T
-        return kernels.expand(
-            queries[span],
-            points.panels,
-            coefficients,
-            KINDS[kernel.name],
-            np.float32(kernel.gamma),
-            kernel.price_list,
-        )
-
-    pieces = pool.slices(expand, len(queries), _rows_per_task(len(points)))
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
+    if len(queries) > 1 and len(queries) > (step := _rows_per_task(len(points))):
+        expand = partial(evaluate, points=points, kernel=kernel, coefficients=coefficients, pool=pool)
+        return np.concatenate(pool.slices(lambda span: expand(queries[span]), len(queries), step), axis=1)
+    if kernel.function:
+        return coefficients.astype(np.float64) @ _call(kernel, queries, points.rows).T
+    kind, gamma = KINDS[kernel.name], np.float32(kernel.gamma)
+    return kernels.expand(queries, points.panels, coefficients, kind, gamma, kernel.price_list)
 
 
 @dataclass
