@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 
+from cellsvm.core.arrays import pack, unpack
+from cellsvm.core.pool import Pool
+from cellsvm.features.census import SpanTally, take_census
 from cellsvm.features.survey import take_survey
 from cellsvm.table import as_table
 from cellsvm_schema.config import Config
@@ -11,12 +14,18 @@ from cellsvm_schema.roles import Roles
 def survey():
     """Survey any data. Keywords are roles or options; the target is y unless it is given."""
 
-    def run(data, *, batch_rows=10**9, sample_rows=10**9, numbered=False, **options):
+    def run(data, *, batch_rows=10**9, sample_rows=10**9, numbered=False, in_spans=False, **options):
         table = as_table(data)
         roles = {name: options.pop(name) for name in Roles.model_fields if name in options}
         batches = [table.slice(start, batch_rows) for start in range(0, len(table), batch_rows)]
         roles, config = Roles(**{"target": "y", **roles}), Config(**options)
-        return take_survey(lambda: batches, roles, config, lambda _: sample_rows, numbers_categories=numbered)
+        census = take_census(lambda: batches, roles, config, lambda _: sample_rows)
+        starts = range(0, len(table), batch_rows) if in_spans else ()
+        spans = [
+            census.tally_span(batch, start, Pool(1)) for start, batch in zip(starts, batches, strict=False)
+        ]
+        spans = [unpack(SpanTally, pack(span)) for span in spans]
+        return take_survey(lambda: batches, roles, config, census, spans, Pool(), numbered)
 
     return run
 

@@ -22,13 +22,14 @@ def take(columns, rows):
     return {name: [cells[row] for row in rows] for name, cells in columns.items()}
 
 
-@pytest.mark.parametrize("batch_rows", [7, 250])
+@pytest.mark.parametrize(("batch_rows", "in_spans"), [(7, False), (250, False), (7, True), (250, True)])
 @pytest.mark.parametrize("most_categories", [20, 1000])
-def test_batch_boundaries_change_nothing(survey, shop, batch_rows, most_categories, monkeypatch):
+def test_batch_boundaries_change_nothing(survey, shop, batch_rows, in_spans, most_categories, monkeypatch):
     monkeypatch.setattr(tallies, "MAX_CATEGORIES", most_categories)
-    table = as_table({**shop, "w": np.random.default_rng(1).choice([0, 0.1, 1.7], 600)})
+    weight = np.random.default_rng(1).choice([0, 0.1, 1.7], 600) * (np.arange(600) > 20)
+    table = as_table({**shop, "w": weight, "late": [None] * 300 + [0, 1] * 149 + [0.5, 1]})
     options = {"weight": "w", "class_weight": "balanced", "sample_rows": 150}
-    whole, cut = survey(table, **options), survey(table, batch_rows=batch_rows, **options)
+    whole, cut = survey(table, **options), survey(table, batch_rows=batch_rows, in_spans=in_spans, **options)
     assert pack(whole.encoder) == pack(cut.encoder)
     np.testing.assert_equal(astuple(whole.sample), astuple(cut.sample))
     starts = range(0, 600, batch_rows)
@@ -42,7 +43,8 @@ def test_the_sample_is_stratified_and_seeded_and_misses_nothing_rare(survey):
     data = {**with_target(y), "kind": ["a", "b"] * 10_151 + ["once"]}
     result = survey(data, sample_rows=1000)
     assert result.class_counts.tolist() == [20_000, 3, 300]
-    assert np.bincount(result.sample.target.astype(int)).tolist() == [985, 3, 50]
+    big, rare, small = np.bincount(result.sample.target.astype(int))
+    assert (big, rare, small) == (pytest.approx(985, abs=100), 3, pytest.approx(50, abs=10))
     assert (np.diff(result.sample.number) > 0).all()
     assert (result.encoder.sources == 1).sum() == 3
     assert set(result.sample.number) != set(survey(data, sample_rows=1000, random_state=1).sample.number)

@@ -9,6 +9,7 @@ import pytest
 import cellsvm
 from cellsvm import Classifier, QuantileRegressor, Regressor
 from cellsvm.errors import TrainingWarning
+from cellsvm.features.census import take_census
 from cellsvm.features.codes import FeatureKind
 from cellsvm.features.survey import take_survey
 from cellsvm.table import as_table
@@ -199,7 +200,8 @@ def test_a_doubtful_table_gets_a_warning(kind, spoil, words):
 def test_a_wild_target_is_found_outside_the_sample():
     X, y, _ = plain(5000)
     table = as_table(X.assign(y=np.where(X.index == 4321, -9999, y)))
-    survey = take_survey(lambda: [table[:3000], table[3000:]], Roles(target="y"), Config(), lambda rows: 100)
+    given = lambda: [table[:3000], table[3000:]], Roles(target="y"), Config()
+    survey = take_survey(*given, take_census(*given, lambda rows: 100))
     assert survey.sample.target.min() > 0 and "In row 4,322, 'y' is -9999" in on_table(survey)[0]
 
 

@@ -173,11 +173,11 @@ def test_a_table_that_would_get_a_worker_killed_is_refused_before_it_is_read(mon
     pq.write_table(pa.table(columns), tmp_path / "table", row_group_size=10_000)
     table = StoredTable(ByteSource.at(tmp_path / "table"), Reading())
     monkeypatch.setattr(surveying, "free_memory", lambda: 20e6)
-    surveying.require_room(table, Roles(), is_read_whole=False)
+    surveying.require_room(table, Roles(), surveying.SAMPLE_ROWS)
     with pytest.raises(
         LimitError, match=r"400,000 rows of 5 columns needs about 2[67] MB, but 20 MB is free"
     ):
-        surveying.require_room(table, Roles(), is_read_whole=True)
+        surveying.require_room(table, Roles(), table.rows)
 
 
 def test_the_compose_files_commands_make_one_service(stack, iris, eventually):

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import GetPydanticSchema, TypeAdapter
@@ -18,25 +19,33 @@ Record = TypeVar("Record")
 Tensors = dict[str, NDArray[Any]]
 
 
-def _name_tensor(array: NDArray[Any], info: Any) -> str:
-    name = f"t{len(info.context)}"
-    info.context[name] = np.ascontiguousarray(array)
-    return name
+def _stored(
+    dtype: type[np.generic],
+    write: Callable[[Any], NDArray[Any]] = np.ascontiguousarray,
+    read: Callable[[NDArray[Any]], Any] = np.asarray,
+) -> GetPydanticSchema:
+    def name_tensor(value: Any, info: Any) -> str:
+        info.context[name := f"t{len(info.context)}"] = write(value)
+        return name
 
-
-def _stored(dtype: type[np.generic]) -> GetPydanticSchema:
-    def find_tensor(name: str, info: Any) -> NDArray[Any]:
+    def find_tensor(name: str, info: Any) -> Any:
         if name not in info.context:
             raise ValueError(f"tensor {name} is missing, or is named twice")
         # Each is used up, or a small file could name one tensor so often that it fills the memory.
-        return np.asarray(info.context.pop(name), dtype)
+        return read(np.asarray(info.context.pop(name), dtype))
 
     schema = core_schema.with_info_after_validator_function(
         find_tensor,
         core_schema.str_schema(),
-        serialization=core_schema.plain_serializer_function_ser_schema(_name_tensor, info_arg=True),
+        serialization=core_schema.plain_serializer_function_ser_schema(name_tensor, info_arg=True),
     )
     return GetPydanticSchema(lambda *_: schema)
+
+
+def _arrow_stream(table: pa.Table) -> NDArray[np.uint8]:
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table)
+    return np.frombuffer(sink.getvalue(), np.uint8)
 
 
 Floats = Annotated[NDArray[np.float32], _stored(np.float32)]
@@ -45,6 +54,9 @@ Ints = Annotated[NDArray[np.int64], _stored(np.int64)]
 Hashes = Annotated[NDArray[np.uint64], _stored(np.uint64)]
 Octets = Annotated[NDArray[np.uint8], _stored(np.uint8)]
 Flags = Annotated[NDArray[np.bool_], _stored(np.bool_)]
+ArrowTable = Annotated[
+    pa.Table, _stored(np.uint8, _arrow_stream, lambda stream: pa.ipc.open_stream(stream.data).read_all())
+]
 
 
 _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)

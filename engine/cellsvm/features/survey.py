@@ -4,32 +4,30 @@ The table is walked once for the target, once for the numbers and the sample, an
 words, dates and target means, if it has any.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from functools import reduce
 
 import numpy as np
 
 from cellsvm.core.arrays import Flags, Ints
+from cellsvm.core.pool import Pool
 from cellsvm.core.rows import Rows
 from cellsvm.errors import DataError
 from cellsvm.features.batches import Batches, Piece, all_values
 from cellsvm.features.categories import MAX_MEANS, MOST_BLENDED_CLASSES, classes_with_means, with_target_means
+from cellsvm.features.census import Census, SpanTally
 from cellsvm.features.choices import Sample
-from cellsvm.features.classes import class_position, find_classes
-from cellsvm.features.columns import Columns, assign_roles
 from cellsvm.features.encoder import Encoder, Reserve
 from cellsvm.features.fitting import Fitting
 from cellsvm.features.histograms import Histogram
-from cellsvm.features.outcomes import Clock, Outcomes, read_weight
-from cellsvm.features.sparse_fitting import fit_vocabulary, sparse_roles
-from cellsvm.features.tallies import NumberTally, TargetTally, WordTally
+from cellsvm.features.outcomes import Clock
+from cellsvm.features.sparse_fitting import fit_vocabulary
+from cellsvm.features.tallies import NumberTally, WordTally
 from cellsvm.features.text import MOST_CLASSES, learn_text, telling_words
 from cellsvm.features.unlike import HeldBack, hold_back
 from cellsvm.features.values import TableValues
-from cellsvm.table.sparse import is_sparse
-from cellsvm_schema.config import APPLIES_TO, MEMBER_KERNELS, TUNED, WITH_CLASSES, Config
-from cellsvm_schema.reading import ColumnKind, Reading
+from cellsvm_schema.config import APPLIES_TO, MEMBER_KERNELS, TUNED, Config
 from cellsvm_schema.roles import Roles
 
 
@@ -70,88 +68,48 @@ class Survey:
 
 
 HISTOGRAM_ROWS = 10_000
-FEWEST_OF_A_CLASS = 50
-
-
-class Sampler:
-    """Lays the classes end to end, picks places on that line, and knows a row's place when it comes by."""
-
-    def __init__(self, counts: Ints, size: int, seed: int) -> None:
-        self._next_place = np.cumsum(counts) - counts
-        self._picked: Ints | None = None
-        if size < counts.sum():
-            quotas = np.minimum(counts, np.maximum(np.rint(counts * size / counts.sum()), FEWEST_OF_A_CLASS))
-            rng = np.random.default_rng(seed)
-            picks = [
-                start + rng.choice(count, int(quota), replace=False)
-                for start, count, quota in zip(self._next_place, counts, quotas, strict=True)
-            ]
-            self._picked = np.sort(np.concatenate(picks))
-
-    def pick(self, strata: Ints) -> Flags:
-        """Which of the next usable rows, of these classes, are in the sample."""
-        if self._picked is None:
-            return np.ones(len(strata), bool)
-        counts = np.bincount(strata, minlength=len(self._next_place))
-        order = np.argsort(strata.astype(np.int16), kind="stable")
-        places = np.arange(len(strata)) + np.repeat(self._next_place - (np.cumsum(counts) - counts), counts)
-        self._next_place += counts
-        is_picked = np.empty(len(strata), bool)
-        is_picked[order] = self._picked.take(np.searchsorted(self._picked, places), mode="clip") == places
-        return is_picked
 
 
 @dataclass(frozen=True)
-class _Census:
-    """What the columns with a role tell."""
+class _Walks(Census):
+    """With what the later walks need."""
 
     batches: Batches
-    config: Config
-    columns: Columns
-    outcomes: Outcomes
-    all_rows: int
-    rows_without_target: int
-    counts: Ints  # usable rows of each class, or one count where there are no classes
-    is_sparse: bool
-    reading: Reading
-    extreme_targets: dict[float, int]
-    numbers_categories: bool = False
-    secret: Secret | None = None
+    pool: Pool
+    numbers_categories: bool
+    secret: Secret | None
 
     def pieces(self) -> Iterator[Piece]:
         pieces = (Piece.usable_in(raw, self.outcomes) for raw in all_values(self.batches))
         return (piece for piece in pieces if len(piece.raw))
-
-    def picks(self, sample_size: int) -> Iterator[tuple[Piece, Flags]]:
-        """Each piece, and which of its rows are in the sample."""
-        sampler = Sampler(self.counts, sample_size, self.config.random_state)
-        for piece in self.pieces():
-            strata = piece.target if self.outcomes.labels else np.zeros(len(piece.target))
-            yield piece, sampler.pick(strata.astype(np.int64))
 
 
 def take_survey(
     batches: Batches,
     roles: Roles,
     config: Config,
-    sample_size: Callable[[int], int],
-    outcomes: Batches | None = None,
+    counted: Census,
+    spans: Sequence[SpanTally] = (),
+    pool: Pool | None = None,
     numbers_categories: bool = False,
     secret: Secret | None = None,
 ) -> Survey:
-    """`outcomes` are the same batches, made quicker by leaving all but the target and the weight empty.
+    """`spans` cover all the batches, if they have been tallied already.
 
     `numbers_categories` adds the features that only a blend's members can read: see FeatureKind.
     """
-    census = _take_census(outcomes or batches, roles, config)
-    may_blend = census.columns.time in (None, *census.columns.features)
-    census = replace(
-        census, batches=batches, numbers_categories=numbers_categories and may_blend, secret=secret
+    numbers_categories &= counted.columns.time in (None, *counted.columns.features)
+    census = _Walks(
+        **vars(counted),
+        batches=batches,
+        pool=pool or Pool(1),
+        numbers_categories=numbers_categories,
+        secret=secret,
     )
-    rows = int(census.counts.sum())
-    sample, held_back = Sample(census.pieces), None
-    survey = _survey_sparse if census.is_sparse else _survey_columns
-    encoder, sampled, remarks = survey(census, sample, sample_size(rows))
+    rows, sample, held_back = int(census.counts.sum()), Sample(census.pieces), None
+    encoder, sampled, remarks = (
+        _survey_sparse(census, sample) if census.is_sparse else _survey_columns(census, sample, spans)
+    )
     if isinstance(sampled.features, np.ndarray) and census.config.scenario in TUNED and config.folds > 1:
         held_back = hold_back(encoder, sample, sampled.features, roles, config.random_state)
     if encoder.clock and not (held_back and held_back.timeline):
@@ -182,38 +140,37 @@ def _with_folds_in_time(config: Config) -> Config:
     return config.model_copy(update={"fold_kind": "time"}) if has_folds else config
 
 
-def settle_config(outcomes: Batches, roles: Roles, config: Config) -> Config:
-    """Only the survey's first walk, which refuses bad roles and targets."""
-    return _take_census(outcomes, roles, config).config
-
-
-def _survey_columns(census: _Census, sample: Sample, sample_size: int) -> tuple[Encoder, Rows, Remarks]:
-    tally = _tally_numbers(census, sample, sample_size)
+def _survey_columns(
+    census: _Walks, sample: Sample, spans: Sequence[SpanTally]
+) -> tuple[Encoder, Rows, Remarks]:
+    tally = _tally_numbers(census, sample, spans)
     encoder, remarks = _fit_encoder(census, tally, sample)
-    sampled = encoder.rows_of(sample.pieces)
-    encoder = replace(encoder, histograms=_histograms(encoder, sample))
+    sampled = Rows.join(census.pool.map(lambda piece: encoder.rows_of([piece]), sample.pieces))
+    encoder = replace(encoder, histograms=_histograms(encoder, sample, census.pool))
     return encoder.with_region(sampled.features, tally.low, tally.high), sampled, remarks
 
 
-def _histograms(encoder: Encoder, sample: Sample) -> list[Histogram | None]:
+def _histograms(encoder: Encoder, sample: Sample, pool: Pool) -> list[Histogram | None]:
     share, random = HISTOGRAM_ROWS / len(sample.weight), np.random.default_rng(0)
     pieces = [piece.where(random.random(len(piece.weight)) < share) for piece in sample.pieces]
     raws = [encoder.input_values(piece.raw) for piece in pieces if len(piece.weight)]
 
-    def histogram(at: int, kind: ColumnKind) -> Histogram:
-        if kind == "number":
+    def histogram(at: int) -> Histogram | None:
+        if not (column := encoder.inputs[at]).used:
+            return None
+        if column.kind == "number":
             return Histogram.of_numbers(encoder.numbers_in(raws, at))
-        return Histogram.of_words(raws, at, kind)
+        return Histogram.of_words(raws, at, column.kind)
 
-    return [histogram(at, column.kind) if column.used else None for at, column in enumerate(encoder.inputs)]
+    return pool.map(histogram, range(len(encoder.inputs)))
 
 
-def _survey_sparse(census: _Census, sample: Sample, sample_size: int) -> tuple[Encoder, Rows, Remarks]:
+def _survey_sparse(census: _Walks, sample: Sample) -> tuple[Encoder, Rows, Remarks]:
     columns = census.columns
 
     def sampling() -> Iterator[TableValues]:
-        for piece, is_picked in census.picks(sample_size):
-            if is_picked.any():
+        for piece in census.pieces():
+            if (is_picked := census.picks(piece)).any():
                 sample.pieces.append(piece.where(is_picked))
             yield piece.raw
 
@@ -227,63 +184,15 @@ def _survey_sparse(census: _Census, sample: Sample, sample_size: int) -> tuple[E
     return encoder, encoder.rows_of(sample.pieces), Remarks()
 
 
-def _take_census(batches: Batches, roles: Roles, config: Config) -> _Census:
-    walk = all_values(batches)
-    first = next(walk, None)
-    if first is None:
-        raise DataError("The table has no rows. Send a table with data in it.")
-    sparse = next((at for at, column in enumerate(first.columns) if is_sparse(column.type)), None)
-    if sparse is not None:
-        roles = sparse_roles(first, sparse, roles, config)
-        if config.scaling == "auto" and (config.gamma, config.C) != ("auto", "auto"):
-            # As in LIBSVM, whose parameters they may be.
-            config = config.model_copy(update={"scaling": "none"})
-    columns = assign_roles(first.names, roles, config)
-    target = columns.target
-    tally = None if target is None else TargetTally(target, first.names[target], config)
-    rows = weighted = 0
-    for raw in chain([first], walk):
-        weight = read_weight(raw, columns.weight)
-        rows += len(raw)
-        weighted += int(np.count_nonzero(weight))
-        if tally:
-            tally.add(raw, weight)
-    if not weighted:
-        raise DataError("Every row's weight is zero, so there are no rows to learn from. Give some a weight.")
-    outcomes, without_target, counts = (
-        Outcomes(columns.target, columns.weight, None, None),
-        0,
-        np.array([weighted]),
-    )
-    if tally:
-        config = tally.settle()
-        without_target, counts = rows - tally.numbers, np.array([tally.weighted_numbers])
-    if tally and config.scenario in WITH_CLASSES:
-        classes = find_classes(tally, config)
-        outcomes = Outcomes(columns.target, columns.weight, classes.labels, classes.weight)
-        without_target, counts = classes.rows_without_label, classes.counts
-        if config.normal_class is not None:
-            position = class_position(classes.labels, config.normal_class, "normal_class")
-            config = config.model_copy(update={"normal_class": classes.labels.classes[position]})
-    if not counts.sum():
-        raise DataError("There are no rows with both a target and a weight above zero. Give some rows both.")
-    is_sparse_table, ends = sparse is not None, tally.extremes if tally else {}
-    return _Census(
-        batches, config, columns, outcomes, rows, without_target, counts, is_sparse_table, first.reading, ends
-    )
+def _tally_numbers(census: _Walks, sample: Sample, spans: Sequence[SpanTally]) -> NumberTally:
+    raws = map(census.sampled_in, spans) if spans else all_values(census.batches)
+    tally, pieces, blocks = census.tally(raws, census.pool)
+    sample.pieces += [piece for piece in pieces if len(piece.raw)]
+    sample.blocks += [block for block in blocks if block.shape[1]]
+    return reduce(NumberTally.then, (span.tally for span in spans)) if spans else tally
 
 
-def _tally_numbers(census: _Census, sample: Sample, sample_size: int) -> NumberTally:
-    tally = NumberTally(census.columns.features)
-    for piece, is_picked in census.picks(sample_size):
-        block = tally.add(piece.raw)
-        if is_picked.any():
-            sample.pieces.append(piece.where(is_picked))
-            sample.blocks.append(block if is_picked.all() else block[:, is_picked])
-    return tally
-
-
-def _tally_words(census: _Census, sources: list[int]) -> list[WordTally]:
+def _tally_words(census: _Walks, sources: list[int]) -> list[WordTally]:
     tallies = [WordTally(source) for source in sources]
     for piece in census.pieces() if tallies else ():
         for tally in tallies:
@@ -291,7 +200,7 @@ def _tally_words(census: _Census, sources: list[int]) -> list[WordTally]:
     return tallies
 
 
-def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> tuple[Encoder, Remarks]:
+def _fit_encoder(census: _Walks, tally: NumberTally, sample: Sample) -> tuple[Encoder, Remarks]:
     columns, outcomes = census.columns, census.outcomes
     is_blurred = (tally.low == tally.high) & (tally.low >= 2**53)  # long codes, which no double tells apart
     is_blurred &= np.isfinite(tally.low)
@@ -346,7 +255,7 @@ def _fit_encoder(census: _Census, tally: NumberTally, sample: Sample) -> tuple[E
 
 
 def _learn_texts(
-    census: _Census, fitting: Fitting, without: Encoder, is_seen: Flags
+    census: _Walks, fitting: Fitting, without: Encoder, is_seen: Flags
 ) -> dict[str, dict[str, list[str]]]:
     """Adds the scores of each text column that earns them. Returns the words that mattered."""
     pieces, labels, telling = fitting.sample.pieces, without.classes, {}
@@ -367,7 +276,7 @@ def _learn_texts(
     return telling
 
 
-def _fit_clock(census: _Census, source: int, sample: Sample) -> Clock:
+def _fit_clock(census: _Walks, source: int, sample: Sample) -> Clock:
     words = sum(len(piece.raw.parsed(source).words) for piece in sample.pieces)
     if not sample.holds_words(source, 2 * words > len(sample.weight)):
         return Clock(source, has_dates=False, order=None)

@@ -1,11 +1,11 @@
 """Running summaries of the feature columns, the same wherever the batches are cut."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from pydantic import ValidationError
 
-from cellsvm.core.arrays import Doubles
+from cellsvm.core.arrays import Doubles, Flags, Ints
 from cellsvm.errors import DataError
 from cellsvm.features.values import RawValues, TableValues
 from cellsvm.table.columns import is_categorical, is_numeric, pooled_array
@@ -16,40 +16,55 @@ MAX_CATEGORIES = 20_000
 _LONGEST_SPELLING = 100
 
 
+@dataclass(frozen=True)
 class NumberTally:
     """For each column: its range, and how many cells are numbers, gaps and words."""
 
-    def __init__(self, sources: Sequence[int]) -> None:
-        self.sources = sources
-        self.rows = 0
-        self.low, self.high = np.full(len(sources), np.inf), np.full(len(sources), -np.inf)
-        self.not_numbers, self.words = np.zeros((2, len(sources)), np.int64)
-        self.is_binary = np.ones(len(sources), bool)
-        self.first_word: dict[int, str] = {}
-        self.first_infinity: dict[int, str] = {}
+    sources: list[int]
+    rows: int
+    low: Doubles
+    high: Doubles
+    not_numbers: Ints
+    words: Ints
+    is_binary: Flags
+    first_word: dict[int, str]
+    first_infinity: dict[int, str]
 
-    def add(self, raw: RawValues) -> Doubles:
-        """Returns the numbers, [columns, rows], with NaN for gaps and words."""
-        block = pooled_array(len(self.sources), len(raw))
-        for at, source in enumerate(self.sources):
-            block[at], words = raw.parsed(source)
-            if len(words):
-                self.words[at] += len(words)
-                if at not in self.first_word:
-                    self.first_word[at] = raw.place(words[0], source)
-        low, high = block.min(axis=1), block.max(axis=1)
+    @classmethod
+    def of(cls, raw: RawValues, sources: list[int]) -> tuple["NumberTally", Doubles]:
+        """Also the numbers, [columns, rows], with NaN for gaps and words."""
+        block, first_word, first_infinity = pooled_array(len(sources), len(raw)), {}, {}
+        not_numbers, words = np.zeros((2, len(sources)), np.int64)
+        for at, source in enumerate(sources):
+            block[at], rows = raw.parsed(source)
+            if len(rows):
+                words[at], first_word[at] = len(rows), raw.place(rows[0], source)
+        low, high = block.min(axis=1, initial=np.inf), block.max(axis=1, initial=-np.inf)
         for at in np.flatnonzero(~(np.isfinite(low) & np.isfinite(high))).tolist():
             values = block[at]
-            self.not_numbers[at] += np.isnan(values).sum()
-            low[at], high[at] = np.fmin.reduce(values), np.fmax.reduce(values)
-            if at not in self.first_infinity and (is_infinite := np.isinf(values)).any():
-                self.first_infinity[at] = raw.place(int(is_infinite.argmax()), self.sources[at])
-        self.rows += len(raw)
-        self.low, self.high = np.fmin(self.low, low), np.fmax(self.high, high)
-        self.is_binary &= np.isnan(low) | (((low == 0) | (low == 1)) & ((high == 0) | (high == 1)))
-        for at in np.flatnonzero(self.is_binary & (low < high)).tolist():
-            self.is_binary[at] = not ((block[at] > 0) & (block[at] < 1)).any()
-        return block
+            not_numbers[at] = np.isnan(values).sum()
+            low[at] = np.fmin.reduce(values, initial=np.inf)
+            high[at] = np.fmax.reduce(values, initial=-np.inf)
+            if (is_infinite := np.isinf(values)).any():
+                first_infinity[at] = raw.place(int(is_infinite.argmax()), sources[at])
+        is_binary = (low > high) | (((low == 0) | (low == 1)) & ((high == 0) | (high == 1)))
+        for at in np.flatnonzero(is_binary & (low < high)).tolist():
+            is_binary[at] = not ((block[at] > 0) & (block[at] < 1)).any()
+        tally = cls(sources, len(raw), low, high, not_numbers, words, is_binary, first_word, first_infinity)
+        return tally, block
+
+    def then(self, later: "NumberTally") -> "NumberTally":
+        return NumberTally(
+            self.sources,
+            self.rows + later.rows,
+            np.minimum(self.low, later.low),
+            np.maximum(self.high, later.high),
+            self.not_numbers + later.not_numbers,
+            self.words + later.words,
+            self.is_binary & later.is_binary,
+            later.first_word | self.first_word,
+            later.first_infinity | self.first_infinity,
+        )
 
 
 class WordTally:

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from cellsvm.core.arrays import Doubles, Flags, Floats, Hashes, Ints, Octets
+from cellsvm.core.arrays import ArrowTable, Doubles, Flags, Floats, Hashes, Ints
 from cellsvm.core.hashing import hash_rows, hash_texts, uniform_draws
 from cellsvm.features.categories import acts_as_codes
 from cellsvm.features.choices import Sample
@@ -104,17 +104,13 @@ def _find(known: Hashes, features: Floats, columns: Ints) -> Ints:
 class HeldBack:
     """The sample as it was read, so that a rehearsal's encoder too sees nothing of the rows held back."""
 
-    stream: Octets  # Arrow's
+    table: ArrowTable
     roles: Roles
     timeline: Timeline | None
     ids: Ids | None
     is_later: Flags
     is_stranger: Flags  # its id was drawn to be held back
     is_unseen: Flags  # its id is in no row that is left to train on
-
-    @property
-    def table(self) -> pa.Table:
-        return pa.ipc.open_stream(pa.py_buffer(self.stream)).read_all()
 
 
 def timeline_of(encoder: Encoder, features: Floats, column: str | None) -> Timeline | None:
@@ -169,14 +165,9 @@ def hold_back(encoder: Encoder, sample: Sample, features: Floats, roles: Roles, 
     ids = None
     if source is not None and is_stranger.any():
         ids = _seen(encoder, source, table.take(np.unique(keys, return_index=True)[1]))
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
     unused = [column.name for column in encoder.inputs if not column.used]
     roles = roles.model_copy(update={"ignore": (*roles.ignore, *unused)})
-    return HeldBack(
-        np.frombuffer(sink.getvalue(), np.uint8), roles, timeline, ids, is_later, is_stranger, is_unseen
-    )
+    return HeldBack(table, roles, timeline, ids, is_later, is_stranger, is_unseen)
 
 
 def _is_measure(values: Floats, targets: Doubles) -> bool:

@@ -2,18 +2,21 @@
 
 import math
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from cellsvm.core.arrays import Ints
 from cellsvm.core.control import Control
-from cellsvm.core.pool import SerialBlas
+from cellsvm.core.pool import Pool, SerialBlas
 from cellsvm.core.rows import Rows
 from cellsvm.errors import DataError
 from cellsvm.features.batches import Batches
+from cellsvm.features.census import Census, SpanTally, take_census
 from cellsvm.features.encoder import Reserve
 from cellsvm.features.survey import Secret, Survey, take_survey
 from cellsvm.model import Model
@@ -39,6 +42,7 @@ __all__ = [
     "Plan",
     "Session",
     "assemble",
+    "census_of",
     "check_job",
     "check_survey",
     "fit_part",
@@ -56,25 +60,25 @@ REHEARSED_SHARE = 0.3  # of a time limit
 SAMPLED_PER_SECOND = 10_000  # of a time limit
 
 
-def survey_table(table: pa.Table, roles: Roles, config: Config) -> Survey:
-    return survey_batches(lambda: [table], roles, config)
+def survey_table(table: pa.Table, roles: Roles, config: Config, pool: Pool | None = None) -> Survey:
+    return survey_batches(lambda: [table], roles, config, census_of(lambda: [table], roles, config), (), pool)
 
 
-def survey_batches(batches: Batches, roles: Roles, config: Config, outcomes: Batches | None = None) -> Survey:
+def census_of(batches: Batches, roles: Roles, config: Config) -> Census:
     size = CELL_ROWS if config.cell_size == "auto" else config.cell_size
     least = int(min(SAMPLE_ROWS, SAMPLED_PER_SECOND * (1 + (config.time_limit or math.inf))))
+    return take_census(batches, roles, config, lambda rows: max(least, SAMPLED_PER_CELL * rows // size))
 
-    def survey(secret: Secret | None) -> Survey:
-        return take_survey(
-            batches,
-            roles,
-            config,
-            lambda rows: max(least, SAMPLED_PER_CELL * rows // size),
-            outcomes,
-            is_blend(config),
-            secret,
-        )
 
+def survey_batches(
+    batches: Batches,
+    roles: Roles,
+    config: Config,
+    census: Census,
+    spans: Sequence[SpanTally],
+    pool: Pool | None,
+) -> Survey:
+    survey = partial(take_survey, batches, roles, config, census, spans, pool, is_blend(config))
     if confidence_of(config) is None or roles.target is None:
         return survey(None)
     blind = survey(Secret(Reserve(config.random_state, 1.0)))
@@ -108,7 +112,7 @@ def train(
     started, control = time.time(), control or Control()
     control.on_progress(0.0, "reading columns")
     with SerialBlas():
-        survey = survey_table(table, roles, config)
+        survey = survey_table(table, roles, config, Pool(config.n_jobs, control))
         if on_gpu is None:
             on_gpu = suits_gpu(config, Shape.of(survey), is_started=False)
         session = Session(config.n_jobs, control, config if on_gpu else None)
@@ -153,7 +157,7 @@ def _rehearse(survey: Survey, session: Session) -> Rehearsal | None:
     )
 
     def fit(table: pa.Table) -> tuple[Model, Rows]:
-        own = survey_table(table, held.roles, config)
+        own = survey_table(table, held.roles, config, aside.pool)
         planned = replace(planning.plan(own, aside), kept_members=None)
         return assemble(planned, _fit_parts(planned, table, own, aside), aside), own.sample
 

@@ -10,6 +10,7 @@ from cellsvm.core.arrays import Doubles, Floats, Hashes, Ints
 from cellsvm.core.pool import Pool
 from cellsvm.core.rows import Rows, merge_copies
 from cellsvm.errors import LimitError
+from cellsvm.features.census import take_census
 from cellsvm.features.scaling import Scalings, Space
 from cellsvm.features.survey import Survey, take_survey
 from cellsvm.model import BACKGROUND_ROWS, Model
@@ -79,9 +80,9 @@ class Fit:
 
 def leave_one_out(table: pa.Table, roles: Roles, config: Config) -> Ints:
     """Each usable row's class position, as predicted by the other rows, or the other groups if given."""
-    survey = take_survey(
-        lambda: iter([table]), roles, config.for_scenario("feature_line"), lambda _: MOST_ROWS
-    )
+    config = config.for_scenario("feature_line")
+    census = take_census(lambda: [table], roles, config, lambda _: MOST_ROWS)
+    survey = take_survey(lambda: [table], roles, config, census)
     check_lines(survey)
     rows = survey.sample
     fit = Fit(survey, rows)

@@ -9,6 +9,7 @@ from cellsvm.core.pool import SerialBlas
 from cellsvm.model import Model
 from cellsvm_schema.resources import PredictionSpec
 from cellsvm_worker.running.steps import Step, Steps
+from cellsvm_worker.scheduling.surveying import spans_of
 from cellsvm_worker.scheduling.workspace import FINISH, SCORE, START, Outline, Scored
 
 MODEL_BYTES = 2**29  # of a worker's memory; a larger model's cells are read as they are needed
@@ -22,7 +23,7 @@ def start(step: Step) -> bool:
         return True
     model, _ = step.state.models.load(_spec(step).model, room=0)
     answers = len(model.classes or model.levels or [0])
-    spans = step.spans(table, model.encoder.values_per_row + VALUES_PER_ANSWER * answers)
+    spans = spans_of(table, model.encoder.values_per_row + VALUES_PER_ANSWER * answers, step.workers())
     step.workspace.put_outline(Outline(stages={SCORE: len(spans)}, spans=spans))
     return False
 

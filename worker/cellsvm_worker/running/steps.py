@@ -1,6 +1,5 @@
 """What the work of a task is given."""
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +8,6 @@ from typing import Any, TypeVar
 from redis import RedisError
 
 from cellsvm.core.control import Control
-from cellsvm.core.lazy_records import Span
 from cellsvm_schema.resources import JobSpec
 from cellsvm_worker.errors import NotFound
 from cellsvm_worker.scheduling.ledger import Request
@@ -17,9 +15,6 @@ from cellsvm_worker.scheduling.roster import gpu_workers
 from cellsvm_worker.scheduling.workspace import Outline, Task, Workspace
 from cellsvm_worker.state import State
 from cellsvm_worker.storage.stored_table import JoinedTable, StoredTable
-
-VALUES_PER_SPAN = 1 << 24  # that one task holds, of features or of answers
-SPANS_PER_WORKER = 2
 
 Kept = TypeVar("Kept")
 
@@ -88,11 +83,6 @@ class Step:
         if (outline := self.kept("outline", self.workspace.outline)) is None:
             raise NotFound(f"The outline of {self.task.job} is no longer in the store.")
         return outline
-
-    def spans(self, table: StoredTable, values_per_row: int) -> list[Span]:
-        """Enough to fit in memory, and to keep every worker busy."""
-        needed = math.ceil(table.rows * max(values_per_row, len(table.names)) / VALUES_PER_SPAN)
-        return table.spans(min(max(needed, SPANS_PER_WORKER * self.workers()), table.rows))
 
 
 # For each stage, its work. That returns True if it has completed the job.

@@ -27,7 +27,17 @@ from cellsvm_worker.running.steps import Memo, Step
 from cellsvm_worker.scheduling.broker import OFFERED, QUICK, SIZES, SMALL, Progress, is_permanent, queues_for
 from cellsvm_worker.scheduling.ledger import NO_ROOM, Request
 from cellsvm_worker.scheduling.roster import Presence
-from cellsvm_worker.scheduling.workspace import FINISH, FIT, ROUTE, SCORE, START, Task, Workspace
+from cellsvm_worker.scheduling.workspace import (
+    ENCODE,
+    FINISH,
+    FIT,
+    ROUTE,
+    SCORE,
+    START,
+    TALLY,
+    Task,
+    Workspace,
+)
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.state import State
 
@@ -123,7 +133,7 @@ class Runner:
             self._presence.job = next((each.job for each in self._running.values()), None)
 
     def _run_leased(self, task: Task) -> None:
-        broker, started = self._state.broker, time.monotonic()
+        broker, started, used = self._state.broker, time.monotonic(), time.process_time()
         lease = broker.lease(task)
         if not lease.acquire():
             return
@@ -138,9 +148,8 @@ class Runner:
         with suppress(RedisError):
             lease.release()
         TASKS.observe((), seconds := time.monotonic() - started)
-        log.debug(
-            "%s ran %s.", task.job, task.name, extra={"fields": {"task": task.name, "seconds": seconds}}
-        )
+        fields = {"task": task.name, "seconds": seconds, "cpu_seconds": time.process_time() - used}
+        log.debug("%s ran %s.", task.job, task.name, extra={"fields": fields})
         gc.collect()
         if task.stage != FIT:  # which is mostly followed by another, that can use the same pages
             release_memory()
@@ -149,7 +158,8 @@ class Runner:
         ledger, workspace = self._state.ledger, Workspace(self._state.store, task.job)
         request = ledger.open_request(task.job)
         # One that another release queued is dropped. When the last has been, the job starts over.
-        is_void = task.name != START and not workspace.has(START)
+        is_early = task.stage in (TALLY, ENCODE)
+        is_void = task.name != START and not (workspace.prelude() if is_early else workspace.has(START))
         if request and not (is_void or workspace.has(task.name) or ledger.has_ended(task.job)):
             threads = self._threads, self._settings.threads or usable_cores()
             step = Step(self._state, task, request, workspace, *threads, control, self._memo, self.offers_gpu)
@@ -223,7 +233,9 @@ class Runner:
         left = self._state.broker.tick_off(task)
         if not left:
             self._state.dispatch.advance(task.job, request)
-        if outline := workspace.outline():
+        if task.stage in (TALLY, ENCODE):
+            self._state.broker.report(task.job, Progress(0.0, "reading columns"), is_spread=True)
+        elif outline := workspace.outline():
             stage = next(iter(outline.stages)) if task.name == START else task.stage
             first, last, name = STAGES[stage]
             done = 0 if task.name == START else max(1 - left / outline.stages[stage], 0)

@@ -29,7 +29,8 @@ class Dispatch:
         self._unheld: set[Task] = set()
 
     def begin(self, job_id: str, request: Request) -> None:
-        self._enqueue(self._broker.expect(job_id, [START]), request)
+        names = Workspace(self._store, job_id).next_tasks() if request.is_large else [START]
+        self._enqueue(self._broker.expect(job_id, names), request)
 
     def advance(self, job_id: str, request: Request) -> None:
         """Queue what the store says is next. Safe to repeat."""
@@ -39,14 +40,16 @@ class Dispatch:
         """Queue again each task that is awaited, but was neither queued nor leased at two calls in a row.
 
         Once is not enough: a worker may be about to lease it, or to lease it anew after Redis lost that.
+        A job that awaits nothing is moved on by the same rule, since it may still be being submitted.
         """
         earlier, self._unheld = self._unheld, set()
         awaited = self._broker.awaited(self._ledger.open_ids())
         queued = self._broker.queued() if awaited else set()
         for job_id, tasks in awaited.items():
             unheld = {task for task in tasks if task not in queued and not self._broker.lease(task).locked()}
-            self._unheld |= unheld
-            if not tasks or unheld & earlier:
+            suspects = unheld if tasks else {Task(job_id, "")}
+            self._unheld |= suspects
+            if suspects & earlier:
                 try:
                     self._recover(job_id, sorted(unheld & earlier))
                 except Damaged as error:  # which must not hold up the other jobs
@@ -95,9 +98,11 @@ class Dispatch:
         has_deadline = isinstance(request.spec, JobSpec) and bool(request.spec.config.time_limit)
         is_urgent = are_lost or tasks[0].name == FINISH or (has_deadline and tasks[0].name != START)
         queue = (GPU_QUEUES if request.needs_gpu else CPU_QUEUES)[LARGE if is_suspect else request.size]
-        # Only the first task is offered: a large job's others are best shared by workers of every kind.
+        # Only `start` is offered: a large job's other tasks are best shared by workers of every kind.
         may_offer = request.suits_gpu and not request.needs_gpu and tasks[0].name == START and not are_lost
-        queue = OFFERED if may_offer and self._has_idle_gpu() else queue
+        if may_offer and self._has_idle_gpu():
+            self._broker.queues.add(OFFERED, tasks[:1], at_front=False)
+            tasks = tasks[1:]
         self._broker.queues.add(queue, tasks, at_front=is_urgent)
 
     def _has_idle_gpu(self) -> bool:

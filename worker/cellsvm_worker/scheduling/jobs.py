@@ -1,9 +1,10 @@
 """Jobs as their owner sees them: submit, follow, cancel, fetch the result and delete."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import NamedTuple
 
 from redis import RedisError
@@ -30,10 +31,11 @@ from cellsvm_worker.scheduling.roster import gpu_workers
 from cellsvm_worker.scheduling.surveying import (
     QUICK_SECONDS,
     check_stored,
+    hand_over,
     prediction_seconds,
     training_seconds,
 )
-from cellsvm_worker.scheduling.workspace import SURVEY, Workspace, predictions_in
+from cellsvm_worker.scheduling.workspace import Workspace, predictions_in
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.storage.catalogue import Catalogue
 from cellsvm_worker.storage.datasets import Datasets, Draft, Upload
@@ -48,7 +50,7 @@ SCORES_PER_EXPLANATION = 8000  # at most, about
 class _Checked(NamedTuple):
     scenario: Scenario
     seconds: float  # of work, by an estimate
-    survey: Survey | None = None
+    hand_over: Callable[[int, Workspace], None] | None = None  # if it can be divided among workers
     suits_gpu: bool = False
 
 
@@ -206,7 +208,8 @@ class Jobs(Catalogue[Job]):
                 raise Conflict(f"{job_id} still needs {needed_id}. Wait for the job, or cancel it.")
 
     def _check(self, table: StoredTable, spec: TrainingSpec) -> _Checked:
-        config, survey = check_stored(table, spec.roles, spec.config)
+        found = check_stored(table, spec.roles, spec.config)
+        config, survey = found.config, found if isinstance(found, Survey) else None
         assert config.scenario != "auto"
         shape = Shape.of(survey) if survey else Shape(table.rows, len(table.names))
         suits = suits_gpu(config, shape, is_started=True)
@@ -216,7 +219,8 @@ class Jobs(Catalogue[Job]):
                 "`cellsvm worker` with the `cuda` extra on a machine that has one."
             )
         width = stored_width(survey.sample.features) if survey else shape.features
-        return _Checked(config.scenario, training_seconds(config, shape.rows, width), survey, suits)
+        leave = partial(hand_over, found, table) if is_divisible(config) else None
+        return _Checked(config.scenario, training_seconds(config, shape.rows, width), leave, suits)
 
     def _earlier(self, ticket: Ticket) -> Job | None:
         if (job_id := ticket.earlier()) and (job := self._made(job_id)):
@@ -240,7 +244,7 @@ class Jobs(Catalogue[Job]):
         checked: _Checked,
         earlier: _Earlier | None = None,
     ) -> Job:
-        scenario, seconds, survey, on_gpu = checked
+        scenario, seconds, leave, on_gpu = checked
         datasets = [*earlier.datasets, dataset] if earlier else [dataset]
         rows, origin = sum(each.rows for each in datasets), None
         if isinstance(spec, JobSpec):
@@ -275,9 +279,8 @@ class Jobs(Catalogue[Job]):
             raise
         # The job is safe now. Without the rest, it is surveyed again and `reconcile` queues it.
         with suppress(StoreError, RedisError):
-            if survey and request.is_large and is_divisible(survey.config):
-                (workspace := Workspace(self._store, job_id)).make_ours()
-                workspace.put(SURVEY, survey)
+            if leave and request.is_large:
+                leave(self._broker.likely_workers(), Workspace(self._store, job_id))
             self._dispatch.begin(job_id, request)
         return _queued(job_id, request)
 

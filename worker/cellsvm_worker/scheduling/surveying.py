@@ -4,25 +4,27 @@ The survey is also the start of its plan. Only its queue depends on the estimate
 """
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
 
-import pyarrow as pa
-
+from cellsvm.core.lazy_records import Span
+from cellsvm.core.pool import Pool
 from cellsvm.core.resources import free_memory
 from cellsvm.errors import LimitError
+from cellsvm.features.census import Census
 from cellsvm.features.columns import assign_roles
-from cellsvm.features.survey import Survey, settle_config
+from cellsvm.features.survey import Survey
 from cellsvm.model import Model
-from cellsvm.training import SAMPLE_ROWS, check_survey, survey_batches
+from cellsvm.training import SAMPLE_ROWS, census_of, check_survey, survey_batches
 from cellsvm.training.budget import CELL_ROWS, LARGEST_SINGLE_CELL
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
+from cellsvm_worker.scheduling.workspace import ENCODE, PRELUDE, SURVEY, TALLY, Outline, Prelude, Workspace
 from cellsvm_worker.storage.stored_table import StoredTable
 
 # A larger table takes more than a few seconds to survey, which a request should not wait for.
 MOST_CHECKED_VALUES, MOST_CHECKED_BYTES = 50_000_000, 2**29
 BYTES_PER_SAMPLED = 16  # a survey holds each value of its sample as a double, and encoded twice
+VALUES_PER_SPAN = 1 << 24  # that one task holds, of features or of answers
+SPANS_PER_WORKER = 2
 QUICK_SECONDS = 3.0
 OPERATIONS = 1e11  # of a core in a second
 VALUE_SECONDS = 1e-7  # to read and encode one value of a table
@@ -33,11 +35,11 @@ LINE_OPERATIONS = 25  # for a row and a pair of rows
 WARM_SHARE = 0.3  # a warm start's work, as a share of a cold one's
 
 
-def require_room(table: StoredTable, roles: Roles, *, is_read_whole: bool) -> None:
+def require_room(table: StoredTable, roles: Roles, rows_read: int) -> None:
     """Training checks its memory once it has the survey. In a container, getting that far could be fatal."""
-    first, sampled = next(table.batches()), min(table.rows, SAMPLE_ROWS)
-    needed = first.nbytes / len(first) * (table.rows if is_read_whole else sampled)
-    needed += BYTES_PER_SAMPLED * sampled * (len(table.names) - len(roles.ignore))
+    needed = BYTES_PER_SAMPLED * min(table.rows, SAMPLE_ROWS) * (len(table.names) - len(roles.ignore))
+    if rows_read:
+        needed += (first := next(table.batches())).nbytes * min(rows_read, table.rows) // len(first)
     if needed > (free := free_memory()):
         raise LimitError(
             f"Reading {table.rows:,} rows of {len(table.names):,} columns needs about "
@@ -46,23 +48,44 @@ def require_room(table: StoredTable, roles: Roles, *, is_read_whole: bool) -> No
         )
 
 
-def survey_stored(table: StoredTable, roles: Roles, config: Config) -> Survey:
-    return survey_batches(table.batches, roles, config, _outcomes(table, roles, config))
-
-
-def check_stored(table: StoredTable, roles: Roles, config: Config) -> tuple[Config, Survey | None]:
-    """The configuration with its scenario settled. Of a huge table, only the roles and target are checked."""
+def check_stored(table: StoredTable, roles: Roles, config: Config) -> Survey | Census:
+    """Of a huge table, only the roles and the target are checked."""
+    census = census_stored(table, roles, config)
     if table.rows * len(table.names) > MOST_CHECKED_VALUES or table.file_bytes > MOST_CHECKED_BYTES:
-        return settle_config(_outcomes(table, roles, config), roles, config), None
-    survey = survey_stored(table, roles, config)
-    return check_survey(survey), survey
+        return census
+    check_survey(survey := survey_batches(table.batches, roles, config, census, (), Pool(config.n_jobs)))
+    return survey
 
 
-def _outcomes(table: StoredTable, roles: Roles, config: Config) -> Callable[[], Iterator[pa.Table]]:
+def census_stored(table: StoredTable, roles: Roles, config: Config) -> Census:
     if table.is_sparse:  # its roles depend on that column, so it cannot be left empty
-        return table.batches
+        return census_of(table.batches, roles, config)
     columns = assign_roles(table.names, roles, config)
-    return partial(table.batches, only={columns.target, columns.weight} - {None})  # type: ignore[arg-type]
+    only = {at for at in (columns.target, columns.weight) if at is not None}
+    return census_of(lambda: table.batches(only=only), roles, config)
+
+
+def hand_over(found: Survey | Census, table: StoredTable, workers: int, workspace: Workspace) -> None:
+    """Leave a large job what its check has found. `workers` may help `start`."""
+    workspace.make_ours()
+    if isinstance(found, Survey):
+        workspace.put(SURVEY, found)
+    if workers < 2 or found.config.time_limit:  # which runs from `start`, and is shared out by its speed
+        return
+    if isinstance(found, Survey):
+        spans = spans_of(table, found.encoder.values_per_row, workers)
+        workspace.put(
+            PRELUDE, Prelude(Outline(stages={ENCODE: len(spans)}, spans=spans), encoder=found.encoder)
+        )
+    elif not found.is_sparse:
+        spans = spans_of(table, 0, workers)
+        workspace.put(PRELUDE, Prelude(Outline(stages={TALLY: len(spans)}, spans=spans), census=found))
+
+
+def spans_of(table: StoredTable, values_per_row: int, workers: int) -> list[Span]:
+    """Enough to fit in memory, and to keep every worker busy."""
+    needed = math.ceil(table.rows * max(values_per_row, len(table.names)) / VALUES_PER_SPAN)
+    return table.spans(min(max(needed, SPANS_PER_WORKER * workers), table.rows))
 
 
 def training_seconds(config: Config, rows: int, features: float) -> float:

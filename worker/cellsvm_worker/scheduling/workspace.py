@@ -5,17 +5,18 @@ A task is done when its output is there. Predictions are a file for each span of
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import NamedTuple, Self, TypeVar
 
-import numpy as np
-import pyarrow as pa
 from pydantic import BaseModel
 
-from cellsvm.core.arrays import Doubles, Flags, Ints, Octets
+from cellsvm.core.arrays import ArrowTable, Doubles, Flags, Ints
 from cellsvm.core.lazy_records import DAMAGED, ByteSource, LazyRecords, Span
 from cellsvm.core.record_file import file_chunks, open_file, verify_file
+from cellsvm.features.census import Census
+from cellsvm.features.encoder import Encoder
 from cellsvm.features.row_warnings import RowWarning
 from cellsvm.outputs.prediction import Prediction
 from cellsvm.training import Part
@@ -26,13 +27,14 @@ from cellsvm_worker.storage.model_files import ModelFile
 from cellsvm_worker.storage.store import Store
 
 START, ROUTE, FIT, SCORE, FINISH = "start", "route", "fit", "score", "finish"
-SURVEY, PLAN = "survey", "plan"
+TALLY, ENCODE = "tally", "encode"  # which only spare other tasks some work
+SURVEY, PRELUDE, PLAN = "survey", "prelude", "plan"
 WORK, RESULTS = "work", "results"
 RELEASE = f"release-{version('cellsvm')}"  # marks a workspace, since only its own release can go on with it
-REMAKEABLE = (SURVEY, ROUTE, FIT)  # so they need not wait for the disk
+REMAKEABLE = (SURVEY, PRELUDE, TALLY, ENCODE, ROUTE, FIT)  # so they need not wait for the disk
 
 Output = TypeVar("Output")
-_SHARED = ("probabilities", "scores", "intervals", "sets", "classes", "levels", "reasons")
+_SHARED = ("probabilities", "scores", "intervals", "sets", "classes", "levels", "reasons", "kept")
 
 
 class Task(NamedTuple):
@@ -49,13 +51,22 @@ class Task(NamedTuple):
 
 
 class Outline(BaseModel):
-    """The output of a large job's `start`: the tasks that follow, stage by stage, before its `finish`."""
+    """Tasks, stage by stage. A large job's `start` names those that follow, before its `finish`."""
 
     stages: dict[str, int]
     spans: list[Span]  # of the table's rows, for each task that reads them
 
     def names(self, stage: str) -> list[str]:
         return [f"{stage}_{number}" for number in range(self.stages[stage])]
+
+
+@dataclass(frozen=True)
+class Prelude:
+    """What needs no plan: tallying the rows before `start`, or else encoding them beside it."""
+
+    outline: Outline
+    census: Census | None = None
+    encoder: Encoder | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +101,11 @@ class Workspace:
         """What is on its shelf is read when it is used."""
         return open_file(kind, self._source(name), room=0)
 
+    def if_sound(self, name: str, kind: type[Output]) -> Output | None:
+        with suppress(NotFound, Damaged):
+            return self.get(name, kind)
+        return None
+
     def put_part(self, name: str, part: Part) -> None:
         cells = LazyRecords.of(object, part.cells)
         piece = self.model_file.put_piece(cells.chunks())
@@ -110,13 +126,22 @@ class Workspace:
     def outline(self) -> Outline | None:
         return self._store.read_record(self._key(START), Outline) if self.is_ours() else None
 
+    def prelude(self) -> Prelude | None:
+        return self.if_sound(PRELUDE, Prelude) if self.is_ours() else None
+
     def next_tasks(self) -> list[str]:
         """The unfinished tasks of the first stage that has any."""
-        if (outline := self.outline()) is None:
+        if outline := self.outline():
+            return self._unfinished(outline) or [FINISH]
+        if (prelude := self.prelude()) is None:
             return [START]
+        early = self._unfinished(prelude.outline)
+        return early if early and prelude.census else [START, *early]
+
+    def _unfinished(self, outline: Outline) -> list[str]:
         done = {name for top in (WORK, RESULTS) for name in self._store.list_folder(f"{top}/{self._job_id}")}
         unfinished = ([name for name in outline.names(stage) if name not in done] for stage in outline.stages)
-        return next(filter(None, unfinished), [FINISH])
+        return next(filter(None, unfinished), [])
 
     def mend(self, task: Task) -> bool:
         """Remove damaged files that can be made again. Returns whether `task` must wait for some."""
@@ -155,26 +180,19 @@ class Scored:
     classes: list[Label] | None
     levels: list[float] | None
     reasons: list[dict[str, float]] | None = None
-    kept: Octets | None = None  # an Arrow stream, since the data set may go before the result does
+    kept: ArrowTable | None = None  # a copy, since the data set may go before the result does
 
     @classmethod
     def of(cls, prediction: Prediction) -> Self:
         values = prediction.predictions
         whole_numbers, numbers = (None, values) if values.dtype.kind == "f" else (values, None)
         shared = {name: getattr(prediction, name) for name in _SHARED}
-        if prediction.kept is not None:
-            with pa.ipc.new_stream(sink := pa.BufferOutputStream(), prediction.kept.schema) as writer:
-                writer.write_table(prediction.kept)
-            shared["kept"] = np.frombuffer(sink.getvalue(), np.uint8)
         return cls(whole_numbers, numbers, list(prediction.warnings), **shared)
 
     def prediction(self) -> Prediction:
         values = self.whole_numbers if self.numbers is None else self.numbers
         assert values is not None
-        kept = None if self.kept is None else pa.ipc.open_stream(self.kept.data).read_all()
-        return Prediction(
-            values, warnings=self.warnings, kept=kept, **{name: getattr(self, name) for name in _SHARED}
-        )
+        return Prediction(values, warnings=self.warnings, **{name: getattr(self, name) for name in _SHARED})
 
 
 def predictions_in(workspace: Workspace, count: int) -> Iterator[Prediction]:
