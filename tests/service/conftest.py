@@ -1,5 +1,6 @@
 """Real services for the tests: `cellsvm serve`, with its own Redis and worker, reached over HTTP."""
 
+import glob
 import json
 import os
 import re
@@ -7,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from cellsvm_schema.roles import Roles
 
 COMMAND = str(Path(sys.executable).parent / "cellsvm")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("CELLSVM_", "AWS_"))}
+PATIENT = {"CELLSVM_LEASE_SECONDS": "60"}  # where no worker dies, a slow one must not be taken for dead
 
 
 def wait_until(condition, seconds=60):
@@ -34,6 +36,13 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
     return result
+
+
+def command_line(process):
+    """Empty, once it is dead."""
+    with suppress(psutil.NoSuchProcess):
+        return " ".join(process.cmdline())
+    return ""
 
 
 def comparable_file(model):
@@ -46,10 +55,11 @@ class Server:
     def __init__(self, folder, *flags, **environment):
         self.data_dir = folder / "data"
         self._log = folder / "serve.log"
+        self._gate = folder / "gate"
         self._command = [COMMAND, "serve", "--port", "0", "--data-dir", self.data_dir, *flags]
-        self._environment = (
-            ENVIRONMENT | {"CELLSVM_LEASE_SECONDS": "2", "CELLSVM_DRAIN_SECONDS": "1"} | environment
-        )
+        gated = {"PYTHONPATH": str(Path(__file__).with_name("gate")), "TEST_GATE": str(self._gate)}
+        brisk = {"CELLSVM_LEASE_SECONDS": "2", "CELLSVM_DRAIN_SECONDS": "1"}
+        self._environment = ENVIRONMENT | gated | brisk | environment
 
     def start(self, *flags, is_disk_full=False):
         """On a full disk, no process can write a byte to any file. Its log then goes through a pipe."""
@@ -60,7 +70,7 @@ class Server:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._environment)
         self.url = self.wait_for_line(r"serving at (\S+)")[1]
         self.http = httpx.Client(base_url=self.url + "/api/v1", timeout=120)
-        wait_until(lambda: not self.has_child("cellsvm_worker.compiling"), seconds=280)
+        wait_until(lambda: not self.living("cellsvm_worker.compiling"), seconds=280)
         return self
 
     def stop(self, number=signal.SIGTERM):
@@ -80,14 +90,12 @@ class Server:
     def children(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
-    def child(self, word):
-        living = [child for child in self.children() if child.status() != psutil.STATUS_ZOMBIE]
-        return next(child for child in living if re.search(word, " ".join(child.cmdline())))
+    def living(self, word):
+        return [child for child in self.children() if re.search(word, command_line(child))]
 
-    def has_child(self, word):
-        with suppress(StopIteration, psutil.NoSuchProcess):
-            return self.child(word)
-        return None
+    def child(self, word):
+        """It waits for one that is being started again."""
+        return wait_until(lambda: self.living(word))[0]
 
     def post_train(self, table, config=None, wait=0, **fields):
         data = table if isinstance(table, bytes) else table.to_csv(index=False).encode()
@@ -102,43 +110,85 @@ class Server:
     def job(self, job_id, wait=0):
         return self.http.get(f"/jobs/{job_id}", params={"wait": wait}).json()
 
-    def start_long_job(self, *, is_endless=True, **fields):
-        """Returns once it is training. The endless job would take hours, the other a few seconds."""
+    def start_long_job(self, **fields):
+        """Returns once it has begun. It would take hours."""
         random = np.random.default_rng(0)
-        noise = pd.DataFrame(random.normal(size=(4000 if is_endless else 1200, 6))).add_prefix("x")
+        noise = pd.DataFrame(random.normal(size=(4000, 6))).add_prefix("x")
         noise["y"] = random.choice(["a", "b"], len(noise))
         config = {"search": "grid", "cells": "none", "loss": "hinge", "kernel": "gaussian"}
-        config |= {"grid_size": 30, "folds": 50, "tol": 1e-9} if is_endless else {}
+        config |= {"grid_size": 30, "folds": 50, "tol": 1e-9}
         job = self.post_train(noise, config, target="y", **fields).json()
-        self.wait_for_attempts(job["id"], 1)
+        wait_until(lambda: self.attempts(job["id"]) or self.stored(f"outcomes/{job['id']}"))
         return job
 
     def workers(self):
-        living = [child for child in self.children() if child.status() != psutil.STATUS_ZOMBIE]
-        return [child for child in living if "cellsvm_worker" in child.cmdline()]
+        return self.living("cellsvm_worker$")
+
+    @contextmanager
+    def holding(self, pattern):
+        """Whoever is about to store a matching key waits for the block's end. Yields a wait for the first."""
+
+        def marks():
+            return list(self._gate.parent.glob("held-*"))
+
+        for mark in marks():
+            mark.unlink()
+        (draft := self._gate.with_suffix(".new")).write_text(pattern)
+        draft.rename(self._gate)
+        try:
+            yield lambda: psutil.Process(int(wait_until(marks, 200)[0].name.removeprefix("held-")))
+        finally:
+            self._gate.unlink()
+
+    def follow(self, submit, held_at, **awaited):
+        """A new job's events. It is held at those keys until an event has the `awaited` fields."""
+        with ExitStack() as gate:
+            gate.enter_context(self.holding(held_at))
+            with self.http.stream("GET", f"/jobs/{submit().json()['id']}/events") as response:
+                assert response.headers["content-type"].startswith("text/event-stream")
+                events = []
+                for line in filter(lambda line: line.startswith("data:"), response.iter_lines()):
+                    events.append(json.loads(line[5:]))
+                    if awaited.items() <= events[-1].items():
+                        gate.close()
+        return events
 
     @contextmanager
     def paused_worker(self):
-        """So that jobs stay queued."""
-        (worker,) = wait_until(self.workers)
-        worker.suspend()
+        """So that jobs stay queued. The launcher pauses too, or it would in time replace the worker."""
+        paused = [psutil.Process(self.process.pid), *wait_until(self.workers)]
+        for process in paused:
+            process.suspend()
         try:
             yield
         finally:
-            worker.resume()
+            for process in reversed(paused):
+                process.resume()
+
+    def stored(self, pattern):
+        """Path.glob would fail on a folder that is being removed."""
+        return list(map(Path, glob.glob(f"{self.data_dir}/store/{pattern}")))  # noqa: PTH207
 
     def attempts(self, job_id):
         """Names such as fit_3.1, for the first attempt at that task."""
-        return {path.name for path in self.data_dir.glob(f"store/attempts/{job_id}/*")}
+        return {path.name for path in self.stored(f"attempts/{job_id}/*")}
+
+    def pid_in(self, job_id, attempt):
+        """Of the worker that made the attempt, if there is one."""
+        with suppress(FileNotFoundError):
+            return json.loads((self.data_dir / "store/attempts" / job_id / attempt).read_text())["record"][
+                "pid"
+            ]
+        return None
 
     def leftovers(self):
-        return [*self.data_dir.glob("store/work/*"), *self.data_dir.glob("store/drafts/*")]
+        return self.stored("work/*") + self.stored("drafts/*")
 
     def pieces(self, model_id):
-        return list(self.data_dir.glob(f"store/model-pieces/{model_id}/*"))
+        return self.stored(f"model-pieces/{model_id}/*")
 
     def wait_for_attempts(self, job_id, count):
-        wait_until(lambda: len(list(self.data_dir.glob(f"store/attempts/{job_id}/*"))) == count)
+        wait_until(lambda: len(self.attempts(job_id)) == count)
 
     def file_without_origin(self, ref):
         return comparable_file(Model.from_bytes(self.http.get(f"/models/{ref}/file").content))
@@ -150,7 +200,7 @@ class Server:
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """Shared by every test that does it no harm."""
-    server = Server(tmp_path_factory.mktemp("shared"), "--demo", "--max-body-size", "2MiB").start()
+    server = Server(tmp_path_factory.mktemp("shared"), "--demo", "--max-body-size", "2MiB", **PATIENT).start()
     try:
         server.wait_for_line("curl")
         yield server
@@ -250,7 +300,9 @@ def refused():
 def fleet(tmp_path_factory):
     """Two workers and two API processes, for which 2000 rows are a large job and 300 kB a large model."""
     flags = ["--workers", "2", "--threads", "1", "--api-processes", "2", "--large-job-rows", "2000"]
-    server = Server(tmp_path_factory.mktemp("fleet"), *flags, "--model-cache-size", "900kB").start()
+    server = Server(
+        tmp_path_factory.mktemp("fleet"), *flags, "--model-cache-size", "900kB", **PATIENT
+    ).start()
     try:
         wait_until(lambda: len(server.http.get("/workers").json()["items"]) == 2)
         yield server

@@ -20,11 +20,11 @@ def test_the_manuals_steps_bring_everything_back(start_server, iris, tmp_path):
     server = start_server("--drain-seconds", "0")
     done = server.train(iris, target="species", name="iris")
     server.http.put("/models/iris/aliases/live", json={"version": 1}).raise_for_status()
-    server.child("cellsvm_worker").suspend()
-    unfinished = server.post_train(iris, target="species", name="iris").json()
-    before = state()
-    server.child("cellsvm_worker").kill()
-    server.stop()
+    with server.holding("model-files/") as held:
+        unfinished = server.post_train(iris, target="species", name="iris").json()
+        before = state()
+        held().kill()
+        server.stop()
 
     run(BACK_UP)
     server.data_dir.rename(tmp_path / "lost")

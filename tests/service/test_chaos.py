@@ -2,12 +2,12 @@
 
 import os
 import random
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx
+import psutil
 import pytest
 
 from cellsvm.model import Model
@@ -21,30 +21,40 @@ HTTP = httpx.Client(timeout=60, limits=httpx.Limits(max_keepalive_connections=0)
 
 
 def kill_worker(server, dice):
-    dice.choice(server.workers()).kill()
+    return killed(dice.choice(server.workers() or [server.child("cellsvm_worker$")]))
 
 
 def kill_api(server, dice):
-    server.child("cellsvm_service").kill()
+    return killed(server.child("cellsvm_service"))
 
 
 def kill_redis(server, dice):
-    server.child(REDIS).kill()
+    return killed(server.child(REDIS))
 
 
 def wipe_redis(server, dice):
     (redis := server.child(REDIS)).suspend()
     (server.data_dir / "redis" / "dump.rdb").unlink(missing_ok=True)
-    redis.kill()
+    return killed(redis)
 
 
 def kill_everything(server, dice):
     children = server.children()
-    server.process.send_signal(signal.SIGKILL)
+    server.process.kill()
     server.process.wait()
-    while any(child.is_running() and child.status() != "zombie" for child in children):
-        time.sleep(0.01)
-    server.start()
+    return children
+
+
+def killed(process):
+    with suppress(psutil.NoSuchProcess):  # a worker that has lost Redis leaves by itself
+        process.kill()
+    return [process]
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
 
 
 def ask(server, method, path, **request):
@@ -82,29 +92,30 @@ def test_every_job_ends_once_with_the_right_model(start_server, shops, in_one_pr
     flags = ["--workers", "2", "--threads", "1", "--large-job-rows", "2000", "--max-attempts", "20"]
     server = start_server(*flags)
     tables = {"large": shops, "small": b"".join(shops.splitlines(keepends=True)[:1500])}
-    blows = [kill_worker] * 3 + [kill_api, kill_redis, wipe_redis, kill_everything]
+    blows = [kill_worker] * 2 + [kill_api, kill_redis, wipe_redis, kill_everything]
     dice.shuffle(blows)
 
     def begun():
-        return len(list(server.data_dir.glob("store/attempts/*/*")))
+        return len(server.stored("attempts/*/*"))
 
-    def retried():
-        return list(server.data_dir.glob("store/attempts/*/*.2"))
+    def submit(turn):
+        for size, csv in tables.items():
+            runs[size, turn] = clients.submit(train_and_score, server, f"{size}-{turn}", csv, turn % 2)
 
-    with ThreadPoolExecutor(2 * len(blows)) as clients:
+    with ThreadPoolExecutor(2 * len(blows) + 2) as clients:
         runs = {}
-        for turn, blow in enumerate([*blows, *[kill_worker] * 10]):
-            if turn >= len(blows) and retried():  # tasks are short, so all the planned blows may miss
-                break
+        with server.holding(f"/fit_{dice.randrange(10)}$") as held:  # tasks are short, so the others may miss
+            submit(0)
+            held().kill()
+        for turn, blow in enumerate(blows, 1):
             moment = begun() + dice.randrange(1, 25)
-            for size, csv in tables.items():
-                runs[size, turn] = clients.submit(train_and_score, server, f"{size}-{turn}", csv, turn % 2)
+            submit(turn)
             eventually(lambda at=moment: begun() >= at or all(run.done() for run in runs.values()), 200)
-            eventually(
-                lambda: server.workers() and server.has_child(REDIS) and server.has_child("cellsvm_service")
-            )
             time.sleep(dice.uniform(0, 0.05))  # into the task
-            blow(server, dice)
+            dying = blow(server, dice)
+            eventually(lambda dying=dying: all(map(is_gone, dying)))
+            if blow is kill_everything:
+                server.start()
 
     files = {
         (size, seed): in_one_process(csv, {"cell_size": 200, "random_state": seed}, **ROLES)
@@ -121,5 +132,5 @@ def test_every_job_ends_once_with_the_right_model(start_server, shops, in_one_pr
         assert ask(server, "GET", f"/jobs/{scored['id']}/result").json()["scores"] == expected.tolist()
     counts = [len(ask(server, "GET", f"/{kind}").json()["items"]) for kind in ("datasets", "models", "jobs")]
     assert counts == [len(runs), len(runs), 2 * len(runs)]
-    assert retried(), "no blow met a task"
+    assert server.stored("attempts/*/fit_*.2")
     eventually(lambda: not server.leftovers())

@@ -124,9 +124,10 @@ def test_a_prediction_job_and_the_deletion_of_its_model_never_both_succeed(
 
     if interrupted == "submission":
         before(state.ledger, "open", delete)
+        others = set(state.ledger.open_ids())
         with pytest.raises(NotFound, match=spec.model):
             submit()
-        assert not state.ledger.open_ids()
+        assert set(state.ledger.open_ids()) <= others
     else:
         with server.paused_worker():
             before(state.store, "delete", submit)

@@ -31,7 +31,7 @@ def table(rows):
 
 @pytest.mark.timeout(600)
 def test_jobs_go_to_the_workers_that_suit_them(start_server, cellsvm, refused, eventually):
-    server = start_server(CELLSVM_DEVICE="cpu", CELLSVM_LARGE_JOB_ROWS="1100")
+    server = start_server(CELLSVM_DEVICE="cpu", CELLSVM_LARGE_JOB_ROWS="1100", CELLSVM_LEASE_SECONDS="5")
 
     def workers(kind):
         listed = server.http.get("/workers").json()["items"]

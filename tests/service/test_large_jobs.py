@@ -1,22 +1,29 @@
 """A large job is spread over the workers, and nobody can tell from its model."""
 
 import io
-import json
-from datetime import datetime
+import time
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
 import pandas as pd
 import pytest
 
+from cellsvm.core.control import Control
 from cellsvm.errors import DataError
+from cellsvm.features.census import Census
 from cellsvm.model import Model
 from cellsvm.table import read_table
 from cellsvm_schema.config import Config
+from cellsvm_schema.resources import JobSpec
 from cellsvm_schema.roles import Roles
+from cellsvm_worker.running.training_steps import PartSession
 from cellsvm_worker.scheduling import surveying
+from cellsvm_worker.scheduling.workspace import Task
 from cellsvm_worker.settings import WorkerSettings
+from cellsvm_worker.state import State
 from cellsvm_worker.storage.datasets import Datasets, Upload
+from cellsvm_worker.storage.idempotency import Ticket
 from cellsvm_worker.storage.store import Store
 
 CLASSES = {"target": "kind", "ignore": "size"}
@@ -38,7 +45,7 @@ def test_the_file_is_the_one_process_file(fleet, shops, in_one_process, eventual
     config = config | {"cell_size": 200}
     job = fleet.train(shops, config, **roles)
     assert fleet.file_without_origin(job["model"]) == in_one_process(shops, config, **roles)
-    assert {"start.1", "route_1.1", "fit_9.1", "finish.1"} <= fleet.attempts(job["id"])
+    assert {"start.1", "encode_1.1", "route_1.1", "fit_9.1", "finish.1"} <= fleet.attempts(job["id"])
     stored = sum(piece.stat().st_size for piece in fleet.pieces(job["model"]))
     assert stored == fleet.http.get(f"/models/{job['model']}").json()["file_bytes"]
     assert all(name.endswith(".1") for name in fleet.attempts(job["id"]))
@@ -60,13 +67,12 @@ def test_a_job_that_cannot_be_divided_is_one_task(fleet, shops):
 
 
 def test_progress_only_rises_and_the_job_stays_running_between_its_tasks(fleet, shops):
-    job = fleet.post_train(shops, {"cell_size": 200}, **CLASSES).json()
-    with fleet.http.stream("GET", f"/jobs/{job['id']}/events") as events:
-        seen = [json.loads(line[5:]) for line in events.iter_lines() if line.startswith("data:")]
+    config = {"cell_size": 200}
+    seen = fleet.follow(lambda: fleet.post_train(shops, config, **CLASSES), "/fit_9$", stage="fitting cells")
     order = [["queued", "running", "succeeded"].index(change["status"]) for change in seen]
     progress = [change["progress"] for change in seen]
     assert order == sorted(order) and progress == sorted(progress)
-    assert "fitting cells" in {change["stage"] for change in seen}
+    assert seen[-1]["status"] == "succeeded"
 
 
 def test_a_small_job_passes_parts_on_every_worker_and_cancel_frees_them(
@@ -88,17 +94,50 @@ def test_a_small_job_passes_parts_on_every_worker_and_cancel_frees_them(
     assert fleet.http.delete(f"/datasets/{large['dataset']}").status_code == 204
 
 
-def test_a_time_limit_is_shared_among_parts_on_all_workers(fleet, shops):
-    job = fleet.train(shops, ENDLESS | {"cell_size": 400, "folds": 5, "time_limit": 4}, **CLASSES)
+def test_a_time_limit_ends_a_job_that_would_take_hours(fleet, shops):
+    job = fleet.train(shops, ENDLESS | {"cell_size": 400, "time_limit": 2}, **CLASSES)
     assert any(
         "time limit" in text for text in fleet.http.get(f"/models/{job['model']}/report").json()["warnings"]
     )
-    records = sorted(fleet.data_dir.glob(f"store/attempts/{job['id']}/fit_*"))
-    starts = sorted(
-        datetime.fromisoformat(json.loads(path.read_text())["record"]["started"]) for path in records
+
+
+def test_a_part_gets_only_its_share_of_the_time_left():
+    broker, task = SimpleNamespace(likely_awaited=lambda _: 10), Task("job", "fit_0")
+    state, end = SimpleNamespace(broker=broker), time.time() + 1e6
+    step = SimpleNamespace(
+        threads=1, control=Control(), on_gpu=False, task=task, state=state, workers=lambda: 2
     )
-    # Had the first parts taken all the time, the others would have started in a rush at the end.
-    assert starts[len(starts) // 2] - starts[0] < 0.9 * (starts[-1] - starts[0])
+    session = PartSession(step, SimpleNamespace(most_threads=1, cells_of=lambda _: range(4), deadline=end))
+    assert session.begin_cell(40, end) - time.time() == pytest.approx(1e6 * 2 / 10 / 4, rel=0.01)
+
+
+@pytest.mark.parametrize("damaged", [None, "tally_1", "prelude"])
+def test_a_huge_table_is_tallied_by_all_workers(
+    fleet, shops, in_one_process, monkeypatch, eventually, damaged
+):
+    monkeypatch.setattr(surveying, "MOST_CHECKED_VALUES", 10)
+    redis_url = fleet.child("cellsvm_service").environ()["CELLSVM_REDIS_URL"]
+    state = State(WorkerSettings(data_dir=fleet.data_dir, redis_url=redis_url, large_job_rows=2000))
+    dataset, config = fleet.http.post("/datasets", content=shops).json()["id"], {"cell_size": 1000}
+    spec = JobSpec(dataset=dataset, target="kind", ignore=["size"], config=config)
+    with fleet.holding("/tally_3$") as held:
+        job = state.jobs.submit(spec, Ticket(state.store, "job", None, bytes))
+        held()
+        if damaged:
+            eventually(lambda: fleet.stored(f"work/{job.id}/{damaged}"))[0].write_bytes(b"torn")
+    model = fleet.job(job.id, wait=100)["model"]
+    assert fleet.file_without_origin(model) == in_one_process(shops, config, **CLASSES)
+    assert {"tally_3.1", "start.1"} <= fleet.attempts(job.id)
+
+
+def test_rows_that_were_encoded_beside_the_plan_are_encoded_again_if_damaged(
+    fleet, shops, in_one_process, eventually
+):
+    with fleet.holding("/plan$"):
+        job = fleet.post_train(shops, config := {"cell_size": 1000}, **CLASSES).json()
+        eventually(lambda: fleet.stored(f"work/{job['id']}/encode_1"))[0].write_bytes(b"torn")
+    model = fleet.job(job["id"], wait=100)["model"]
+    assert fleet.file_without_origin(model) == in_one_process(shops, config, **CLASSES)
 
 
 def test_a_model_larger_than_the_cache_is_served_by_every_api_process(fleet, shops, refused):
@@ -112,7 +151,7 @@ def test_a_model_larger_than_the_cache_is_served_by_every_api_process(fleet, sho
             httpx.post(url + "?outputs=scores", content=shops).json()["scores"], expected
         )
 
-    for piece in sorted(fleet.pieces(model_id), key=lambda path: path.stat().st_mtime)[:-1]:  # but the head
+    for piece in (piece for piece in fleet.pieces(model_id) if not content.startswith(piece.read_bytes())):
         piece.write_bytes(bytes(piece.stat().st_size))
     refused(httpx.post(url, content=shops), 500, model_id, "damaged")
     refused(fleet.http.get(f"/models/{model_id}/file"), 500, model_id, "damaged")
@@ -134,7 +173,7 @@ def test_of_a_huge_table_the_target_is_still_checked_at_once(tmp_path, shops, mo
     with Datasets(Store(WorkerSettings(data_dir=tmp_path))).draft(
         Upload(None, b"", [read_table(shops)])
     ) as draft:
-        config, survey = surveying.check_stored(draft.table(), Roles(target="kind"), Config())
-        assert (config.scenario, survey) == ("classification", None)
+        found = surveying.check_stored(draft.table(), Roles(target="kind"), Config())
+        assert isinstance(found, Census) and found.config.scenario == "classification"
         with pytest.raises(DataError, match="kind"):
             surveying.check_stored(draft.table(), Roles(target="kindd"), Config())

@@ -90,7 +90,7 @@ def test_no_process_is_left_behind(start_server, eventually, number):
     assert len(children) == 4
 
     assert server.stop(number) == (-number if number == signal.SIGKILL else 0)
-    eventually(lambda: all(map(is_gone, children)), seconds=10)
+    eventually(lambda: all(map(is_gone, children)))
     assert not socket_folder.exists()
     assert "Traceback" not in server.log
 

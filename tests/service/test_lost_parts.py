@@ -1,20 +1,20 @@
 """What becomes of a large job's tasks when something dies, stops or fills up."""
 
-import json
 import os
+from contextlib import ExitStack
 from datetime import timedelta
 
 import psutil
 import pytest
 from redis import Redis
 
-from cellsvm_schema.names import new_id
+from cellsvm_schema.names import model_id_of, new_id
 from cellsvm_worker import sweeping
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.state import State
 
 ROLES = {"target": "kind", "ignore": "size"}
-SLOW = {"search": "grid", "loss": "hinge", "kernel": "gaussian", "grid_size": 6, "cell_size": 400}
+CONFIG = {"cell_size": 400}
 
 
 @pytest.fixture(scope="module")
@@ -25,24 +25,15 @@ def victim(start_server):
 
 @pytest.fixture(scope="module")
 def witness(shops, in_one_process):
-    return in_one_process(shops, SLOW, **ROLES)
+    return in_one_process(shops, CONFIG, **ROLES)
 
 
 @pytest.fixture
-def halted(victim, shops, eventually):
-    """A job whose worker is paused in the middle of a part, some parts being done; and that part's name."""
-    job, worker = victim.post_train(shops, SLOW, **ROLES).json(), eventually(victim.workers)[0]
-
-    def pause_in_a_part():
-        if "fit_3.1" not in victim.attempts(job["id"]):
-            return None
-        worker.suspend()
-        done = {path.name for path in victim.data_dir.glob(f"store/work/{job['id']}/*")}
-        begun = {name.partition(".")[0] for name in victim.attempts(job["id"])}
-        return begun - done or worker.resume()
-
-    (part,) = eventually(pause_in_a_part)
-    return job, worker, part
+def halted(victim, shops):
+    """A job whose worker is about to store its fourth part; that worker; and a way to let it go on."""
+    with ExitStack() as gate:
+        held = gate.enter_context(victim.holding("/fit_3$"))
+        yield victim.post_train(shops, CONFIG, **ROLES).json(), held(), gate.close
 
 
 def repeated(victim, job):
@@ -56,73 +47,83 @@ def file_of(victim, job):
 
 
 def test_a_dead_workers_part_runs_again_and_no_other(victim, witness, halted):
-    job, worker, part = halted
+    job, worker, go_on = halted
     worker.kill()
+    go_on()
     assert file_of(victim, job) == witness
-    assert repeated(victim, job) <= {f"{part}.2"}
+    assert repeated(victim, job) == {"fit_3.2"}
+    model = victim.http.get(f"/models/{victim.job(job['id'])['model']}").json()
+    assert sum(piece.stat().st_size for piece in victim.pieces(model["id"])) == model["file_bytes"]
 
 
 def test_when_redis_loses_everything_the_job_goes_on_from_its_finished_parts(victim, witness, halted):
-    job, worker, _ = halted
+    job, worker, go_on = halted
     with Redis.from_url(worker.environ()["CELLSVM_REDIS_URL"]) as redis:
         redis.flushall()
-    worker.resume()
+    go_on()
     assert file_of(victim, job) == witness
     assert not repeated(victim, job)
 
 
 def test_sigterm_lets_the_part_end_and_takes_no_other(victim, witness, halted):
-    job, worker, part = halted
+    job, worker, go_on = halted
     worker.terminate()
-    worker.resume()
+    go_on()
     assert file_of(victim, job) == witness
-
-    def pid_of(name):
-        return json.loads((victim.data_dir / "store/attempts" / job["id"] / name).read_text())["record"][
-            "pid"
-        ]
-
-    assert pid_of(f"{part}.1") == worker.pid != pid_of("finish.1")
+    assert victim.pid_in(job["id"], "fit_3.1") == worker.pid != victim.pid_in(job["id"], "fit_4.1")
     assert not repeated(victim, job)
 
 
 def test_files_that_a_power_cut_damaged_are_made_again(victim, witness, halted):
-    job, worker, _ = halted
+    job, _, go_on = halted
     work = victim.data_dir / "store/work" / job["id"]
     (work / "route_1").write_bytes(b"")
     (work / "fit_1").write_bytes((work / "fit_1").read_bytes()[:-100] + bytes(100))
-    worker.resume()
+    go_on()
     assert file_of(victim, job) == witness
     assert repeated(victim, job) == {"route_1.2", "fit_1.2"}
 
 
+def test_cells_that_are_found_damaged_before_the_job_ends_are_made_again(victim, witness, halted):
+    job, _, go_on = halted
+    lost, cut, *others = victim.pieces(model_id_of(job["id"]))
+    lost.unlink()
+    cut.write_bytes(cut.read_bytes()[:-1])
+    for piece in others:
+        piece.write_bytes(bytes(piece.stat().st_size))
+    go_on()
+    assert file_of(victim, job) == witness
+    assert repeated(victim, job) == {f"fit_{number}.2" for number in range(4)}
+
+
 def test_a_job_that_another_release_began_starts_over(victim, witness, halted):
-    job, worker, _ = halted
-    worker.kill()
+    job, worker, go_on = halted
     for path in (victim.data_dir / "store/work" / job["id"]).iterdir():
         if path.name.startswith("release"):
             path.rename(path.with_name("release-0.0.1"))
         else:
             path.write_bytes(b"of another layout")
+    worker.kill()
+    go_on()
     assert file_of(victim, job) == witness
 
 
-def test_a_command_that_redis_refuses_fails_the_job_rather_than_hanging(victim, halted):
-    job, worker, _ = halted
+def test_a_command_that_redis_refuses_fails_the_job_rather_than_hanging(victim, halted, eventually):
+    job, worker, go_on = halted
     with Redis.from_url(worker.environ()["CELLSVM_REDIS_URL"]) as redis:
         redis.set(f"cellsvm:progress:{job['id']}", "a string")  # so ZADD fails, as with GT before 6.2
-    worker.resume()
+    go_on()
     assert "Redis refused" in victim.job(job["id"], wait=100)["error"]
+    eventually(lambda: not victim.pieces(model_id_of(job["id"])))
 
 
 def test_a_damaged_table_fails_its_job_by_name_and_leaves_nothing(victim, shops, eventually):
-    worker = eventually(victim.workers)[0]
-    worker.suspend()
-    job = victim.post_train(shops, SLOW, **ROLES).json()
-    table = victim.data_dir / "store/dataset-tables" / f"{job['dataset']}.parquet"
-    content = table.read_bytes()
-    table.write_bytes(content[:5000] + bytes(100) + content[5100:])
-    worker.resume()
+    with victim.holding("/plan$"):
+        job = victim.post_train(shops, CONFIG, **ROLES).json()
+        table = victim.data_dir / "store/dataset-tables" / f"{job['dataset']}.parquet"
+        with table.open("r+b") as file:
+            file.seek(5000)
+            file.write(bytes(100))
     error = victim.job(job["id"], wait=100)["error"]
     assert job["dataset"] in error and "damaged" in error
     eventually(lambda: not victim.leftovers())
@@ -132,11 +133,11 @@ def test_a_damaged_table_fails_its_job_by_name_and_leaves_nothing(victim, shops,
 def test_a_full_disk_fails_the_job_or_the_upload_that_meets_it_and_nothing_else(
     victim, halted, shops, refused, eventually
 ):
-    job, worker, _ = halted
+    job, worker, go_on = halted
     api, unlimited = victim.child("cellsvm_service"), worker.rlimit(psutil.RLIMIT_FSIZE)
     before = victim.http.get("/datasets").json()
     worker.rlimit(psutil.RLIMIT_FSIZE, (0, unlimited[1]))
-    worker.resume()
+    go_on()
     assert "disk is full" in victim.job(job["id"], wait=100)["error"]
     worker.rlimit(psutil.RLIMIT_FSIZE, unlimited)
 
@@ -158,7 +159,7 @@ def test_what_killed_processes_left_is_swept_and_nothing_else(victim, shops, mon
     sweeping.sweep_work(state)
 
     def stored():
-        return {path for path in victim.data_dir.glob("store/**/*") if path.is_file()}
+        return {path for depth in (2, 3) for path in victim.stored("/".join("*" * depth)) if path.is_file()}
 
     before = stored()
     for key in (

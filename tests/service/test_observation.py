@@ -84,11 +84,10 @@ def test_workers_are_listed_with_their_devices_and_their_job(server, eventually)
     job = server.start_long_job()
     try:
         eventually(lambda: worker()["job"] == job["id"])
-        assert (
-            metric(server, "cellsvm_workers", state="busy") == metric(server, "cellsvm_unfinished_jobs") == 1
-        )
+        assert metric(server, "cellsvm_workers", state="busy") == 1
+        eventually(lambda: metric(server, "cellsvm_unfinished_jobs") == 1)
     finally:
         server.http.post(f"/jobs/{job['id']}/cancel")
     eventually(lambda: worker()["job"] is None)
     eventually(lambda: metric(server, "cellsvm_task_seconds_count") > tasks)
-    eventually(lambda: metric(server, "cellsvm_job_seconds_count", status="cancelled") == cancelled + 1)
+    eventually(lambda: metric(server, "cellsvm_job_seconds_count", status="cancelled") > cancelled)

@@ -11,16 +11,27 @@ import pytest
 from cellsvm_service.app import create_app
 from cellsvm_worker.settings import Settings
 
+NEARLY_DONE = "model-files/"
+
 
 @pytest.fixture(scope="module")
-def victim(start_server):
+def own_server(start_server):
     return start_server(CELLSVM_MAX_ATTEMPTS="2")
 
 
-def test_a_killed_workers_job_runs_again_and_publishes_once(victim):
-    job = victim.start_long_job(is_endless=False, name="again")
-    victim.child("cellsvm_worker").kill()
+@pytest.fixture
+def victim(own_server, eventually):
+    """Whatever the last test killed is back."""
+    eventually(lambda: own_server.http.get(own_server.url + "/readyz").status_code == 200)
+    return own_server
+
+
+def test_a_killed_workers_job_runs_again_and_publishes_once(victim, iris):
+    with victim.holding(NEARLY_DONE) as held:
+        job = victim.post_train(iris, target="species", name="again").json()
+        held().kill()
     assert victim.job(job["id"], wait=100)["status"] == "succeeded"
+    assert victim.attempts(job["id"]) == {"start.1", "start.2"}
     assert victim.http.get("/models/again").json()["version"] == 1
 
 
@@ -36,10 +47,12 @@ def test_a_job_that_keeps_losing_its_worker_fails_and_the_others_go_on(victim, i
     assert victim.job(other["id"], wait=100)["status"] == "succeeded"
 
 
-def test_a_job_survives_the_death_of_redis_and_the_api(victim):
-    job = victim.start_long_job(is_endless=False)
-    for process in (victim.child("(redis|valkey)-server"), victim.child("cellsvm_service")):
-        process.kill()
+def test_a_job_survives_the_death_of_redis_and_the_api(victim, iris):
+    with victim.holding(NEARLY_DONE) as held:
+        job = victim.post_train(iris, target="species").json()
+        held()
+        for process in (victim.child("(redis|valkey)-server"), victim.child("cellsvm_service")):
+            process.kill()
     victim.wait_for_line("The API stopped")
     assert victim.job(job["id"], wait=100)["status"] == "succeeded"
 
@@ -70,11 +83,11 @@ def test_the_api_starts_and_predicts_without_redis(victim, iris, tmp_path):
     assert asyncio.run(start_and_predict()).json()["predictions"] == ["setosa"]
 
 
-def test_an_orderly_stop_costs_a_job_no_attempt(victim):
+def test_an_orderly_stop_costs_a_job_no_attempt(victim, eventually):
     job = victim.start_long_job()
-    victim.child("cellsvm_worker").terminate()
-    victim.wait_for_attempts(job["id"], 0)
-    victim.wait_for_attempts(job["id"], 1)
+    (worker := victim.child("cellsvm_worker")).terminate()
+    eventually(lambda: victim.pid_in(job["id"], "start.1") not in (None, worker.pid))
+    assert victim.attempts(job["id"]) == {"start.1"}
     assert victim.http.post(f"/jobs/{job['id']}/cancel").json()["status"] == "cancelled"
 
 
@@ -84,9 +97,10 @@ def test_the_store_alone_brings_back_models_and_unfinished_jobs(victim, iris):
     before = victim.predict("kept", rows, outputs="scores").json()
     victim.http.delete(f"/datasets/{trained['dataset']}")
     unpublished = victim.train(iris, target="species", name="half-done")
-    unfinished = [victim.start_long_job(is_endless=False), victim.post_train(iris, target="species").json()]
-
-    victim.stop()
+    with victim.holding(NEARLY_DONE) as held:
+        unfinished = [victim.post_train(iris, target="species").json() for _ in range(2)]
+        held().kill()
+        victim.stop()
     shutil.rmtree(victim.data_dir / "redis")
     # As a worker leaves things when it dies between deciding a job and publishing its model.
     store = victim.data_dir / "store"
@@ -134,10 +148,10 @@ def test_on_a_full_disk_the_service_starts_predicts_cancels_and_deletes(victim, 
 
 
 def test_a_frozen_worker_is_not_ready_and_is_replaced(victim, iris, eventually):
-    (frozen,) = victim.workers()
-    eventually(lambda: victim.http.get("/workers").json()["items"])
-    job = victim.start_long_job(is_endless=False)
-    frozen.suspend()
+    with victim.holding(NEARLY_DONE) as held:
+        job = victim.post_train(iris, target="species").json()
+        frozen = held()
+        frozen.suspend()
     eventually(lambda: victim.http.get(victim.url + "/readyz").status_code == 503)
     assert victim.job(job["id"], wait=100)["status"] == "succeeded"
     assert not frozen.is_running()

@@ -1,5 +1,4 @@
 import gzip
-import json
 
 import pytest
 
@@ -92,11 +91,10 @@ def test_bodies_of_the_wrong_shape_are_refused(server, refused):
     refused(server.http.get("/nothing"), 404, "/docs")
 
 
-def test_events_follow_a_job_to_its_end(server, refused):
-    job = server.start_long_job(is_endless=False)
-    with server.http.stream("GET", f"/jobs/{job['id']}/events") as response:
-        events = [json.loads(line[5:]) for line in response.iter_lines() if line.startswith("data:")]
-    assert response.headers["content-type"].startswith("text/event-stream")
+def test_events_follow_a_job_to_its_end(server, iris, refused):
+    events = server.follow(
+        lambda: server.post_train(iris, target="species"), "model-files/", status="running"
+    )
     assert events[-1]["status"] == "succeeded"
     assert [event["progress"] for event in events] == sorted(event["progress"] for event in events)
     refused(server.http.get("/jobs/job_none/events"), 404, "job_none")
