@@ -63,7 +63,7 @@ def _add_piece_gradient(features: Floats, edges: Floats, origin: Floats, pulls: 
                 )
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 def _by_matrix(inverse: Floats, y: Floats, weight: Doubles) -> Floats:
     """The loss's gradient by the kernel matrix: G D G less the symmetric part of G p b', in one product."""
     count, outputs = y.shape
@@ -89,7 +89,8 @@ def _by_matrix(inverse: Floats, y: Floats, weight: Doubles) -> Floats:
     return product
 
 
-@kernels.summing_loop
+# Unless it is inlined, its sums are ordered one way when it has just been compiled, and another when loaded.
+@njit(cache=True, nogil=True, fastmath=kernels.FASTMATH | {"reassoc"}, error_model="numpy", forceinline=True)
 def _through_distances(squared: Floats, values: Floats, by_matrix: Floats) -> None:
     """Turns the gradient by exp(-distance) into the matrix that takes the points to the gradient by them."""
     for row in range(len(by_matrix)):
