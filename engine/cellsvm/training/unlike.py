@@ -20,6 +20,7 @@ from cellsvm_schema.pictures import Forward
 from cellsvm_schema.report import Horizon, UnlikeValidation
 
 HORIZONS, PERIODS = 4, 120
+ROWS_FOR_A_SHARE = 15  # in a pictured period; with a row or two, a class's share only jumps between 0 and 1
 FASTEST_GROWTH = 8  # of the squared miss, over the whole reach
 PICTURED_COVERAGE = 0.9
 NORMAL_90 = 1.645  # deviations that hold 90%
@@ -135,7 +136,8 @@ def _horizons(problem: Problem, rehearsal: Rehearsal, rows: Flags, timeline: Tim
 def _picture(
     model: Model, treatment: Treatment, rehearsal: Rehearsal, rows: Flags, timeline: Timeline
 ) -> Forward:
-    outputs, periods = model.outputs, _periods(rehearsal, rows, PERIODS)
+    count = min(int(rows.sum()) // ROWS_FOR_A_SHARE + 2, PERIODS) if model.classes else PERIODS
+    outputs, periods = model.outputs, _periods(rehearsal, rows, count)
     targets, answers, label, low, high = rehearsal.target, rehearsal.answers, None, None, None
 
     def means(values: Doubles) -> list[float]:
