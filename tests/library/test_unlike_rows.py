@@ -149,6 +149,12 @@ def test_a_new_id_is_told_from_the_known_ones_however_rare_or_common_those_are(r
     assert survey.held_back.ids.are_unseen(features).tolist() == [False, False, True]
 
 
+def test_ids_that_recur_unevenly_need_no_name():
+    person = np.repeat(np.arange(150), [25] + [8] * 149)
+    table = as_table({"who": [f"p{each}" for each in person], "y": np.sin(person**2)})
+    assert survey_table(table, Roles(target="y"), Config()).held_back.ids.column == "who"
+
+
 def test_no_stray_date_hides_the_later_rows_and_no_plan_or_clock_is_the_time():
     def held_back(X):
         return survey_table(as_table(X.assign(y=np.sin(day))), Roles(target="y"), Config()).held_back

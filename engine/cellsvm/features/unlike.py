@@ -27,7 +27,7 @@ HELD_BACK = 5  # one part in this many, of the rows by time and of the ids
 FEWEST_HELD = 10  # rows, as a 90% interval needs
 FEWEST_TIMES, FEWEST_IDS = 3, 20
 STRAY_SHARE = 0.02
-FEWEST_UNNAMED_IDS = 100  # times the commonest one's rows make up the table
+FEWEST_UNNAMED_IDS, UNNAMED_ID_SHARE = 100, 0.025  # the most rows that one of them may have
 _BIRTH = re.compile(r"birth|born|(?<![a-z])dob(?![a-z])")
 _PLANNED = re.compile(r"expir|matur|renew|deadline|(?<![a-z])(due|end|until|next)")
 _LONGEST_CLOCK = 100 * 3600  # times of day are read as moments at the start of 1970
@@ -212,7 +212,7 @@ def _repeating_ids(
         is_lopsided = sizes.max() * FEWEST_IDS > 2 * len(keys) and not is_group
         if (is_lopsided and len(sizes) < FEWEST_UNNAMED_IDS) or 2 * np.count_nonzero(sizes == 1) > len(keys):
             continue
-        are_rare = sizes.max() * FEWEST_UNNAMED_IDS <= len(keys)
+        are_rare = sizes.max() <= UNNAMED_ID_SHARE * len(keys)
         if is_named or (are_rare and acts_as_codes(member.astype(np.float64), sample.targets(classes))):
             best, found = rank, (source, keys)
     return found
