@@ -15,7 +15,7 @@ from benchmarks.data import MAX_TEST_ROWS, TARGET
 from benchmarks.markdown import header, line
 from benchmarks.runner import cpu_model
 from benchmarks.scale.generated import generate, write_generated
-from benchmarks.scale.service import Service, serving
+from benchmarks.scale.service import Service, Stages, serving
 from cellsvm import Classifier
 from cellsvm.table import read_table
 from cellsvm.training import train
@@ -24,6 +24,7 @@ from cellsvm_schema.roles import Roles
 
 IRIS_JOBS = 20
 COLD_ROWS = 2000
+FLEET = 100
 
 
 def workers(arguments: Namespace) -> None:
@@ -39,11 +40,9 @@ def workers(arguments: Namespace) -> None:
     for name, fleet in fleets.items():
         with serving(*fleet) as service:
             spec = {"dataset": service.upload(file), "target": TARGET}
-            job, seconds = min(
-                (service.run(json=spec) for _ in range(arguments.repeats)), key=lambda run: run[1]
-            )
+            runs = (service.staged(spec) for _ in range(arguments.repeats))
+            job, seconds, tasks[name] = min(runs, key=lambda run: run[1])
             results[name] = seconds, service.error_of(job["model"], test)
-            tasks[name] = service.task_seconds(job["id"])
     text, frame = read_table(file), pd.read_csv(file)
     X, y = frame.drop(columns=TARGET), frame[TARGET]
     fits = {
@@ -83,9 +82,9 @@ def growth(arguments: Namespace) -> None:
             write_generated(file := service.folder / "rows.parquet", rows)
             uploading, dataset = _timed(service.upload, file)
             file.unlink()
-            job, training = service.run(json={"dataset": dataset, "target": TARGET})
+            job, training, tasks[f"{rows:,}"] = service.staged({"dataset": dataset, "target": TARGET})
             answering, error = _timed(service.error_of, job["model"], test)
-            scoring, scored = _timed(_score_all, service, dataset, job["model"])
+            scoring, _ = _timed(_score_all, service, dataset, job["model"])
             size = service.call("GET", f"/models/{job['model']}")["file_bytes"] / 1e6
             first, peaks = first or training, service.peak_mb()
             times = (uploading, training, training / first, answering, scoring)
@@ -93,9 +92,16 @@ def growth(arguments: Namespace) -> None:
                 line(f"{rows:,}", *times, error, size, *(peaks[kind] for kind in ("API", "worker", "Redis"))),
                 flush=True,
             )
-            tasks[f"{rows:,}"] = service.task_seconds(job["id"]) | {
-                "score": service.task_seconds(scored["id"]).get("score", [0.0])
-            }
+    _print_tasks("rows", tasks)
+
+
+def serial(arguments: Namespace) -> None:
+    """Only the training of `growth`."""
+    tasks = {}
+    for rows in arguments.rows:
+        with serving(2, "--threads", "1") as service:
+            write_generated(file := service.folder / "rows.parquet", rows)
+            tasks[f"{rows:,}"] = service.staged({"dataset": service.upload(file), "target": TARGET})[2]
     _print_tasks("rows", tasks)
 
 
@@ -180,13 +186,12 @@ def _seconds_until(condition: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def _score_all(service: Service, dataset: str, model: str) -> dict[str, Any]:
+def _score_all(service: Service, dataset: str, model: str) -> None:
     job, _ = service.run(json={"kind": "predict", "dataset": dataset, "model": model})
     with service.http.stream("GET", f"/jobs/{job['id']}/result", headers={"Accept": "text/csv"}) as result:
         lines = sum(chunk.count(b"\n") for chunk in result.iter_bytes())
     if lines != job["rows"] + 1:
         raise RuntimeError(f"The result has {lines:,} lines for {job['rows']:,} rows.")
-    return job
 
 
 def _timed(work: Any, *arguments: Any) -> tuple[float, Any]:
@@ -195,24 +200,32 @@ def _timed(work: Any, *arguments: Any) -> tuple[float, Any]:
     return time.perf_counter() - started, result
 
 
-def _print_tasks(what: str, runs: dict[str, dict[str, list[float]]]) -> None:
-    print("\n" + header(what, "stage", "tasks", "seconds in all", "longest", "share of training"))
+def _print_tasks(what: str, runs: dict[str, Stages]) -> None:
+    """A stage of one task is serial, though other workers may `encode` beside `start`."""
+    print("\n" + header(what, "stage", "tasks", "CPU seconds", "longest", "share"))
+    totals = {name: sum(map(sum, stages.values())) for name, stages in runs.items()}
     for name, stages in runs.items():
-        training = sum(sum(seconds) for stage, seconds in stages.items() if stage != "score")
-        for stage, seconds in stages.items():
-            print(
-                line(name, stage, len(seconds), sum(seconds), max(seconds), f"{sum(seconds) / training:.1%}")
-            )
+        for stage, own in stages.items():
+            print(line(name, stage, len(own), sum(own), max(own), f"{sum(own) / totals[name]:.1%}"))
+    print("\n" + header(what, "CPU seconds", "serial", "serial share", f"so {FLEET} workers gain at most"))
+    for name, stages in runs.items():
+        alone = sum(own[0] for own in stages.values() if len(own) == 1)
+        share = alone / totals[name]
+        print(line(name, totals[name], alone, f"{share:.1%}", f"{1 / (share + (1 - share) / FLEET):.0f}x"))
 
 
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (workers, growth, iris, cold, faults)}
+    suites = {suite.__name__: suite for suite in (workers, growth, serial, iris, cold, faults)}
     parser = ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("folder", type=Path, help="holds NAME.train.csv.gz and NAME.test.csv.gz")
-    parser.add_argument("--suite", nargs="+", choices=list(suites), default=list(suites))
+    parser.add_argument(
+        "--suite", nargs="+", choices=list(suites), default=[name for name in suites if name != "serial"]
+    )
     parser.add_argument("--set", default="covtype", help="for `workers`: a set with classes")
     parser.add_argument("--repeats", type=int, default=2, help="for `workers`: the fastest counts")
-    parser.add_argument("--rows", type=int, nargs="+", default=[10**6, 10**7], help="for `growth`")
+    parser.add_argument(
+        "--rows", type=int, nargs="+", default=[10**6, 10**7], help="for `growth` and `serial`"
+    )
     arguments = parser.parse_args()
     print(cpu_model())
     for name in arguments.suite:

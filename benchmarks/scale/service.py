@@ -24,6 +24,8 @@ from cellsvm_worker.compiling import compile_everything
 COMMAND = str(Path(sys.executable).with_name("cellsvm"))
 KINDS = {"cellsvm_service": "API", "cellsvm_worker$": "worker", "compiling$": "compiler", "-server": "Redis"}
 
+Stages = dict[str, list[float]]
+
 
 @dataclass(frozen=True)
 class Service:
@@ -75,13 +77,19 @@ class Service:
             peaks[kind] = max(peaks.get(kind, 0), int(found[1]) * 1024 / 1e6 if found else 0)
         return peaks
 
-    def task_seconds(self, job_id: str) -> dict[str, list[float]]:
-        """By stage, from the workers' log."""
-        stages: dict[str, list[float]] = {}
-        for line in (self.folder / "log").read_text().splitlines():
-            if '"task"' in line and (event := json.loads(line))["job_id"] == job_id:
-                stages.setdefault(event["task"].partition("_")[0], []).append(event["seconds"])
-        return stages
+    def staged(self, spec: dict[str, Any]) -> tuple[dict[str, Any], float, Stages]:
+        """As `run`, with the CPU seconds of the API's check and of each task, which load does not stretch."""
+        api = next(process for kind, process in self.processes() if kind == "API")
+        started, used = time.perf_counter(), sum(api.cpu_times()[:2])
+        job = self.call("POST", "/jobs", json=spec)
+        stages = {"check": [sum(api.cpu_times()[:2]) - used]}
+        job, seconds = self.ended(job), time.perf_counter() - started
+        while f"{job['id']} ran finish" not in (log := (self.folder / "log").read_text()):
+            time.sleep(0.05)
+        for line in log.splitlines():
+            if '"task"' in line and (event := json.loads(line))["job_id"] == job["id"]:
+                stages.setdefault(event["task"].partition("_")[0], []).append(event["cpu_seconds"])
+        return job, seconds, stages
 
 
 @contextmanager

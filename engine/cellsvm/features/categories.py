@@ -82,7 +82,7 @@ def rank_categories(source: int, levels: list[str]) -> Categories:
 
 def may_be_codes(values: Doubles) -> bool:
     """Whether they are whole numbers that mostly recur, and more than a curve can pass through."""
-    if (values % 1 > 0).any():
+    if (np.floor(values) < values).any():
         return False
     sizes = np.unique(values[~np.isnan(values)], return_counts=True)[1]
     return bool(len(sizes) >= _FEWEST_CODES and 2 * np.count_nonzero(sizes == 1) <= sizes.sum())
