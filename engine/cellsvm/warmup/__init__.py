@@ -1,10 +1,11 @@
 """Compiles the numba code, or loads it from the cache, by running it on a small table."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from cellsvm.cells.tree import grow_tree
+from cellsvm.cells.tree import TreeRouter, grow_tree
 from cellsvm.core.kernel import Kernel
 from cellsvm.core.pool import Pool
 from cellsvm.features.codes import TextScores
@@ -28,7 +29,7 @@ from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
 
 JOBS: list[dict[str, object]] = [
-    {"kernel": "laplace", "feature_weights": "learned", "cell_size": 60},
+    {"kernel": "laplace", "cell_size": 60},
     {"folds": 2, "cells": "overlap"},
     {"scenario": "feature_line"},
     {"scenario": "clustering"},
@@ -46,7 +47,7 @@ def warm_up(training: bool) -> None:
     """Everything, or without `training` all that prediction needs."""
     for step in reversed(_default_steps(training)):  # so as to meet a process that is running them
         step()
-    tree = grow_tree(POINTS, 2, 0, np.random.default_rng(0))
+    tree = _cut()
     tree.for_scoring(POINTS)
     tree.cell_of(POINTS)
     first, pool = np.zeros(1, np.int64), Pool(1)
@@ -66,8 +67,15 @@ def warm_up(training: bool) -> None:
         train(as_table(rng.standard_normal((1000, 2))), Roles(target="c1"), by_gradients)
 
 
-def _default_steps(training: bool) -> list[Callable[[], None]]:
-    return [_train_mixed, _predict_default, _train_larger] if training else [_predict_default]
+def _default_steps(training: bool) -> list[Callable[[], object]]:
+    """The first steps and the last compile different code, so two processes can work from both ends."""
+    radial = partial(_train, {"kernel": "laplace", "feature_weights": "learned"})
+    return [_cut, _train_mixed, _predict_default, _train_product, radial] if training else [_predict_default]
+
+
+def _cut() -> TreeRouter:
+    """Even in one cell, cuts choose the rows that a space is learned from."""
+    return grow_tree(POINTS, 2, 0, np.random.default_rng(0))
 
 
 def _train(options: dict[str, object]) -> None:
@@ -83,10 +91,8 @@ def _train_mixed() -> None:
     train(read_table("".join(["x,y,a,b,c\n", *rows]).encode()), Roles(target="c"), Config(n_jobs=1))
 
 
-def _train_larger() -> None:
-    """What only larger tables need: cuts that choose rows to learn from, and the product kernel's subset."""
-    grow_tree(POINTS, 2, 0, rng := np.random.default_rng(0))
-    table = as_table(rng.standard_normal((SUBSET + 1, 2)))
+def _train_product() -> None:
+    table = as_table(np.random.default_rng(0).standard_normal((SUBSET + 1, 2)))
     train(table, Roles(target="c2"), Config(kernel="product", n_jobs=1))
 
 
