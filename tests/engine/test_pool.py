@@ -2,9 +2,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from cellsvm.core.pool import Pool, SerialBlas
+from cellsvm.table import read_table
+from cellsvm.training import survey_table
+from cellsvm_schema.config import Config
+from cellsvm_schema.roles import Roles
 
 
 def test_nested_maps_keep_their_order_however_many_callers_share_the_threads():
@@ -23,10 +27,17 @@ def test_a_failure_on_any_thread_reaches_the_caller():
             Pool(2).map(lambda item, failing=failing: 1 / (item - failing), range(6))
 
 
-def test_blas_is_held_to_one_thread_whichever_thread_asks():
-    def counts():
-        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+def counts():
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
 
+
+def test_a_survey_apart_from_training_holds_blas_to_one_thread(monkeypatch):
+    monkeypatch.setattr("cellsvm.training.take_survey", lambda *_: counts())
+    with threadpool_limits(2, "blas"):
+        assert survey_table(read_table(b"x,y\n1,a\n2,b\n3,a\n4,b\n"), Roles(target="y"), Config()) == {1}
+
+
+def test_blas_is_held_to_one_thread_whichever_thread_asks():
     def counts_inside():
         with SerialBlas():
             return counts()

@@ -79,13 +79,14 @@ def survey_batches(
     pool: Pool | None,
 ) -> Survey:
     survey = partial(take_survey, batches, roles, config, census, spans, pool, is_blend(config))
-    if confidence_of(config) is None or roles.target is None:
-        return survey(None)
-    blind = survey(Secret(Reserve(config.random_state, 1.0)))
-    if blind.encoder.vocabulary:
-        return blind
-    split = set_up(blind).split
-    return survey(Secret(Reserve(split.seed, split.reserved_share), blind.encoder))
+    with SerialBlas():  # it solves for texts, and is also called apart from training
+        if confidence_of(config) is None or roles.target is None:
+            return survey(None)
+        blind = survey(Secret(Reserve(config.random_state, 1.0)))
+        if blind.encoder.vocabulary:
+            return blind
+        split = set_up(blind).split
+        return survey(Secret(Reserve(split.seed, split.reserved_share), blind.encoder))
 
 
 def check_job(table: pa.Table, roles: Roles, config: Config) -> Config:
