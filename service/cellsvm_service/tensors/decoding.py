@@ -30,7 +30,6 @@ from cellsvm.table.spelling import fold, shown
 from cellsvm_schema.inference import JSON_LENGTH_HEADER, InferenceRequest, InputTensor
 from cellsvm_schema.reading import Reading
 from cellsvm_service.reading.request_rows import members, parse_json
-from cellsvm_service.serving.threads import SMALL_BODY_BYTES
 
 Values: TypeAlias = list[Any] | NDArray[Any] | pa.Array
 
@@ -46,6 +45,7 @@ _BYTES_PER_VALUE = 8  # about, in JSON
 FEW_ROWS = 32  # up to here, Python's values are quicker than a table
 PYTHON_VALUES, BINARY_VALUES = 2**16, 2**20  # at once
 SPARSE_ROWS = 2**10
+REMEMBERED_BYTES = 2**14  # the longest request whose validation is kept
 
 
 class Tensor(NamedTuple):
@@ -66,7 +66,7 @@ def read_request(
         raise HTTPException(400, f"{JSON_LENGTH_HEADER} must be a number of bytes within the body.")
     position = len(body) if stated is None else int(stated)
     leave = ("inputs", 0, "data") if position > 2 * MOST_VALUES_HELD else None
-    request, contents = _apart_from_data(parse_json(body[:position], leave), position <= SMALL_BODY_BYTES)
+    request, contents = _apart_from_data(parse_json(body[:position], leave), position <= REMEMBERED_BYTES)
     tensors = []
     for given, data in zip(request.inputs, contents, strict=True):
         limits.check_shape(given.shape[0], math.prod(given.shape[1:]))
