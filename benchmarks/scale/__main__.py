@@ -201,7 +201,7 @@ def _timed(work: Any, *arguments: Any) -> tuple[float, Any]:
 
 
 def _print_tasks(what: str, runs: dict[str, Stages]) -> None:
-    """A stage of one task is serial, though other workers may `encode` beside `start`."""
+    """A stage of one task is serial."""
     print("\n" + header(what, "stage", "tasks", "CPU seconds", "longest", "share"))
     totals = {name: sum(map(sum, stages.values())) for name, stages in runs.items()}
     for name, stages in runs.items():

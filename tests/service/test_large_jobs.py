@@ -45,7 +45,7 @@ def test_the_file_is_the_one_process_file(fleet, shops, in_one_process, eventual
     config = config | {"cell_size": 200}
     job = fleet.train(shops, config, **roles)
     assert fleet.file_without_origin(job["model"]) == in_one_process(shops, config, **roles)
-    assert {"start.1", "encode_1.1", "route_1.1", "fit_9.1", "finish.1"} <= fleet.attempts(job["id"])
+    assert {"start.1", "route_1.1", "fit_9.1", "finish.1"} <= fleet.attempts(job["id"])
     stored = sum(piece.stat().st_size for piece in fleet.pieces(job["model"]))
     assert stored == fleet.http.get(f"/models/{job['model']}").json()["file_bytes"]
     assert all(name.endswith(".1") for name in fleet.attempts(job["id"]))
@@ -128,16 +128,6 @@ def test_a_huge_table_is_tallied_by_all_workers(
     model = fleet.job(job.id, wait=100)["model"]
     assert fleet.file_without_origin(model) == in_one_process(shops, config, **CLASSES)
     assert {"tally_3.1", "start.1"} <= fleet.attempts(job.id)
-
-
-def test_rows_that_were_encoded_beside_the_plan_are_encoded_again_if_damaged(
-    fleet, shops, in_one_process, eventually
-):
-    with fleet.holding("/plan$"):
-        job = fleet.post_train(shops, config := {"cell_size": 1000}, **CLASSES).json()
-        eventually(lambda: fleet.stored(f"work/{job['id']}/encode_1"))[0].write_bytes(b"torn")
-    model = fleet.job(job["id"], wait=100)["model"]
-    assert fleet.file_without_origin(model) == in_one_process(shops, config, **CLASSES)
 
 
 def test_a_model_larger_than_the_cache_is_served_by_every_api_process(fleet, shops, refused):

@@ -27,17 +27,7 @@ from cellsvm_worker.running.steps import Memo, Step
 from cellsvm_worker.scheduling.broker import OFFERED, QUICK, SIZES, SMALL, Progress, is_permanent, queues_for
 from cellsvm_worker.scheduling.ledger import NO_ROOM, Request
 from cellsvm_worker.scheduling.roster import Presence
-from cellsvm_worker.scheduling.workspace import (
-    ENCODE,
-    FINISH,
-    FIT,
-    ROUTE,
-    SCORE,
-    START,
-    TALLY,
-    Task,
-    Workspace,
-)
+from cellsvm_worker.scheduling.workspace import FINISH, FIT, ROUTE, SCORE, START, TALLY, Task, Workspace
 from cellsvm_worker.settings import WorkerSettings
 from cellsvm_worker.state import State
 
@@ -158,8 +148,9 @@ class Runner:
         ledger, workspace = self._state.ledger, Workspace(self._state.store, task.job)
         request = ledger.open_request(task.job)
         # One that another release queued is dropped. When the last has been, the job starts over.
-        is_early = task.stage in (TALLY, ENCODE)
-        is_void = task.name != START and not (workspace.prelude() if is_early else workspace.has(START))
+        is_void = task.name != START and not (
+            workspace.prelude() if task.stage == TALLY else workspace.has(START)
+        )
         if request and not (is_void or workspace.has(task.name) or ledger.has_ended(task.job)):
             threads = self._threads, self._settings.threads or usable_cores()
             step = Step(self._state, task, request, workspace, *threads, control, self._memo, self.offers_gpu)
@@ -233,7 +224,7 @@ class Runner:
         left = self._state.broker.tick_off(task)
         if not left:
             self._state.dispatch.advance(task.job, request)
-        if task.stage in (TALLY, ENCODE):
+        if task.stage == TALLY:
             self._state.broker.report(task.job, Progress(0.0, "reading columns"), is_spread=True)
         elif outline := workspace.outline():
             stage = next(iter(outline.stages)) if task.name == START else task.stage

@@ -10,12 +10,11 @@ from typing import Annotated
 import numpy as np
 
 from cellsvm.analysis import select
-from cellsvm.core.lazy_records import LazyRecords, Span, lazy
+from cellsvm.core.lazy_records import LazyRecords, lazy
 from cellsvm.core.pool import Pool, SerialBlas
 from cellsvm.core.record_file import file_chunks
 from cellsvm.core.rows import Rows
 from cellsvm.features.census import SpanTally
-from cellsvm.features.encoder import Encoder
 from cellsvm.features.survey import Survey
 from cellsvm.model import Model
 from cellsvm.training import (
@@ -36,26 +35,10 @@ from cellsvm_worker.compiling import is_warm
 from cellsvm_worker.errors import Damaged, NotFound
 from cellsvm_worker.running.steps import Step, Steps
 from cellsvm_worker.scheduling.surveying import census_stored, require_room, spans_of
-from cellsvm_worker.scheduling.workspace import (
-    ENCODE,
-    FINISH,
-    FIT,
-    PLAN,
-    ROUTE,
-    START,
-    SURVEY,
-    TALLY,
-    Outline,
-)
+from cellsvm_worker.scheduling.workspace import FINISH, FIT, PLAN, ROUTE, START, SURVEY, TALLY, Outline
 
 PARTS_PER_WORKER = 16  # so that the workers end close together
 VALUES_PER_PART = 1 << 21  # of its own rows' features
-
-
-@dataclass(frozen=True)
-class Encoded:
-    span: Span
-    rows: Rows
 
 
 @dataclass(frozen=True)
@@ -94,31 +77,26 @@ def start(step: Step) -> bool:
         require_room(table, spec.roles, 0 if step.workspace.has(SURVEY) else SAMPLE_ROWS)
         step.workspace.put(PLAN, _plan(step, config))
     planned = _stored_plan(step)  # whichever attempt made it
-    if (prelude := step.workspace.prelude()) and prelude.encoder:
-        spans = prelude.outline.spans
-    else:
-        spans = spans_of(table, planned.encoder.values_per_row, step.workers())
+    spans = spans_of(table, planned.encoder.values_per_row, step.workers())
     step.workspace.put_outline(Outline(stages={ROUTE: len(spans), FIT: planned.parts}, spans=spans))
     return False
 
 
 def tally(step: Step) -> None:
-    if (prelude := step.workspace.prelude()) and prelude.census:
+    if prelude := step.workspace.prelude():
         span, pool = prelude.outline.spans[step.task.number], Pool(step.threads, step.control)
         step.workspace.put(step.task.name, prelude.census.tally_span(step.table().read(span), span[0], pool))
 
 
-def encode(step: Step) -> None:
-    if (prelude := step.workspace.prelude()) and prelude.encoder:
-        span = prelude.outline.spans[step.task.number]
-        step.workspace.put(step.task.name, Encoded(span, _encoded(step, prelude.encoder, span)))
-
-
 def route(step: Step) -> None:
-    planned, span = _stored_plan(step), step.outline().spans[step.task.number]
-    early = step.workspace.if_sound(f"{ENCODE}_{step.task.number}", Encoded)
-    rows = early.rows if early and early.span == span else _encoded(step, planned.encoder, span)
+    planned, (first_row, stop) = _stored_plan(step), step.outline().spans[step.task.number]
+    pieces = []
     with SerialBlas():
+        for batch in step.table().batches((first_row, stop)):
+            pieces.append(planned.encoder.training_rows(batch, first_row))
+            first_row += len(batch)
+        rows = Rows.join(pieces)
+        del pieces
         members, nobody = dict(planned.route(rows)), np.zeros(0, np.int64)
     step.control.check()
     by_part = LazyRecords.of(Rows, (rows[members.get(part, nobody)] for part in range(planned.parts)))
@@ -149,7 +127,7 @@ def finish(step: Step) -> bool:
     return True
 
 
-STEPS: Steps = {TALLY: tally, START: start, ENCODE: encode, ROUTE: route, FIT: fit, FINISH: finish}
+STEPS: Steps = {TALLY: tally, START: start, ROUTE: route, FIT: fit, FINISH: finish}
 
 
 def _with_origin(step: Step, model: Model) -> Model:
@@ -173,23 +151,14 @@ def _plan(step: Step, config: Config) -> Plan:
 
 
 def _survey(step: Step, config: Config, pool: Pool) -> Survey:
-    table, roles, census, spans = step.table(), _spec(step).roles, None, []
-    if (prelude := step.workspace.prelude()) and (census := prelude.census):
+    """If a span's tally is missing or damaged, the whole table is read."""
+    table, roles, spans = step.table(), _spec(step).roles, []
+    if prelude := step.workspace.prelude():
         with suppress(NotFound, Damaged):
             get = partial(step.workspace.get, kind=SpanTally)
             spans = list(step.state.store.read_each(get, prelude.outline.names(TALLY)))
-    return survey_batches(
-        table.batches, roles, config, census or census_stored(table, roles, config), spans, pool
-    )
-
-
-def _encoded(step: Step, encoder: Encoder, span: Span) -> Rows:
-    pieces, first_row = [], span[0]
-    with SerialBlas():
-        for batch in step.table().batches(span):
-            pieces.append(encoder.training_rows(batch, first_row))
-            first_row += len(batch)
-    return Rows.join(pieces)
+    census = prelude.census if prelude else census_stored(table, roles, config)
+    return survey_batches(table.batches, roles, config, census, spans, pool)
 
 
 def _lone_session(step: Step) -> Session:

@@ -100,9 +100,7 @@ class Dispatch:
         queue = (GPU_QUEUES if request.needs_gpu else CPU_QUEUES)[LARGE if is_suspect else request.size]
         # Only `start` is offered: a large job's other tasks are best shared by workers of every kind.
         may_offer = request.suits_gpu and not request.needs_gpu and tasks[0].name == START and not are_lost
-        if may_offer and self._has_idle_gpu():
-            self._broker.queues.add(OFFERED, tasks[:1], at_front=False)
-            tasks = tasks[1:]
+        queue = OFFERED if may_offer and self._has_idle_gpu() else queue
         self._broker.queues.add(queue, tasks, at_front=is_urgent)
 
     def _has_idle_gpu(self) -> bool:

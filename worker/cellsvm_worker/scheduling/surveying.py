@@ -17,7 +17,7 @@ from cellsvm.training import SAMPLE_ROWS, census_of, check_survey, survey_batche
 from cellsvm.training.budget import CELL_ROWS, LARGEST_SINGLE_CELL
 from cellsvm_schema.config import Config
 from cellsvm_schema.roles import Roles
-from cellsvm_worker.scheduling.workspace import ENCODE, PRELUDE, SURVEY, TALLY, Outline, Prelude, Workspace
+from cellsvm_worker.scheduling.workspace import PRELUDE, SURVEY, TALLY, Outline, Prelude, Workspace
 from cellsvm_worker.storage.stored_table import StoredTable
 
 # A larger table takes more than a few seconds to survey, which a request should not wait for.
@@ -66,20 +66,13 @@ def census_stored(table: StoredTable, roles: Roles, config: Config) -> Census:
 
 
 def hand_over(found: Survey | Census, table: StoredTable, workers: int, workspace: Workspace) -> None:
-    """Leave a large job what its check has found. `workers` may help `start`."""
+    """Leave a large job what its check has found. Tallies come before `start`, so not under a time limit."""
     workspace.make_ours()
     if isinstance(found, Survey):
         workspace.put(SURVEY, found)
-    if workers < 2 or found.config.time_limit:  # which runs from `start`, and is shared out by its speed
-        return
-    if isinstance(found, Survey):
-        spans = spans_of(table, found.encoder.values_per_row, workers)
-        workspace.put(
-            PRELUDE, Prelude(Outline(stages={ENCODE: len(spans)}, spans=spans), encoder=found.encoder)
-        )
-    elif not found.is_sparse:
+    elif workers > 1 and not (found.is_sparse or found.config.time_limit):
         spans = spans_of(table, 0, workers)
-        workspace.put(PRELUDE, Prelude(Outline(stages={TALLY: len(spans)}, spans=spans), census=found))
+        workspace.put(PRELUDE, Prelude(Outline(stages={TALLY: len(spans)}, spans=spans), found))
 
 
 def spans_of(table: StoredTable, values_per_row: int, workers: int) -> list[Span]:

@@ -16,7 +16,6 @@ from cellsvm.core.arrays import ArrowTable, Doubles, Flags, Ints
 from cellsvm.core.lazy_records import DAMAGED, ByteSource, LazyRecords, Span
 from cellsvm.core.record_file import file_chunks, open_file, verify_file
 from cellsvm.features.census import Census
-from cellsvm.features.encoder import Encoder
 from cellsvm.features.row_warnings import RowWarning
 from cellsvm.outputs.prediction import Prediction
 from cellsvm.training import Part
@@ -26,12 +25,11 @@ from cellsvm_worker.errors import Damaged, NotFound
 from cellsvm_worker.storage.model_files import ModelFile
 from cellsvm_worker.storage.store import Store
 
-START, ROUTE, FIT, SCORE, FINISH = "start", "route", "fit", "score", "finish"
-TALLY, ENCODE = "tally", "encode"  # which only spare other tasks some work
+TALLY, START, ROUTE, FIT, SCORE, FINISH = "tally", "start", "route", "fit", "score", "finish"
 SURVEY, PRELUDE, PLAN = "survey", "prelude", "plan"
 WORK, RESULTS = "work", "results"
 RELEASE = f"release-{version('cellsvm')}"  # marks a workspace, since only its own release can go on with it
-REMAKEABLE = (SURVEY, PRELUDE, TALLY, ENCODE, ROUTE, FIT)  # so they need not wait for the disk
+REMAKEABLE = (SURVEY, PRELUDE, TALLY, ROUTE, FIT)  # so they need not wait for the disk
 
 Output = TypeVar("Output")
 _SHARED = ("probabilities", "scores", "intervals", "sets", "classes", "levels", "reasons", "kept")
@@ -62,11 +60,10 @@ class Outline(BaseModel):
 
 @dataclass(frozen=True)
 class Prelude:
-    """What needs no plan: tallying the rows before `start`, or else encoding them beside it."""
+    """The tasks that tally a huge table before `start`, which can also do without them."""
 
     outline: Outline
-    census: Census | None = None
-    encoder: Encoder | None = None
+    census: Census
 
 
 @dataclass(frozen=True)
@@ -131,17 +128,14 @@ class Workspace:
 
     def next_tasks(self) -> list[str]:
         """The unfinished tasks of the first stage that has any."""
-        if outline := self.outline():
-            return self._unfinished(outline) or [FINISH]
-        if (prelude := self.prelude()) is None:
-            return [START]
-        early = self._unfinished(prelude.outline)
-        return early if early and prelude.census else [START, *early]
-
-    def _unfinished(self, outline: Outline) -> list[str]:
+        outline, last = self.outline(), FINISH
+        if outline is None:
+            if (prelude := self.prelude()) is None:
+                return [START]
+            outline, last = prelude.outline, START
         done = {name for top in (WORK, RESULTS) for name in self._store.list_folder(f"{top}/{self._job_id}")}
         unfinished = ([name for name in outline.names(stage) if name not in done] for stage in outline.stages)
-        return next(filter(None, unfinished), [])
+        return next(filter(None, unfinished), [last])
 
     def mend(self, task: Task) -> bool:
         """Remove damaged files that can be made again. Returns whether `task` must wait for some."""
