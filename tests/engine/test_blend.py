@@ -191,11 +191,17 @@ def test_on_a_smooth_surface_the_other_members_are_not_trained():
 
 
 def test_quantiles_gain_from_the_members_for_the_mean():
-    (X, _, logit), (later, _, truth) = loans(1500), loans(3000, seed=1)
-    y, levels = logit + np.random.default_rng(3).normal(size=1500), (0.1, 0.9)
-    blend, alone = (QuantileRegressor(levels=levels, kernel=name).fit(X, y) for name in ("auto", "laplace"))
+    later, _, truth = loans(3000, seed=1)
     best = truth.to_numpy()[:, None] + [-1.2816, 1.2816]
-    assert np.abs(blend.predict(later) - best).mean() < 0.9 * np.abs(alone.predict(later) - best).mean()
+
+    def error(kernel, seed):
+        X, _, logit = loans(1500, seed=seed)
+        y = logit + np.random.default_rng(seed + 100).normal(size=1500)
+        return np.abs(
+            QuantileRegressor(levels=(0.1, 0.9), kernel=kernel).fit(X, y).predict(later) - best
+        ).mean()
+
+    assert np.mean([error("auto", seed) / error("laplace", seed) for seed in range(2, 6)]) < 0.9
 
 
 def test_an_upsampled_class_does_not_make_the_blend_trust_its_memory():

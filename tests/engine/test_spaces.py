@@ -108,3 +108,20 @@ def test_placing_matches_numpy_and_does_not_depend_on_the_batch(seed):
     placed = space.place(rows, Pool(2))
     np.testing.assert_allclose(placed, np.float64(lengths * slopes).sum(axis=1) @ space.mixing, atol=1e-4)
     np.testing.assert_array_equal(space.place(rows[-1:]), placed[-1:])
+
+
+def test_a_formula_with_no_noise_is_learned_without_kinks():
+    random = np.random.default_rng(0)
+    X = random.normal([75, 1.72, 0], [12, 0.09, 1], (2000, 3))
+    index = X[:, 0] / X[:, 1] ** 2
+    model = Regressor().fit(X[:600], index[:600])
+    assert np.std(model.predict(X[600:]) - index[600:]) < 0.01 * index.std()
+    assert model.report_.warnings == []
+
+
+def test_rows_in_a_long_tail_differ_but_a_wild_value_is_not_far():
+    X = np.random.default_rng(0).lognormal(size=(5000, 2)).astype(np.float32)
+    X[-1, 1] = 1e9
+    space = Scalings(X, np.ones(len(X)), np.zeros(2, bool)).space("tempered")
+    high, highest = space.place(np.quantile(X, [0.99, 1], axis=0).astype(np.float32))
+    assert (highest - high > 2).all() and (highest - high < 3.5).all()

@@ -23,6 +23,7 @@ ROWS_PER_UNIT = 10  # that must leave a feature's usual value, for each unit tha
 KNOT_ROWS = 2048
 NOTICEABLE = 0.01  # the relative change of a constant that counts as one standard deviation
 UNEVEN_UNITS = 10  # the ratio of two features' largest sizes
+LONGEST_TAIL = 3.0  # standard deviations, beyond the last hundredth of the values at each end
 WIDEST = 6  # standard deviations that a tempered feature may span
 
 
@@ -165,28 +166,36 @@ class Scalings:
         knots, _ = self._knots_and_ranks
         return _space(knots, np.broadcast_to(slope, knots[1:].shape), origin)
 
+    def straightened(self, space: Space) -> Space:
+        """With one slope for each feature, which spreads its values as widely."""
+        some = self._features[:KNOT_ROWS]
+        spread = replace(space, mixing=None).place(some).std(axis=0, dtype=np.float64)
+        slope = _ratio(spread, some.std(axis=0, dtype=np.float64))
+        return replace(_space(np.ones((2, len(slope))), slope[None], self._mean), mixing=space.mixing)
+
     def ranks(self, unit: float) -> Space:
         """A feature's share of the rows below it, times `unit`."""
         return self._through(unit * self._knots_and_ranks[1])
 
     def _tempered(self) -> Space:
-        """Halfway between a feature's rank and its value without the tails, each standardised.
+        """Halfway between a feature's rank and its value, each standardised, with long tails shortened.
 
-        Neither a heavy tail nor a rare value then puts a row far from all the others.
+        Rows in a tail still differ, yet neither that nor a rare value puts one far from all the others.
         """
         knots, ranks = self._knots_and_ranks
         heights, some = np.zeros_like(knots), self._features[:KNOT_ROWS]
         for shape in (ranks, knots.clip(knots[1], knots[-2])):
             shape = _ratio(shape - shape[0], np.broadcast_to(shape[-1] - shape[0], shape.shape))
             heights += shape / np.maximum(self._through(shape).place(some).std(axis=0), 1 / WIDEST) / 2
+        slope = _ratio(heights[-2] - heights[1], knots[-2] - knots[1]) / 2
+        heights[0] -= np.minimum(slope * (knots[1] - knots[0]), LONGEST_TAIL)
+        heights[-1] += np.minimum(slope * (knots[-1] - knots[-2]), LONGEST_TAIL)
         return self._within_evidence(self._through(heights))
 
     def _through(self, heights: Doubles) -> Space:
         """With these heights at the knots, and flat beyond them."""
-        knots = self._knots_and_ranks[0].copy()
+        knots = self._knots_and_ranks[0]
         slopes = _ratio(np.diff(heights, axis=0), np.diff(knots, axis=0)).clip(max=1e38)
-        knots[0] = np.where(self._is_indicator, self._low, knots[0])
-        knots[-1] = np.where(self._is_indicator, self._high, knots[-1])
         slopes, origin = np.where(self._is_indicator, 1, slopes), knots[len(knots) // 2]
         return Space(knots.astype(np.float32), slopes.astype(np.float32), origin.astype(np.float32))
 
@@ -198,7 +207,9 @@ class Scalings:
 
     @cached_property
     def _knots_and_ranks(self) -> Doubles:
-        return _knots(np.sort(np.ascontiguousarray(self._features[:KNOT_ROWS].T)), KNOT_LEVELS)
+        found = _knots(np.sort(np.ascontiguousarray(self._features[:KNOT_ROWS].T)), KNOT_LEVELS)
+        found[0, 0], found[0, -1] = self._low, self._high
+        return found
 
 
 class SparseScalings:

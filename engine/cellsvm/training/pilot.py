@@ -24,6 +24,7 @@ NOISELESS = 0.02  # the unexplained share of the variance under which it does no
 FEWEST_TO_LEARN, FEWEST_AUDITED = 100, 5
 SOME_EVIDENCE, STRONG_EVIDENCE = 0.5, 2.0  # standard errors
 NOISY = 0.3  # the unexplained share from which smoother kernels are not tried
+QUIET = 0.1  # and that under which a straight space is
 SMOOTHER: dict[str, list[KernelName]] = {"laplace": ["matern", "gaussian"], "matern": ["gaussian"]}
 
 
@@ -47,7 +48,7 @@ class Pilot:
     def choose(self) -> Recipe:
         """A recipe for the real problem, with its lattice. It has a loss if the pilot has raced it."""
         recipe, real = self._first_recipe(), self.setup.problem
-        for stage in (self._learn_weights, self._choose_kernel):
+        for stage in (self._learn_weights, self._choose_kernel, self._straighten):
             if not self.contests.is_late():
                 recipe = stage(recipe)
         if real == recipe.problem:
@@ -144,13 +145,35 @@ class Pilot:
         if self.contests.unexplained(holder) > noise:
             self._note("kernel", holder.kernel.name, "The target is too noisy for a smoother one to gain.")
             return holder
-        for name in SMOOTHER[holder.kernel.name]:
+        for name in SMOOTHER.get(holder.kernel.name, []):
             challenger = self.contests.race(holder.but(kernel=Kernel(name)))
             verdict = self.contests.duel(challenger, holder, audited=holder.space_name == "learned")
             if not self._settle("kernel", (name, holder.kernel.name), verdict, SOME_EVIDENCE):
                 break
             holder = challenger
         return holder
+
+    def _straighten(self, holder: Recipe) -> Recipe:
+        """A smooth target with no noise shows each bend of the space as a kink, and has tails to follow."""
+        config = self.config
+        if not self._is_free or config.scaling != "auto" or holder.problem.classes:
+            return holder
+        if (
+            holder.kernel.name == "laplace"
+            or self.contests.unexplained(holder := self._raced(holder)) > QUIET
+        ):
+            return holder
+        is_learned = holder.space_name == "learned"
+        straight = [holder.but(space=self.scalings.straightened(holder.space))] if is_learned else []
+        if config.feature_weights != "learned":
+            straight.append(holder.but(space_name="standard", space=self.scalings.space("standard")))
+        best = min(map(self.contests.race, straight), key=lambda own: own.loss, default=holder)
+        verdict = self.contests.duel(best, holder, audited=is_learned)
+        if not self._settle("scaling", ("straight", "bent"), verdict, SOME_EVIDENCE):
+            return holder
+        if is_learned and best.space_name != "learned":
+            self._note("feature_weights", "none", "In a straight space, they did no better.")
+        return self._choose_kernel(best)
 
     def _carry_over(self, raced: Recipe, recipe: Recipe) -> Recipe:
         """Starts one loss's race where another's ended."""
