@@ -9,6 +9,7 @@ EXACTNESS = 0.01
 WORTHWHILE = 0.005  # the share by which the loss must fall for a race to go on that way
 WORTHWHILE_ERRORS = 0.015  # the hinge is judged by a smoothed count of errors, which is noisier
 NOISIER = 2.0  # times the loss in the pilot
+ROUNDED = 0.1  # the share of the loss
 REACH = 3  # steps along C for which a loss may be hoped to go on falling as fast as it did
 STRIDE = 5  # a race's first moves along gamma are this fraction of the axis
 
@@ -103,9 +104,13 @@ def search_race(trials: Trials, pool: Pool, start: Spot) -> None:
 
 
 def refine(trials: Trials, start: Spot, expected_loss: float | None) -> None:
-    """Solves at the pilot's choice. A cell that is far noisier than the pilot's then tries smaller Cs."""
+    """Solves at the pilot's choice. Smaller Cs are tried where that proves far noisier, or rounding shows."""
     best = trials.run(start)
-    if expected_loss is not None and best.outcome.loss >= NOISIER * expected_loss:
+    is_noisier = expected_loss is not None and best.outcome.loss >= NOISIER * expected_loss
+    is_rounded = trials.cells[0].folds.leave_one_out and best.outcome.gap > min(
+        ROUNDED * best.outcome.loss, trials.tol
+    )
+    if is_noisier or is_rounded:
         _walk(trials, best, -1, looseness=1.0)
 
 

@@ -17,6 +17,7 @@ from cellsvm.solvers.backend import Request, Solution
 from cellsvm_schema.config import Metric
 
 RESAMPLES = 24
+ROUNDING_COST = 30  # against as much held-out loss; it grows with the square of C, and with the rows
 PATH_VALUES = 1 << 23  # coefficients of one path along C that may be in memory at once
 
 
@@ -145,8 +146,9 @@ class Trials:
             ]
         )
         losses /= self._weight or 1.0
-        loss = float(losses.sum())
         gap = max((solution.gap for solution in solved), default=0.0)
+        # An exact solve's gap is the squared error that rounding adds, which its held-out scores do not show.
+        loss = float(losses.sum()) + ROUNDING_COST * gap * self.cells[0].folds.leave_one_out
         return Fit(
             Outcome(spot, loss if math.isfinite(loss) else math.inf, gap, gap <= max(tol, self.tol)),
             solutions,
