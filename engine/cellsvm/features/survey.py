@@ -18,6 +18,7 @@ from cellsvm.features.batches import Batches, Piece, all_values
 from cellsvm.features.categories import MAX_MEANS, MOST_BLENDED_CLASSES, classes_with_means, with_target_means
 from cellsvm.features.census import Census, SpanTally
 from cellsvm.features.choices import Sample
+from cellsvm.features.codes import TextScores
 from cellsvm.features.encoder import Encoder, Reserve
 from cellsvm.features.fitting import Fitting
 from cellsvm.features.histograms import Histogram
@@ -260,19 +261,23 @@ def _learn_texts(
     """Adds the scores of each text column that earns them. Returns the words that mattered."""
     pieces, labels, telling = fitting.sample.pieces, without.classes, {}
     identity = without.rows_of(pieces).identity
-    for at in fitting.texts:
+
+    def learn(at: int) -> tuple[TextScores, list[str]]:
         is_category = without.inputs[at].kind == "category"
         most = MAX_MEANS if is_category else MOST_CLASSES
         classes = classes_with_means(census.counts, most) if labels else None
-        code, texts = learn_text(
-            at, fitting.words[at].source, pieces, is_seen, identity, without.group, classes, is_category
+        source = fitting.words[at].source
+        return learn_text(
+            at, source, pieces, is_seen, identity, without.group, classes, is_category, census.pool
         )
+
+    for code, texts in census.pool.map(learn, fitting.texts):
         if texts or census.secret:  # dropping it would change the rows' groups, and so which are secret
             fitting.add_text_scores(code)
             sides = dict(enumerate(labels or ["higher", "lower"]))
-            if classes is not None and len(classes) < len(sides) - 1:
-                sides = {position: sides[position] for position in classes.tolist()}
-            telling[fitting.names[at]] = telling_words(code, texts, sides)
+            if code.classes is not None and len(code.classes) < len(sides) - 1:
+                sides = {position: sides[position] for position in code.classes.tolist()}
+            telling[fitting.names[code.source]] = telling_words(code, texts, sides)
     return telling
 
 

@@ -39,6 +39,7 @@ def learn_text(
     group: int | None,
     classes: Ints | None,
     is_category: bool,
+    pool: Pool,
 ) -> tuple[TextScores, list[str]]:
     """The code and some of the texts. If held-out scores show no sign of the target, both are empty.
 
@@ -62,7 +63,7 @@ def learn_text(
     y -= np.average(y, axis=1, weights=rows.weight)[:, None]
     y /= np.sqrt(np.average(y**2, axis=1, weights=rows.weight).sum()) or 1.0
 
-    coefficients, held_out = _solve(design, y, rows)
+    coefficients, held_out = _solve(design, y, rows, pool)
     agreement = np.bincount(np.unique(rows.group, return_inverse=True)[1], (y * held_out).sum(axis=0))
     if agreement.sum() <= _SURE * np.sqrt(agreement @ agreement):
         return idle, []
@@ -124,9 +125,9 @@ def _design(texts: list[str], has_runs: bool) -> tuple[SparseRows, Ints, Ints]:
     return SparseRows(starts, numbers, values, len(numbering)), numbering.keys, frequency
 
 
-def _solve(design: Features, y: Doubles, rows: Distinct) -> tuple[Doubles, Doubles]:
+def _solve(design: Features, y: Doubles, rows: Distinct, pool: Pool) -> tuple[Doubles, Doubles]:
     """[outputs, fits, rows] of coefficients, the last fit being on all rows; and the held-out scores."""
-    fold, backend = text_fold(rows.group), CpuBackend(Pool(1))
+    fold, backend = text_fold(rows.group), CpuBackend(pool)
     weight = np.tile(rows.weight * (rows.copies.sum() / rows.weight.sum()), (len(y), 1))
     dual = Dual(y, weight, weight, weight, y.min(axis=1), y.max(axis=1), quadratic=True)
     folds, kernel = Folds(fold, fold != np.arange(TEXT_FOLDS + 1)[:, None]), Kernel("linear", coef0=0.0)

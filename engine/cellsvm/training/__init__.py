@@ -58,6 +58,10 @@ SAMPLED_PER_CELL = 32
 FEWEST_ROUTED, ROUTED_SLICES = 1 << 14, 64  # rows that one thread routes at a time, and of how many slices
 REHEARSED_SHARE = 0.3  # of a time limit
 SAMPLED_PER_SECOND = 10_000  # of a time limit
+VALUES_PER_THREAD, FEWEST_VALUES = (
+    25_000,
+    64,
+)  # a row counts for no fewer; less work would only queue for the GIL
 
 
 def survey_table(table: pa.Table, roles: Roles, config: Config, pool: Pool | None = None) -> Survey:
@@ -131,6 +135,9 @@ def plan(survey: Survey, session: Session, started: float | None = None, workers
     That is a part, and so runs beside the cells. Only under a time limit does it come first, in its share.
     """
     started, comes_first = started or time.time(), survey.config.time_limit is not None
+    session.use_at_most(
+        max(survey.rows * max(survey.encoder.values_per_row, FEWEST_VALUES) // VALUES_PER_THREAD, 1)
+    )
     rehearsal = _rehearse(survey, session) if comes_first else None
     planned, warnings = session.pool.both(
         lambda: planning.plan(survey, session, started, workers), lambda: advice.on_table(survey)

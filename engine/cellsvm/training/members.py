@@ -17,6 +17,7 @@ from cellsvm.problems.metrics import contest_losses, row_losses
 from cellsvm.problems.problem import Problem
 from cellsvm.problems.target import log_scale
 from cellsvm.training.additive import CrossFitted, fit_additive
+from cellsvm.training.contests import LARGE_TABLE
 from cellsvm.training.machines import Machine, Means, RadialPlanner, plan_product
 from cellsvm.training.notes import Notes
 from cellsvm.training.product import MOST_COLUMNS, learn_product
@@ -60,7 +61,9 @@ class _MemberPlanner:
             (kinds != FeatureKind.CATEGORY_NUMBER) & (~is_spoken_for | self.encoder.is_indicator)
         )
         width = (len(self.measures) + len(self.categories)) * self.setup.problem.least_squares().outputs
-        self.trial_rows = self.sample[: max(TRIAL_VALUES // max(width, 1), FEWEST_TRIAL_ROWS)]
+        affordable = max(TRIAL_VALUES // max(width, 1), FEWEST_TRIAL_ROWS)
+        saves_much = len(self.sample) > max(2 * affordable, LARGE_TABLE)
+        self.trial_rows = self.sample[:affordable] if saves_much else self.sample
 
     def members(self) -> Members:
         config, is_alone = self.config, self.config.kernel in MEMBER_KERNELS
