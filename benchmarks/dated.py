@@ -31,8 +31,8 @@ def boosted(past: pd.DataFrame, future: pd.DataFrame) -> float:
     X = pd.concat([past, future], ignore_index=True).drop(columns=TARGET)
     date = pd.to_datetime(X.pop(DATE))
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category")).assign(
-        weekday=date.dt.weekday,
-        day_of_year=date.dt.dayofyear,
+        weekday=date.dt.day_of_week,
+        day_of_year=date.dt.day_of_year,
         hour=date.dt.hour,
         elapsed=(date - date.min()) / pd.Timedelta(days=1),
     )

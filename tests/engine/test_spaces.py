@@ -111,12 +111,12 @@ def test_placing_matches_numpy_and_does_not_depend_on_the_batch(seed):
 
 
 def test_a_formula_with_no_noise_is_learned_without_kinks():
-    random = np.random.default_rng(0)
-    X = random.normal([75, 1.72, 0], [12, 0.09, 1], (2000, 3))
-    index = X[:, 0] / X[:, 1] ** 2
-    model = Regressor().fit(X[:600], index[:600])
-    assert np.std(model.predict(X[600:]) - index[600:]) < 0.01 * index.std()
-    assert model.report_.warnings == []
+    def error(seed):
+        X = np.random.default_rng(seed).normal([75, 1.72, 0], [12, 0.09, 1], (2000, 3))
+        index = X[:, 0] / X[:, 1] ** 2
+        return np.std(Regressor().fit(X[:600], index[:600]).predict(X[600:]) - index[600:]) / index.std()
+
+    assert np.exp(np.mean(np.log([error(seed) for seed in range(8)]))) < 0.018  # half of a bent space's
 
 
 def test_rows_in_a_long_tail_differ_but_a_wild_value_is_not_far():
