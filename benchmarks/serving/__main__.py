@@ -173,7 +173,7 @@ def stalls(bench: Bench) -> None:
     calls["Arrow"] = as_arrow(bench.url, "magic", pa.Table.from_pandas(large, preserve_index=False))
     for name, call in calls.items():
         with under_load(call, 1, bench.seconds):
-            show(f"batches of {LARGE_BATCH_ROWS:,}, {name}")
+            show(f"batches of {len(call.body) / 1e6:.0f} MB, {name}")
 
     with httpx.Client(base_url=f"{bench.url}/api/v1", timeout=300, trust_env=False) as http:
         files = {"file": (bench.folder / "covtype.train.csv.gz").read_bytes()}

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from benchmarks.data import Array
 from benchmarks.serving.load import Call
+from cellsvm.table.long_json import MOST_VALUES_HELD
 from cellsvm_schema.inference import JSON_LENGTH_HEADER
 from cellsvm_schema.serving import MEDIA_TYPES
 
@@ -20,7 +21,8 @@ def as_rows(url: str, model: str, rows: Any, query: str = "") -> Call:
 
 
 def as_other_json(url: str, model: str, frame: pd.DataFrame) -> dict[str, Call]:
-    """Those that are held whole as Python's values."""
+    """Those that are held whole as Python's values, with as many rows as that allows."""
+    frame = frame[: MOST_VALUES_HELD // frame.shape[1]]
     rows = as_rows(url, model, frame.to_numpy().tolist())
     return {
         "JSON in gzip": Call(rows.url, gzip.compress(rows.body, 1)),

@@ -6,7 +6,7 @@ Parsing or freeing millions of values would hold the GIL for one long call.
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -49,10 +49,16 @@ class LongArray:
 
     def __init__(self, parser: "_Parser", at: int, depth: int) -> None:
         self._parser, self._at, self._depth = parser, at, depth
-        closer, commas = parser.next_cut(at, len(parser.text))
-        if parser.text[closer : closer + 1] != b"]":
+        cut, commas, text = at, 0, parser.text
+        while cut == at or text[cut : cut + 1] == b",":  # by the cuts that `pieces` will ask for again
+            found = parser.next_cut(cut, PIECE_BYTES)
+            cut, passed = (
+                parser.next_cut(cut, len(text)) if text[found[0] : found[0] + 1] in _CLOSERS else found
+            )
+            commas += passed
+        if text[cut : cut + 1] != b"]":
             deque(self.pieces(), 0)  # finds the mistake
-        self.end, self._count = closer + 1, commas + (_past_space(parser.text, at + 1) < closer)
+        self.end, self._count = cut + 1, commas + (_past_space(text, at + 1) < cut)
 
     def __len__(self) -> int:
         return self._count
@@ -92,11 +98,15 @@ class _Parser:
     loads: Loads
     is_bounded: bool = False
     values_held: int = 0
+    _cuts: dict[int, tuple[int, int]] = field(default_factory=dict)  # of whole pieces, by where they begin
 
     def next_cut(self, at: int, size: int) -> tuple[int, int]:
         from cellsvm.table.json_cuts import next_cut  # numba is slow to import, and short texts need none
 
-        return next_cut(np.frombuffer(self.text, np.uint8), at + 1, at + 1 + size)
+        if size == PIECE_BYTES and at in self._cuts:
+            return self._cuts[at]
+        found: tuple[int, int] = next_cut(np.frombuffer(self.text, np.uint8), at + 1, at + 1 + size)
+        return self._cuts.setdefault(at, found) if size == PIECE_BYTES else found
 
     def container(self, at: int, depth: int, leave: Route | None = None) -> tuple[Any, int]:
         """The array or object that opens at `at`, and where it ends."""

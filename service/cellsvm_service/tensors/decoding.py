@@ -6,7 +6,9 @@ Rows come as one tensor of shape [rows, columns], or as one for each column.
 import marshal
 import math
 import zlib
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
@@ -140,10 +142,19 @@ def _json_values(given: InputTensor, data: Any, step: int) -> Iterable[Values]:
         and data
         and type(data[0]) is not list
     ):
-        return [data]
+        return [_packed(given, data)]
     pieces = [data] if isinstance(data, list) else members(data, step * _BYTES_PER_VALUE)
     cells = chain.from_iterable(_flattened(given, pieces))
-    return chain([list(islice(cells, step))], iter(lambda: list(islice(cells, step)), []))
+    lists = chain([list(islice(cells, step))], iter(lambda: list(islice(cells, step)), []))
+    return map(partial(_packed, given), lists)
+
+
+def _packed(given: InputTensor, cells: list[Any]) -> Values:
+    """Many rows of floats are quicker as an array than as a list for each."""
+    if given.shape[0] > FEW_ROWS and math.prod(given.shape[1:]) > 1 and given.datatype.startswith("FP"):
+        with suppress(TypeError, OverflowError):  # a gap, or what is no number
+            return np.frombuffer(array("d", cells))
+    return cells
 
 
 def _flattened(given: InputTensor, pieces: Iterable[list[Any]]) -> Iterator[Iterable[Any]]:
