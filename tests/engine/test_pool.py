@@ -58,3 +58,17 @@ def test_a_caller_that_waits_takes_on_what_its_other_item_shares_out():
         return sorted(pool.map(lambda _: meeting.wait(30), range(2)))
 
     assert pool.both(lambda: has_begun.wait(30), share_out) == (True, [0, 1])
+
+
+def test_the_first_items_failure_is_raised_even_if_it_comes_last():
+    pool, second_has_failed = Pool(2), threading.Event()
+
+    def fail(item):
+        if item:
+            second_has_failed.set()
+        elif pool.threads > 1:
+            second_has_failed.wait(30)
+        raise ValueError(item)
+
+    with pytest.raises(ValueError, match="0"):
+        pool.map(fail, range(2))

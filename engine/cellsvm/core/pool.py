@@ -36,7 +36,7 @@ class _Call:
     within: "_Call | None"  # the call whose work made this one
     running: int = 0
     results: dict[int, Any] = field(default_factory=dict)
-    failures: list[BaseException] = field(default_factory=list)
+    failures: dict[int, BaseException] = field(default_factory=dict)
 
     def is_part_of(self, other: "_Call") -> bool:
         return self is other or bool(self.within and self.within.is_part_of(other))
@@ -79,7 +79,7 @@ class Pool:
             with self._change:
                 self._close(call)
         if call.failures:
-            raise call.failures.pop(0)
+            raise call.failures.pop(min(call.failures))  # the one that a single thread would have met
         return [call.results[position] for position in range(len(call.results))]
 
     def both(self, first: Callable[[], Result], second: Callable[[], Other]) -> tuple[Result, Other]:
@@ -111,7 +111,7 @@ class Pool:
             self.control.check()
             call.results[position] = call.work(item)
         except BaseException as failure:
-            call.failures.append(failure)
+            call.failures[position] = failure
         self._own.call = outer
         with self._change:
             call.running -= 1
