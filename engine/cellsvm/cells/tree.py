@@ -234,9 +234,7 @@ def _halves(points: Floats, halo: float, starts: Doubles, node: _Node) -> tuple[
     return split, halves
 
 
-def grow_tree(
-    points: Floats, cells: int, halo: float, rng: np.random.Generator, pool: Pool | None = None
-) -> TreeRouter:
+def grow_tree(points: Floats, cells: int, halo: float, rng: np.random.Generator, pool: Pool) -> TreeRouter:
     """About `cells` cells of equal size, each with a halo of at most `halo` times its own rows."""
     halve = partial(_halves, points, halo, rng.standard_normal((STARTS, points.shape[1])))
     level = [_Node(np.arange(len(points)), range(cells), np.zeros(0, np.int64), np.zeros(0))]
@@ -244,7 +242,7 @@ def grow_tree(
     thresholds, reaches, links = [], [], []  # a link for each node, level by level: a split, or ~place
     while level:
         above, level = level, []
-        for node, halved in zip(above, (pool or Pool(1)).map(halve, above), strict=True):
+        for node, halved in zip(above, pool.map(halve, above), strict=True):
             links.append(len(directions) if halved else ~node.cells.start)
             if halved:
                 split, halves = halved

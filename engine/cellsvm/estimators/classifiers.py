@@ -13,7 +13,7 @@ from cellsvm.estimators.base import Estimator
 from cellsvm.estimators.options import config_of, threads_of
 from cellsvm.outputs.prediction import Extra
 from cellsvm.outputs.votes import VoteOutputs
-from cellsvm.training import feature_lines, survey_table
+from cellsvm.training import census_of, feature_lines
 from cellsvm_schema.config import TWO_CLASS
 
 
@@ -82,7 +82,7 @@ class FeatureLineClassifier(_Labelling, scenario="feature_line"):
         """Each row's label when it alone is held out. It leaves the estimator as it is."""
         given, config = self._gather(X, y), config_of(self, self._scenario)
         positions = feature_lines.leave_one_out(given.table, given.roles, config)
-        classes = survey_table(given.table, given.roles, config).encoder.outcomes.labels
+        classes = census_of(lambda: [given.table], given.roles, config).outcomes.labels
         assert classes
         labels: NDArray[Any] = np.array(given.labels_of(classes))[positions]
         return labels

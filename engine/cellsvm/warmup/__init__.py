@@ -75,7 +75,7 @@ def _default_steps(training: bool) -> list[Callable[[], object]]:
 
 def _cut() -> TreeRouter:
     """Even in one cell, cuts choose the rows that a space is learned from."""
-    return grow_tree(POINTS, 2, 0, np.random.default_rng(0))
+    return grow_tree(POINTS, 2, 0, np.random.default_rng(0), Pool(1))
 
 
 def _train(options: dict[str, object]) -> None:

@@ -20,7 +20,7 @@ class WaitingPool(Pool):
         super().__init__(threads, control)
         if is_wide:
             self._unemployed += max(min(MOST_WAITING, free_memory() // BYTES_PER_WAITER), 1)
-        self._cores, self._own = threading.Semaphore(self.threads), threading.local()
+        self._cores = threading.Semaphore(self.threads)
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         def on_a_core(item: Item) -> Result:
